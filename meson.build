@@ -12,7 +12,7 @@ endif
 cuda_libraries = toolkit / (fs.is_dir(toolkit / 'lib64') ? 'lib64' : 'lib')
 
 needs = [
-  dependency('fmt', version: '>= 9').partial_dependency(compile_args: true, includes: true),
+  dependency('fmt', version: '>= 9'),
   dependency('threads'),
   cpp.find_library('cudart_static', dirs: [cuda_libraries]),
   cpp.find_library('dl'),

@@ -1,5 +1,5 @@
 // What each mode and each kind of mark adds to a launch.
-#include <cuctx/record/process.hpp>
+#include <cuctx/detail/record/process.hpp>
 #include <thread>
 
 #include "launches.cuh"

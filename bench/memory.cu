@@ -1,7 +1,7 @@
 // Resident memory over a long life, and the time that a report takes with a full history.
 #include <unistd.h>
 
-#include <cuctx/record/process.hpp>
+#include <cuctx/detail/record/process.hpp>
 #include <fstream>
 #include <thread>
 

@@ -5,7 +5,7 @@ enable_language(CXX)
 include(CMakeFindDependencyMacro)
 find_dependency(CUDAToolkit)
 find_dependency(Threads)
-if(NOT TARGET fmt::fmt-header-only)
+if(NOT TARGET fmt::fmt)
   find_dependency(fmt 9 CONFIG)
 endif()
 

@@ -2,13 +2,14 @@
 include(FetchContent)
 
 macro(cuctx_need_fmt)
-  if(NOT TARGET fmt::fmt-header-only)
+  if(NOT TARGET fmt::fmt)
     find_package(fmt 9 CONFIG QUIET GLOBAL)
   endif()
-  if(NOT TARGET fmt::fmt-header-only)
+  if(NOT TARGET fmt::fmt)
     message(STATUS "cuctx: fmt is not installed; downloading it")
     FetchContent_Declare(fmt GIT_REPOSITORY https://github.com/fmtlib/fmt.git GIT_TAG 10.2.1 GIT_SHALLOW ON)
     FetchContent_MakeAvailable(fmt)
+    set_target_properties(fmt PROPERTIES POSITION_INDEPENDENT_CODE ON)
   endif()
 endmacro()
 

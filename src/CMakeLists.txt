@@ -3,9 +3,14 @@ find_path(CUCTX_CUPTI_INCLUDE_DIR cupti.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CU
           ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)
 find_path(CUCTX_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 
+# These carry their own copy of fmt, so that they run where it isn't installed.
+add_library(cuctx_with_fmt INTERFACE)
+target_link_libraries(cuctx_with_fmt INTERFACE cuctx::compiled fmt::fmt-header-only)
+target_link_options(cuctx_with_fmt INTERFACE LINKER:--as-needed)
+
 add_library(cuctx_library SHARED library/c_interface.cpp)
 set_target_properties(cuctx_library PROPERTIES OUTPUT_NAME cuctx LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_link_libraries(cuctx_library PRIVATE cuctx::compiled)
+target_link_libraries(cuctx_library PRIVATE cuctx_with_fmt)
 target_link_options(cuctx_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map LINKER:-z,nodelete)
 if(CUCTX_CUPTI_INCLUDE_DIR)
   target_sources(cuctx_library PRIVATE library/injection.cpp)
@@ -19,10 +24,10 @@ if(CUCTX_NVTX_INCLUDE_DIR)
 endif()
 
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-add_executable(cuctx_command command/main.cpp command/doctor.cpp command/run.cpp)
+add_executable(cuctx_command command/main.cpp command/dependencies.cpp command/doctor.cpp command/run.cpp)
 set_target_properties(cuctx_command PROPERTIES OUTPUT_NAME cuctx RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_compile_definitions(cuctx_command PRIVATE CUCTX_LIBRARY_FOLDER="${library_folder}" CUCTX_HAS_CUPTI=$<BOOL:${CUCTX_CUPTI_INCLUDE_DIR}>)
-target_link_libraries(cuctx_command PRIVATE cuctx::compiled)
+target_link_libraries(cuctx_command PRIVATE cuctx_with_fmt)
 add_dependencies(cuctx_command cuctx_library)
 
 if(CUCTX_INSTALL)

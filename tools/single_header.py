@@ -10,32 +10,46 @@ TARGET = ROOT / "single_include" / "cuctx"
 BANNER = "// Generated from include/cuctx by tools/single_header.py: don't edit.\n"
 BANNER += "// SPDX-License-Identifier: MIT\n#pragma once\n"
 INCLUDE = re.compile(r'#include "(.+)"')
+REPEATED = {SOURCE / "detail" / "base" / "enter.hpp", SOURCE / "detail" / "base" / "leave.hpp"}
+DEFINITIONS = SOURCE / "detail" / "entry" / "definitions.hpp"
+CONDITIONAL = re.compile(r"#\s*(if|else|elif|endif)")
 
 
-def inlined(path: Path, done: set[Path], kept: set[Path]) -> str:
+def inlined(path: Path, done: set[Path], kept: set[Path], outermost: bool = False) -> str:
     """A header appears once, where it is first included. Those in `kept` stay files of their own."""
-    done.add(path)
+    if path not in REPEATED:
+        done.add(path)
     lines = []
+    before_branch: list[set[Path]] = []
     for line in path.read_text().splitlines(keepends=True):
+        directive = CONDITIONAL.match(line)
+        if directive and directive[1] == "if":
+            before_branch.append(set(done))
+        elif directive and directive[1] == "endif":
+            before_branch.pop()
+        elif directive:
+            # One branch can't count on what the other includes.
+            done.intersection_update(before_branch[-1])
         include = INCLUDE.match(line)
         other = (path.parent / include[1]).resolve() if include else None
         if other is None or other in kept:
             lines.append("" if line == "#pragma once\n" else line)
+        elif other in REPEATED or other == DEFINITIONS:
+            # Only the outermost header hides the program's macros and brings the definitions.
+            if outermost:
+                lines.append(inlined(other, done, kept, outermost=True))
         elif other not in done:
-            # The fallback is the other branch of an #if, so the rest can't count on what it includes.
-            enters_fallback = other.parent.name == "fallback" != path.parent.name
-            lines.append(inlined(other, set(done) if enters_fallback else done, kept))
+            lines.append(inlined(other, done, kept, outermost=path == DEFINITIONS))
     return "".join(lines)
 
 
 def generated() -> dict[Path, str]:
+    main_header = SOURCE / "cuctx.hpp"
     core: set[Path] = set()
-    files = {TARGET / "cuctx.hpp": BANNER + inlined(SOURCE / "cuctx.hpp", core, set())}
+    files = {TARGET / "cuctx.hpp": BANNER + inlined(main_header, core, set(), outermost=True)}
     adapters = set((SOURCE / "adapters").glob("*.hpp"))
     for adapter in adapters:
-        files[TARGET / "adapters" / adapter.name] = BANNER + inlined(
-            adapter, set(core), adapters | {SOURCE / "cuctx.hpp"}
-        )
+        files[TARGET / "adapters" / adapter.name] = BANNER + inlined(adapter, set(core), adapters | {main_header})
     return files
 
 

@@ -1,12 +1,11 @@
 // The exceptions.
 #pragma once
+#include "detail/base/enter.hpp"
 
 #include <atomic>
 #include <stdexcept>
-#include <string>
 #include <utility>
 
-#include "config.hpp"
 #include "report.hpp"
 
 CUCTX_BEGIN
@@ -17,16 +16,22 @@ namespace detail {
 /// it points to no code, and so outlives the library that made it.
 class shared_report {
  public:
-  shared_report(report facts) : shared_(new block{{1}, std::move(facts)}) {}
-  shared_report(const shared_report& other) noexcept : shared_(other.shared_) { ++shared_->holders; }
+  shared_report() = default;
+  shared_report(report&& facts) : shared_(new block{{1}, std::move(facts)}) {}
+  shared_report(const report& facts) : shared_(new block{{1}, facts}) {}
+  shared_report(const shared_report& other) noexcept : shared_(other.shared_) {
+    if (shared_ != nullptr) ++shared_->holders;
+  }
   shared_report& operator=(shared_report other) noexcept {
     std::swap(shared_, other.shared_);
     return *this;
   }
-  ~shared_report() {
-    if (--shared_->holders == 0) delete shared_;
+  CUCTX_DETAIL_RARE ~shared_report() {
+    if (shared_ != nullptr && --shared_->holders == 0) delete shared_;
   }
 
+  static shared_report blank() { return shared_report(new block{{1}, {}}); }
+  explicit operator bool() const noexcept { return shared_ != nullptr; }
   report& operator*() const noexcept { return shared_->facts; }
   report* operator->() const noexcept { return &shared_->facts; }
 
@@ -35,7 +40,9 @@ class shared_report {
     std::atomic<int> holders;
     report facts;
   };
-  block* shared_;
+  explicit shared_report(block* made) : shared_(made) {}
+
+  block* shared_ = nullptr;
 };
 
 }  // namespace detail
@@ -70,3 +77,5 @@ class out_of_memory : public error {
 };
 
 CUCTX_END
+
+#include "detail/entry/definitions.hpp"

@@ -1,12 +1,7 @@
 // Everything that a rule may look at. It is plain data, so rules run the same with and without a GPU.
 #pragma once
+#include "detail/base/enter.hpp"
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "config.hpp"
 #include "report.hpp"
 
 CUCTX_BEGIN
@@ -50,3 +45,5 @@ struct evidence {
 };
 
 CUCTX_END
+
+#include "detail/entry/definitions.hpp"

@@ -1,14 +1,12 @@
 // What a report knows about a launch or a call: plain data, with no tie to CUDA or to the history.
 #pragma once
+#include "detail/base/enter.hpp"
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "config.hpp"
-#include "dtype.hpp"
-#include "mode.hpp"
+#include "detail/base/kinds.hpp"
 
 CUCTX_BEGIN
 
@@ -117,8 +115,6 @@ struct kernel_info {
   int resident_blocks = -1;  ///< Blocks that fit on the device at once; asked for refused launches only.
 };
 
-enum class launch_kind : std::uint8_t { kernel, expression, replay, copy };
-
 /// `unknown`: it has no marks, and no synchronization has covered it.
 enum class launch_state : std::uint8_t { unknown, not_started, running, done };
 
@@ -163,6 +159,9 @@ struct call_info {
   std::vector<scope_info> scopes;
   int scopes_cut = 0;
   std::uint64_t thread = 0;
+  std::string message;  ///< From CUCTX_CHECK_MSG or CUCTX_WARN_MSG.
 };
 
 CUCTX_END
+
+#include "detail/base/leave.hpp"

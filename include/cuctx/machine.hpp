@@ -1,13 +1,14 @@
 // What an audit finds out about the machine and the program. CUDA versions are numbered as CUDA numbers them:
 // 12010 is 12.1, and 0 is not known. Architectures are numbered as in their names: 86 is sm_86.
 #pragma once
+#include "detail/base/enter.hpp"
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "config.hpp"
+#include "detail/base/status_codes.hpp"
 
 CUCTX_BEGIN
 
@@ -76,7 +77,9 @@ struct trial_info {
   std::string failed_step;  ///< Empty when all went well.
 
   /// Without the driver's PTX compiler the trial can't launch, but compiled kernels still run.
-  bool lacks_compiler() const { return status == 221 || status == 223; }
+  bool lacks_compiler() const {
+    return status == detail::cuda_error::no_jit_compiler || status == detail::cuda_error::jit_disabled;
+  }
   bool failed() const { return !failed_step.empty() && !lacks_compiler(); }
 };
 
@@ -123,3 +126,5 @@ struct machine_info {
 };
 
 CUCTX_END
+
+#include "detail/base/leave.hpp"

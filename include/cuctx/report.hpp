@@ -1,12 +1,7 @@
 // A report as data. Renderers turn it into text and JSON.
 #pragma once
+#include "detail/base/enter.hpp"
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "config.hpp"
 #include "launch_info.hpp"
 #include "machine.hpp"
 
@@ -109,3 +104,5 @@ struct report {
 };
 
 CUCTX_END
+
+#include "detail/entry/definitions.hpp"

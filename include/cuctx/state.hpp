@@ -1,23 +1,18 @@
 // Reports on demand.
 #pragma once
+#include "detail/base/enter.hpp"
 
 #include <chrono>
-#include <optional>
 
-#include "config.hpp"
+#include "detail/capture/site.hpp"
 #include "report.hpp"
 
-CUCTX_BEGIN
+CUCTX_DETAIL_BEGIN
+void* start_watchdog(double seconds);
+void stop_watchdog(void* started) noexcept;
+CUCTX_DETAIL_END
 
-namespace detail {
-struct caller {
-  static caller here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-    return {file, line};
-  }
-  const char* file;
-  int line;
-};
-}  // namespace detail
+CUCTX_DETAIL_API_BEGIN
 
 /// The report of this thread's last failure. Those of the 64 threads that failed last are kept.
 CUCTX_DETAIL_LOCAL std::optional<report> last_report();
@@ -32,18 +27,18 @@ CUCTX_DETAIL_LOCAL report current_state(detail::caller from = detail::caller::he
 /// Makes std::terminate print the report of a sticky fault, and then run the handler that it had before.
 CUCTX_DETAIL_LOCAL void report_on_terminate();
 
-namespace detail {
-CUCTX_DETAIL_LOCAL void* start_watchdog(double seconds);
-CUCTX_DETAIL_LOCAL void stop_watchdog(void* started) noexcept;
-}  // namespace detail
+CUCTX_DETAIL_API_END
+
+CUCTX_BEGIN
 
 /// While it lives, a thread gives the handler one report for each marked launch that runs past the limit.
+/// The thread takes no signals, and ends when the process begins to exit.
 class watchdog {
  public:
   template <class Count, class Period>
-  explicit watchdog(std::chrono::duration<Count, Period> limit)
+  CUCTX_DETAIL_INLINE explicit watchdog(std::chrono::duration<Count, Period> limit)
       : thread_(detail::start_watchdog(std::chrono::duration<double>(limit).count())) {}
-  ~watchdog() { detail::stop_watchdog(thread_); }
+  CUCTX_DETAIL_INLINE ~watchdog() { detail::stop_watchdog(thread_); }
   watchdog(const watchdog&) = delete;
   watchdog& operator=(const watchdog&) = delete;
 
@@ -52,3 +47,5 @@ class watchdog {
 };
 
 CUCTX_END
+
+#include "detail/entry/definitions.hpp"

@@ -1,66 +1,15 @@
 // Describes an array in memory for reports and checks. It owns nothing but its own description.
 #pragma once
+#include "detail/base/enter.hpp"
 
-#include <cstdint>
-#include <initializer_list>
-#include <string_view>
-#include <type_traits>
-
-#include "config.hpp"
+#include "detail/capture/tensor.hpp"
 #include "dtype.hpp"
-#include "record/wire.hpp"
 
 CUCTX_BEGIN
 
-namespace detail {
-
-/// Takes any integer, with no narrowing warning, and keeps its value.
-struct integer {
-  template <class T, std::enable_if_t<std::is_integral_v<T> || std::is_enum_v<T>, int> = 0>
-  constexpr integer(T given) : value(static_cast<std::int64_t>(given)) {}
-  std::int64_t value;
-};
-
-/// A shape or strides: a braced list of integers, or a range. Keeps the first `max_rank` and counts all.
-struct sizes {
-  CUCTX_DETAIL_INLINE sizes(std::initializer_list<integer> list) {
-    for (const integer size : list) append(size);
-  }
-  template <class Range, class = decltype(integer(*std::begin(std::declval<const Range&>())))>
-  CUCTX_DETAIL_INLINE sizes(const Range& range) {
-    for (const auto& size : range) append(size);
-  }
-  CUCTX_DETAIL_INLINE void append(integer size) {
-    if (count < max_rank) values[count] = size.value;
-    ++count;
-  }
-
-  std::int64_t values[max_rank];
-  std::size_t count = 0;
-};
-
-/// The size and alignment of `T`; both 0 for void and incomplete types.
-template <class T, class = void>
-struct layout_of {
-  static constexpr std::size_t bytes = 0;
-  static constexpr std::size_t alignment = 0;
-};
-template <class T>
-struct layout_of<T, std::enable_if_t<std::is_object_v<T>, std::void_t<char[sizeof(T)]>>> {
-  static constexpr std::size_t bytes = sizeof(T);
-  static constexpr std::size_t alignment = alignof(T);
-};
-
-/// Throws std::invalid_argument, or aborts without exceptions.
-[[noreturn]] CUCTX_DETAIL_LOCAL void reject(std::string_view subject, const char* problem);
-
-struct tensor_access;
-
-}  // namespace detail
-
 /// Specialize this to use a tensor type of your own in scopes and as a launch argument:
 ///   static cuctx::tensor describe(std::string_view name, const T&);
-template <class T, class = void>
+template <class T, class>
 struct tensor_traits {};
 
 class tensor {
@@ -110,7 +59,7 @@ class tensor {
     copy.head_.indices_below = bound.value;
     return copy;
   }
-  tensor aligned(detail::integer bytes) const {
+  CUCTX_DETAIL_INLINE tensor aligned(detail::integer bytes) const {
     if (bytes.value < 1 || bytes.value > INT32_MAX)
       detail::reject(name_, "aligned() takes 1 to 2^31 - 1 bytes");
     tensor copy = *this;
@@ -129,10 +78,6 @@ class tensor {
  private:
   friend struct detail::tensor_access;
 
-  std::size_t kept_rank() const {
-    const auto rank = static_cast<std::size_t>(head_.rank);
-    return rank < detail::max_rank ? rank : detail::max_rank;
-  }
   tensor with(detail::tensor_head::flag flag) const {
     tensor copy = *this;
     copy.head_.flags |= flag;
@@ -152,26 +97,6 @@ class tensor {
   std::int64_t strides_[detail::max_rank];
 };
 
-namespace detail {
-
-template <class T, class = void>
-constexpr bool is_adapted = false;
-template <class T>
-constexpr bool is_adapted<T, std::void_t<decltype(&tensor_traits<T>::describe)>> = true;
-
-struct tensor_access {
-  static const tensor_head& head(const tensor& t) { return t.head_; }
-
-  CUCTX_DETAIL_INLINE static void write(wire_writer& out, const tensor& t) {
-    const std::size_t rank = t.kept_rank();
-    const bool strided = (t.head_.flags & tensor_head::strided) != 0;
-    if (!out.start(item::tensor, t.name_, sizeof t.head_ + rank * (strided ? 16 : 8))) return;
-    out.bytes(&t.head_, sizeof t.head_);
-    for (std::size_t i = 0; i < rank; ++i) out.bytes(&t.shape_[i], 8);
-    for (std::size_t i = 0; strided && i < rank; ++i) out.bytes(&t.strides_[i], 8);
-  }
-};
-
-}  // namespace detail
-
 CUCTX_END
+
+#include "detail/entry/definitions.hpp"

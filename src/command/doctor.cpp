@@ -1,7 +1,11 @@
+#include <fmt/format.h>
+
 #include <cstdio>
-#include <cuctx/raise/audit.hpp>
+#include <cuctx/cuctx.hpp>
+#include <cuctx/detail/report/incident.hpp>
 
 #include "commands.hpp"
+#include "dependencies.hpp"
 
 int command::doctor(const arguments& given) {
   using namespace cuctx::detail;
@@ -14,22 +18,26 @@ int command::doctor(const arguments& given) {
     } else if (argument == "--json" || argument == "--") {
       (argument == "--" ? only_files : as_json) = true;
     } else {
-      return argument == "--help" || argument == "-h" ? help()
-                                                      : misused("doctor has no option `" + argument + "`");
+      return argument == "--help" || argument == "-h"
+                 ? help()
+                 : misused(fmt::format("doctor has no option `{}`", argument));
     }
   }
 
-  cuctx::machine_info machine = survey_machine(true);
+  cuctx::machine_info machine;
   bool all_read = true;
   for (const std::string& path : files) {
     binary_file file = read_binary(path);
     if (!file.info.error.empty()) {
-      std::fprintf(stderr, "cuctx: %s\n", printable(path + " can't be read: " + file.info.error).c_str());
+      say(fmt::format("{} can't be read: {}", path, file.info.error));
       all_read = false;
     }
     add_with_dependencies(machine, std::move(file));
   }
-  const cuctx::report r = conclude_audit(std::move(machine));
+  incident audit;
+  audit.why = cuctx::occasion::audit;
+  audit.machine = &machine;
+  const cuctx::report r = *investigate(audit);
   if (all_read || as_json || files.size() > 1) std::puts((as_json ? r.json() : r.text()).c_str());
   return !all_read ? bad_input : cuctx::passed(r) ? 0 : 1;
 }

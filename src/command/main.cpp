@@ -1,5 +1,7 @@
+#include <fmt/format.h>
+
 #include <cstdio>
-#include <cuctx/render/escape.hpp>
+#include <cuctx/detail/base/escape.hpp>
 
 #include "commands.hpp"
 
@@ -19,7 +21,7 @@ constexpr const char* usage =
 }  // namespace
 
 int command::misused(const std::string& problem) {
-  std::fprintf(stderr, "cuctx: %s\n\n%s", cuctx::detail::printable(problem).c_str(), usage);
+  std::fputs(fmt::format("cuctx: {}\n\n{}", cuctx::detail::printable(problem), usage).c_str(), stderr);
   return bad_input;
 }
 
@@ -35,7 +37,7 @@ int main(int argc, char** argv) {
   if (name == "doctor") return command::doctor(rest);
   if (name == "run") return command::run(rest);
   if (name == "--help" || name == "-h") return command::help();
-  if (name != "--version") return command::misused("there is no command `" + name + "`");
+  if (name != "--version") return command::misused(fmt::format("there is no command `{}`", name));
   std::puts("cuctx " CUCTX_VERSION);
   return 0;
 }

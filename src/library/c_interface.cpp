@@ -2,8 +2,10 @@
 #include <cuctx/cuctx.h>
 #pragma GCC visibility pop
 
-#include <cuctx/raise/on_demand.hpp>
-#include <cuctx/record/modes.hpp>
+#include <fmt/format.h>
+
+#include <cuctx/detail/record/admit.hpp>
+#include <cuctx/detail/report/find_fault.hpp>
 #include <optional>
 #include <string>
 
@@ -44,7 +46,7 @@ template <class Find>
 cuctx_report* rendered(Find find) {
   cuctx_report* made = nullptr;
   attempt([&] {
-    if (const std::optional<cuctx::report> r = find()) made = new cuctx_report{r->text(), r->json()};
+    if (const auto r = find()) made = new cuctx_report{r->text(), r->json()};
   });
   return made;
 }
@@ -86,17 +88,18 @@ void cuctx_scope_add_tensor(cuctx_scope* scope, const char* name, const void* da
   add(scope, [&](wire_writer& out) { tensor_access::write(out, t); });
 }
 
-void cuctx_scope_close(cuctx_scope* scope) { heap_scope::close(reinterpret_cast<heap_scope*>(scope)); }
+void cuctx_scope_close(cuctx_scope* scope) { delete reinterpret_cast<heap_scope*>(scope); }
 
 cuctx_loan* cuctx_scopes_lend(const char* thread_name) {
   cuctx_loan* loan = nullptr;
   attempt([&] {
     if (starts_with(platform::thread_name(), or_empty(thread_name))) return;
-    cuctx_loan made{{thread_name, copy_scopes(this_thread())}};
+    cuctx_loan made{{thread_name, {}, nullptr}};
+    save_scopes(made.sections);
     process& p = this_process();
-    const platform::lock held(p.lock);
-    p.lent.reserve(p.lent.size() + 1);
-    p.lent.push_back(loan = new cuctx_loan(std::move(made)));
+    loan = new cuctx_loan(std::move(made));
+    const locked held(p.loans_lock);
+    loan->next = std::exchange(p.lent, loan);
     ++p.loan;
   });
   return loan;
@@ -105,8 +108,10 @@ cuctx_loan* cuctx_scopes_lend(const char* thread_name) {
 void cuctx_loan_end(cuctx_loan* loan) {
   if (loan == nullptr) return;
   process& p = this_process();
-  const platform::lock held(p.lock);
-  p.lent.erase(std::remove(p.lent.begin(), p.lent.end(), loan), p.lent.end());
+  const locked held(p.loans_lock);
+  scope_loan** link = &p.lent;
+  while (*link != loan) link = &(*link)->next;
+  *link = loan->next;
   ++p.loan;
   delete loan;
 }
@@ -114,16 +119,12 @@ void cuctx_loan_end(cuctx_loan* loan) {
 cuctx_replay* cuctx_replay_begin(void* stream, const char* expression, const char* file, int line) {
   cuctx_replay* replay = nullptr;
   attempt([&] {
-    thread_state& thread = this_thread();
-    context_entry* context = platform::is_driver_loaded() ? current_context(thread).entry : nullptr;
-    if (context == nullptr) return;
+    if (!is_driver_loaded()) return;
     const launch_request request =
         request_for(cuctx::launch_kind::replay, explicit_stream(static_cast<cudaStream_t>(stream)));
-    site* where = site_with_text(words("{}\x1f{}", or_empty(file), or_empty(expression)));
-    replay = new cuctx_replay;
-    open_bracket(*replay, thread, *context,
-                 {request, where, line, nullptr, nullptr, mode_in_force(thread, cuctx::mode::trace), false},
-                 use_of(request.stream));
+    site* where = site_with_text(fmt::format("{}\x1f{}", or_empty(file), or_empty(expression)));
+    replay = new cuctx_replay();
+    admit(way_in(), {request, where, line, cuctx::mode::trace}, *replay);
   });
   return replay;
 }
@@ -134,15 +135,17 @@ void cuctx_replay_end(cuctx_replay* replay) {
 }
 
 cuctx_report* cuctx_find_fault(const char* expression, const char* file, int line) {
-  return rendered([&] { return fault_noticed_by(or_empty(file), line, or_empty(expression), nullptr); });
+  return rendered(
+      [&] { return fault_noticed_by(incident_at(or_empty(file), line, or_empty(expression), nullptr)); });
 }
 
 cuctx_report* cuctx_find_thrown(const char* message) {
-  return rendered([&]() -> std::optional<cuctx::report> {
-    const reporting now;
-    const std::vector<shared_report>& thrown = this_process().failed->thrown;
-    for (std::size_t i = thrown.size(); i-- > 0;) {
-      if (contains(or_empty(message), thrown[i]->text())) return *thrown[i];
+  return rendered([&]() -> shared_report {
+    failures& failed = this_mailbox().failed;
+    const locked held(failed.lock);
+    for (std::size_t i = failed.thrown.count; i-- > 0;) {
+      const kept_reports::entry& thrown = failed.thrown.entries[i];
+      if (!thrown.text.empty() && contains(or_empty(message), thrown.text)) return thrown.facts;
     }
     return {};
   });
@@ -150,9 +153,11 @@ cuctx_report* cuctx_find_thrown(const char* message) {
 
 cuctx_report* cuctx_last_report() { return rendered(cuctx::last_report); }
 cuctx_report* cuctx_current_state() {
-  return rendered([] { return cuctx::current_state({"", 0}); });
+  return rendered([] { return std::optional(cuctx::current_state({"", 0})); });
 }
-cuctx_report* cuctx_audit() { return rendered(cuctx::audit); }
+cuctx_report* cuctx_audit() {
+  return rendered([] { return std::optional(cuctx::audit()); });
+}
 
 const char* cuctx_report_text(const cuctx_report* report) {
   return report != nullptr ? report->text.c_str() : nullptr;

@@ -38,7 +38,7 @@ int pop_in(nvtxDomainHandle_t domain) {
   int at = stack.depth - 1;
   while (at >= 0 && stack.ranges[at].domain != domain) --at;
   if (at < 0) return -1;
-  heap_scope::close(stack.ranges[at].scope);
+  delete stack.ranges[at].scope;
   for (--stack.depth; at < stack.depth; ++at) stack.ranges[at] = stack.ranges[at + 1];
   return stack.depth;
 }

@@ -49,6 +49,7 @@ void find_unwrapped(mode m) {
   const cuctx::mode_guard guard{m};
   const reduction work;
   int* stray = stray_address();
+  save_next_evidence(std::string("outside-") + name_of(m));
   const cuctx::report r = fault_of([&] {
     for (int index = 0; index < 60; ++index) {
       if (index == 40) pause<<<1, 1>>>(100, stray);
@@ -188,6 +189,7 @@ TEST_CASE("a culprit whose record was overwritten gives unknown") {
   const reduction work;
   int* stray = stray_address();
   work.run(0);
+  save_next_evidence("history-lost");
   const cuctx::report r = fault_of([&] {
     CUCTX_LAUNCH(pause<>, {1, 1}, 300, stray);
     work.run_many(40, -1, fault::none);

@@ -168,6 +168,7 @@ TEST_CASE("an unwrapped kernel in a graph is outside, between its captured neigh
     work.add_range(4, 6);
   });
   work.replay(exec, 3);
+  save_next_evidence("graph-outside");
   const cuctx::report r = work.fault_in(exec, 99);
   REQUIRE(verdict_of(r) == "outside");
   CHECK(scope_value(r.blame.after.value().scopes, "index") == 3);
@@ -178,6 +179,7 @@ TEST_CASE("a graph captured in record mode gives its launches as candidates") {
   need_gpu();
   const cuctx::mode_guard guard{mode::record};
   const graph_work work;
+  save_next_evidence("graph-candidates");
   const cuctx::report r = work.fault_in(work.instantiate([&] { work.add_range(1, 4); }), 3);
   CHECK(verdict_of(r) == "candidates");
   CHECK(is_candidate(r, 3));

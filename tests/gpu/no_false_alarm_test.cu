@@ -131,5 +131,28 @@ TEST_CASE("a char pointer to GPU memory in a scope isn't read as text") {
   need_gpu();
   char* workspace = device_array<char>(16);
   CUCTX_SCOPE("solver", workspace);
-  CHECK(has(report_of([] { CUCTX_CHECK(cudaSetDevice(999)); }).text(), "(CUDA memory)"));
+  const cuctx::report r = report_of([] { CUCTX_CHECK(cudaSetDevice(999)); });
+  CHECK(r.noticed.scopes.at(0).values.at(0).kind == cuctx::named_value::type::pointer);
+  CHECK(r.noticed.scopes.at(0).values.at(0).bits == reinterpret_cast<std::uintptr_t>(workspace));
+  REQUIRE(cudaFree(workspace) == cudaSuccess);
+  CUCTX_SCOPE("after its free", workspace);
+  CHECK(report_of([] { CUCTX_CHECK(cudaSetDevice(999)); }).noticed.scopes.size() == 2);
+}
+
+TEST_CASE("a poll that finds the stream busy makes no report") {
+  need_gpu();
+  cudaStream_t stream = new_stream();
+  std::atomic<bool> released{false};
+  CUCTX_CHECK(cudaLaunchHostFunc(
+      stream,
+      [](void* flag) {
+        const char* place = "host function";
+        CUCTX_SCOPE("waiting", place);
+        for (int tries = 0; tries < 5000 && !*static_cast<std::atomic<bool>*>(flag); ++tries) usleep(1000);
+      },
+      &released));
+  CHECK(CUCTX_TRY(cudaStreamQuery(stream)) == cudaErrorNotReady);
+  released = true;
+  cuctx::synchronize(stream);
+  CHECK(!cuctx::last_report());
 }

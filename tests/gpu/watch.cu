@@ -1,6 +1,6 @@
 // Launches that nobody wrapped, under a cuctx::watch.
 #include <cuctx/adapters/cupti.hpp>
-#include <cuctx/watch/cupti_library.hpp>
+#include <cuctx/detail/entry/watch/cupti_library.hpp>
 
 #include "support/work.cuh"
 

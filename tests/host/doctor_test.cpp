@@ -1,5 +1,5 @@
 // The `cuctx` command, and the set-up failures that need no GPU.
-#include <cuctx/collect/machine.hpp>
+#include <cuctx/detail/collect/machine.hpp>
 #include <random>
 
 #include "support/gpu.hpp"

@@ -1,7 +1,5 @@
-// Holds the rules and the wording to evidence from real failures. Each fixtures/NAME.json has its report in
-// fixtures/NAME.txt; CUCTX_TEST_UPDATE=1 rewrites those.
-#include <cuctx/diagnose/hints.hpp>
-#include <cuctx/diagnose/next_steps.hpp>
+// Holds the verdicts, the rules and the wording to evidence from real failures. Each fixtures/NAME.json has
+// its report in fixtures/NAME.txt; CUCTX_TEST_UPDATE=1 rewrites those.
 #include <regex>
 #include <set>
 
@@ -14,23 +12,6 @@ namespace fs = std::filesystem;
 namespace {
 
 const fs::path source = fs::path(CUCTX_TEST_SOURCE_DIR).parent_path();
-
-cuctx::report replay(cuctx::evidence e) {
-  cuctx::report r;
-  r.hints = cuctx::detail::explain(e);
-  r.occasion = e.occasion;
-  r.status = e.status;
-  r.sticky = e.sticky;
-  r.fault = e.fault;
-  r.noticed = e.noticed;
-  r.blame = e.blame;
-  r.assertion = e.assertion;
-  r.driver_log = e.driver_log;
-  r.device = e.device ? e.device->index : -1;
-  r.device_name = e.device ? e.device->name : "";
-  if (r.sticky) r.next_steps = cuctx::detail::next_steps(r, "./program");
-  return r;
-}
 
 std::set<std::string> all_matches(const std::string& text, const std::regex& pattern) {
   std::set<std::string> found;
@@ -57,6 +38,33 @@ TEST_CASE("saved evidence gives the saved reports") {
   CHECK(count > 40);
 }
 
+TEST_CASE("saved histories give the verdicts that the GPU run gave") {
+  std::set<std::string> verdicts;
+  for (const fs::directory_entry& file : fs::directory_iterator(source / "tests/fixtures")) {
+    if (file.path().extension() != ".json") continue;
+    CAPTURE(file.path());
+    const cuctx::detail::inquiry saved = load_evidence(file.path());
+    if (!saved.consults_history()) continue;
+    const cuctx::blame_info blame = replay(saved).blame;
+    CHECK(blame.verdict == saved.blame.verdict);
+    CHECK(blame.assumptions == saved.blame.assumptions);
+    CHECK(blame.launches_since == saved.blame.launches_since);
+    REQUIRE(blame.launches.size() == saved.blame.launches.size());
+    for (std::size_t i = 0; i < blame.launches.size(); ++i)
+      CHECK(blame.launches[i].order == saved.blame.launches[i].order);
+    verdicts.insert(name_of(blame.verdict));
+  }
+  CHECK(verdicts == std::set<std::string>{"candidates", "exact", "outside", "unknown"});
+}
+
+TEST_CASE("a replayed verdict follows the saved marks, not the saved blame") {
+  cuctx::detail::inquiry saved = load_evidence(source / "tests/fixtures/device-assert.json");
+  REQUIRE(verdict_of(replay(saved)) == "exact");
+  for (cuctx::detail::observed_launch& launch : saved.seen.streams.at(0).launches)
+    launch.mark = cuctx::detail::mark_state::ended;
+  CHECK(verdict_of(replay(saved)) == "outside");
+}
+
 TEST_CASE("a launch in the JSON has the keys of schema 1") {
   const std::string json = replay(load_evidence(source / "tests/fixtures/graph-replay.json")).json();
   for (const char* key :
@@ -70,7 +78,7 @@ TEST_CASE("a launch in the JSON has the keys of schema 1") {
 TEST_CASE("docs/hints.md lists exactly the hints that the rules give") {
   std::set<std::string> in_rules{"hang", "shutdown"};
   for (const fs::directory_entry& file :
-       fs::recursive_directory_iterator(source / "include/cuctx/diagnose")) {
+       fs::recursive_directory_iterator(source / "include/cuctx/detail/diagnose")) {
     if (file.is_regular_file())
       in_rules.merge(
           all_matches(content_of(file.path()), std::regex(R"re("([a-z][a-z0-9]*(-[a-z0-9]+)+)"[,)])re")));

@@ -73,6 +73,7 @@ class random_program {
     bool enqueued;
   };
   struct actor {
+    actor() { state.innermost = &state; }
     detail::thread_state state{};
     std::vector<opened> open;
     std::optional<detail::sync_ticket> ticket;
@@ -98,10 +99,9 @@ class random_program {
     const mode m = variety_ == 0 || below(8) != 0 ? mode::trace : below(2) == 0 ? mode::record : mode::sync;
     const bool is_expression = below(5) == 0;
     const int chain = variety_ == 2 && !is_expression ? below(8) : 0;
-    const std::uint32_t flags = chain == 1   ? detail::launch_shape::primary
-                                : chain == 2 ? detail::launch_shape::dependent
+    const std::uint64_t flags = chain == 1   ? std::uint64_t{detail::launch_shape::primary}
+                                : chain == 2 ? std::uint64_t{detail::launch_shape::dependent}
                                              : 0U;
-    if (m == mode::sync) detail::drain(stream.handle());
     const int number = static_cast<int>(wrappers_.size());
     wrappers_[number] = {number, &thread, stream.queue};
     const auto kind = is_expression ? cuctx::launch_kind::expression : cuctx::launch_kind::kernel;

@@ -2,7 +2,7 @@
 // the rules that need hardware beyond one healthy GPU, on stated evidence.
 #include <driver_types.h>
 
-#include <cuctx/diagnose/hints.hpp>
+#include <cuctx/detail/diagnose/hints.hpp>
 
 #include "support/reports.hpp"
 

@@ -1,7 +1,7 @@
 // The CUCTX_* variables, and the names that are read from source text.
 #include <cuctx/cuctx.hpp>
-#include <cuctx/record/settings.hpp>
-#include <cuctx/render/source_text.hpp>
+#include <cuctx/detail/base/source_text.hpp>
+#include <cuctx/detail/record/settings.hpp>
 
 #include "support/child.hpp"
 #include "support/reports.hpp"

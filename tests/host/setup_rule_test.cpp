@@ -1,5 +1,5 @@
 // Set-ups that need other drivers or cards, on stated evidence.
-#include <cuctx/diagnose/hints.hpp>
+#include <cuctx/detail/diagnose/hints.hpp>
 
 #include "support/reports.hpp"
 

@@ -2,7 +2,7 @@
 #include <cuda.h>
 
 #include <cuctx/cuctx.hpp>
-#include <cuctx/diagnose/statuses.hpp>
+#include <cuctx/detail/model/statuses.hpp>
 #include <regex>
 
 #include "support/child.hpp"

@@ -1,12 +1,13 @@
 #include "fixtures.hpp"
 
 #include <cstdlib>
-#include <cuctx/handler.hpp>
+#include <cuctx/detail/report/pipeline.hpp>
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <utility>
 
+using cuctx::detail::inquiry;
 using nlohmann::json;
 
 namespace {
@@ -87,18 +88,59 @@ MEMBERS(kernel_info, registers, max_threads, static_shared, max_dynamic_shared, 
 MEMBERS(launch_info, kind, kernel, expression, file, line, device, stream, order, graph, launch_mode, state,
         grid, block, cluster, shared_bytes, cooperative, dependent, attributes, arguments, tensors, scopes,
         arguments_cut, scopes_cut)
-MEMBERS(call_info, file, line, expression, function, arguments, scopes, scopes_cut)
+MEMBERS(call_info, file, line, expression, function, arguments, scopes, scopes_cut, message)
 MEMBERS(status_info, library, code, name, message)
-MEMBERS(stream_info, device, stream, graph, done, running, not_started, unmarked)
+MEMBERS(stream_info, device, stream, graph, done, running, not_started, unmarked, last_done, next)
 MEMBERS(blame_info, verdict, assumptions, launches, after, before, replay, streams, launches_lost,
         launches_since)
 MEMBERS(assertion_info, condition, file, line, function, block, thread, grid_size, block_size, values)
 MEMBERS(device_info, index, count, name, major, minor, multiprocessors, max_grid, max_block, max_threads,
         registers_per_block, max_shared, max_shared_opt_in, reads_pageable_memory, has_watchdog, total_bytes,
         free_bytes, stack_limit)
-MEMBERS(evidence, occasion, status, sticky, fault, stale, noticed, first_noticed, blame, assertion, device,
-        broke_capture, waited_seconds, driver_log, machine)
 CUCTX_END
+
+CUCTX_DETAIL_BEGIN
+MEMBERS(observed_launch, order, parent, stream, device, kind, watched, issued, marks, mark, settled, replays,
+        begin_step, end_step)
+MEMBERS(observed_stream, id, launches, done_and_omitted, lost, lost_until, graph, cursor, steps)
+MEMBERS(observed_history, streams, orders, lost)
+MEMBERS(question, is_fault, stream_id, order)
+MEMBERS(inquiry, occasion, status, sticky, fault, stale, noticed, first_noticed, blame, assertion, device,
+        broke_capture, waited_seconds, driver_log, machine, seen, asked, checks)
+CUCTX_DETAIL_END
+
+namespace {
+
+/// Where the history decides the blame, the saved blame serves only to look a launch's details up.
+class saved_witness final : public cuctx::detail::witness {
+ public:
+  explicit saved_witness(const inquiry& saved) : saved_(saved) {}
+
+  cuctx::detail::shared_report observe(inquiry& q) override {
+    q = saved_;
+    q.program = "./program";
+    if (q.consults_history()) q.blame = {};
+    return {};
+  }
+
+  void describe(const cuctx::detail::observed_launch& launch, cuctx::launch_info& into) override {
+    const auto take = [&](const std::optional<cuctx::launch_info>& known) {
+      if (known && known->order == launch.order) into = *known;
+    };
+    const cuctx::blame_info& blame = saved_.blame;
+    for (const cuctx::stream_info& stream : blame.streams) take(stream.last_done), take(stream.next);
+    take(blame.after), take(blame.before), take(blame.replay);
+    for (const cuctx::launch_info& known : blame.launches) take(known);
+  }
+
+  void probe(inquiry&) override {}
+  cuctx::detail::shared_report conclude(const cuctx::detail::shared_report&) override { return {}; }
+
+ private:
+  const inquiry& saved_;
+};
+
+}  // namespace
 
 namespace test {
 
@@ -108,7 +150,7 @@ void save_next_evidence(const std::string& name) {
   cuctx::add_rule(
       [path = std::string(folder) + "/" + name + ".json", saved = false](const cuctx::evidence& e) mutable {
         if (std::exchange(saved, true)) return std::optional<cuctx::hint>();
-        std::string text = json(e).dump(1);
+        std::string text = json(static_cast<const inquiry&>(e)).dump(1);
         const std::string source = std::filesystem::path(CUCTX_TEST_SOURCE_DIR).parent_path();
         for (const std::string& root : {std::string(CUCTX_TEST_BINARY_DIR) + "/", source + "/"}) {
           for (std::size_t at = 0; (at = text.find(root)) != std::string::npos;) text.erase(at, root.size());
@@ -118,8 +160,12 @@ void save_next_evidence(const std::string& name) {
       });
 }
 
-cuctx::evidence load_evidence(const std::string& path) {
-  return json::parse(std::ifstream(path)).get<cuctx::evidence>();
+inquiry load_evidence(const std::string& path) { return json::parse(std::ifstream(path)).get<inquiry>(); }
+
+cuctx::report replay(const inquiry& saved) {
+  saved_witness source(saved);
+  const cuctx::detail::shared_report made = cuctx::detail::run_pipeline(source);
+  return made ? *made : cuctx::report{};
 }
 
 bool is_json(const std::string& text) { return json::accept(text); }

@@ -2,9 +2,9 @@
 // and never stands in for a GPU test.
 #pragma once
 
-#include <cuctx/collect/snapshot.hpp>
-#include <cuctx/diagnose/verdict.hpp>
-#include <cuctx/record/bracket.hpp>
+#include <cuctx/cuctx.hpp>
+#include <cuctx/detail/record/admit.hpp>
+#include <cuctx/detail/report/incident.hpp>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -37,7 +37,7 @@ class simulated_driver {
     only.device_ = device;
     only.context_ids_[device] = ++only.last_id_;
     instance_ = &only;
-    detail::find_driver_symbol = find;
+    detail::resolve_driver(nullptr, find);
     return only;
   }
 
@@ -95,9 +95,10 @@ class simulated_driver {
     return CUDA_SUCCESS;
   }
 
-  static void* find(const char* name) {
+  static void* find(void*, const char* name) {
     const auto entry = [](auto function) { return reinterpret_cast<void*>(+function); };
     static const std::map<std::string, void*> functions = {
+        {"cuInit", entry([](unsigned) { return CUDA_SUCCESS; })},
         {"cuCtxGetId", entry([](CUcontext, unsigned long long* id) {
            return answer(id, instance_->context_ids_[instance_->device_]);
          })},
@@ -160,30 +161,30 @@ class simulated_driver {
 
 /// The number of a launch travels as its line.
 inline detail::open_launch open(simulated_stream& stream, int number, cuctx::mode m = cuctx::mode::trace,
-                                std::uint32_t flags = 0, cuctx::launch_kind kind = cuctx::launch_kind::kernel,
+                                std::uint64_t flags = 0, cuctx::launch_kind kind = cuctx::launch_kind::kernel,
                                 detail::thread_state& thread = detail::this_thread()) {
   detail::launch_request request = detail::request_for(kind, stream.handle());
   request.shape.flags = flags;
   detail::site* where = detail::site_of(CUCTX_DETAIL_SITE_TEXT("kernel<<<1, 1>>>()"));
   where->leads_chain = false;
-  detail::context_entry* context = detail::current_context(thread).entry;
-  if (context == nullptr) std::abort();
   detail::open_launch opened;
-  detail::open_bracket(opened, thread, *context,
-                       {request, where, number, nullptr, nullptr, m, m == cuctx::mode::sync},
-                       detail::use_of(stream.handle()));
+  detail::admit(detail::way_in(), {request, where, number, m}, opened, thread);
+  if (opened.thread == nullptr) std::abort();
   return opened;
 }
 
 inline void launch(simulated_driver& gpu, simulated_stream& stream, int number,
-                   cuctx::mode m = cuctx::mode::trace, std::uint32_t flags = 0) {
+                   cuctx::mode m = cuctx::mode::trace, std::uint64_t flags = 0) {
   const detail::open_launch opened = open(stream, number, m, flags);
   gpu.enqueue(stream, number);
   detail::close_bracket(opened, detail::ending::enqueued);
 }
 
 inline cuctx::blame_info judge_now(std::uint64_t devices = detail::all_devices) {
-  return detail::judge(detail::observe(detail::this_history(), devices), {}).decide();
+  detail::incident now;
+  now.why = cuctx::occasion::state;
+  now.devices = devices;
+  return detail::investigate(now)->blame;
 }
 
 /// "exact 3", "candidates 1 2", "outside".

@@ -22,17 +22,17 @@ class watch {
   watch(const watch&) = delete;
   watch& operator=(const watch&) = delete;
 
-  bool active() const { return active_; }
+  bool active() const { return watcher_ != nullptr; }
 
  private:
   bool reports_;
-  bool active_ = false;
+  void* watcher_ = nullptr;
 };
 
 CUCTX_END
 
 #if !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK)
-#include "../watch/watcher.hpp"
+#include "../detail/entry/watch/watcher.hpp"
 #endif
 
 CUCTX_BEGIN
@@ -45,14 +45,15 @@ inline watch::~watch() = default;
 #else
 inline watch::watch(option chosen) : reports_(chosen == report_errors) {
   const std::string problem = detail::watcher::only().start(reports_);
-  active_ = problem.empty();
-  if (!active_) std::fprintf(stderr, "cuctx: kernels won't be watched: %s\n", problem.c_str());
+  if (problem.empty()) watcher_ = &detail::watcher::only();
+  if (!active()) detail::say("kernels won't be watched: " + problem);
 }
 
 inline watch::~watch() {
-  if (!active_) return;
-  detail::attempt([] { detail::watcher::only().report_unseen_fault("the end of the watch"); });
-  detail::watcher::only().stop(reports_);
+  auto* started = static_cast<detail::watcher*>(watcher_);
+  if (started == nullptr) return;
+  detail::attempt([&] { started->report_unseen_fault("the end of the watch"); });
+  started->stop(reports_);
 }
 #endif
 

@@ -24,11 +24,11 @@ class watch {
   watch(const watch&) = delete;
   watch& operator=(const watch&) = delete;
 
-  bool active() const { return active_; }
+  bool active() const { return watcher_ != nullptr; }
 
  private:
   bool reports_;
-  bool active_ = false;
+  void* watcher_ = nullptr;
 };
 
 CUCTX_END
@@ -36,22 +36,17 @@ CUCTX_END
 #if !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK)
 // The CUPTI callbacks that give every launch, copy and memset a record and marks.
 
-#include <atomic>
-#include <string>
-
 // Finds CUPTI at run time: first the one that the program has loaded, since a process can have only one.
 
 #include <cupti.h>
 
-#include <string>
-#include <vector>
 
-
-CUCTX_DETAIL_BEGIN
+CUCTX_DETAIL_COLD_BEGIN
 
 inline void* open_cupti() {
   std::vector<std::string> folders;
-  for (const platform::mapping& mapping : platform::mappings()) {
+  platform::mappings all;
+  for (platform::mapping mapping; all.next(mapping);) {
     const std::string name = base_name(mapping.path);
     if (library_stem(name) == "libcupti") return platform::open_library(mapping.path);
     if (!is_cuda_library(name) || library_stem(name) == "libcuda" || library_stem(name) == "libnvidia")
@@ -67,11 +62,11 @@ inline void* open_cupti() {
     }
   }
   // A CUPTI that is newer than the driver refuses to start.
-  int driver = 0;
-  CUCTX_DETAIL_DRIVER(cuDriverGetVersion)(&driver);
+  const int newest = major_of(driver_version() != 0 ? driver_version() : CUDART_VERSION);
   for (const std::string& folder : folders) {
-    for (int major = driver != 0 ? major_of(driver) : major_of(CUDART_VERSION); major >= 12; --major) {
-      if (void* library = platform::open_library(words("{}libcupti.so.{}", folder, major))) return library;
+    for (int major = newest; major >= 12; --major) {
+      if (void* library = platform::open_library(words("{}libcupti.so.{}", folder, major).c_str()))
+        return library;
     }
   }
   return nullptr;
@@ -95,14 +90,10 @@ struct cupti_library {
   }
 };
 
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END
 // What each driver function means to a watch.
 
 #include <cupti.h>
-
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
 
 
 CUCTX_DETAIL_BEGIN
@@ -191,8 +182,9 @@ inline CUstream stream_of(const driver_call& call, const void* parameters) {
 }
 
 template <class Launch>
-launch_config config_of(const Launch& l) {
-  return {{l.gridDimX, l.gridDimY, l.gridDimZ}, {l.blockDimX, l.blockDimY, l.blockDimZ}, l.sharedMemBytes};
+launch_shape shape_in(const Launch& l, bool cooperative = false) {
+  return shape_of({l.gridDimX, l.gridDimY, l.gridDimZ}, {l.blockDimX, l.blockDimY, l.blockDimZ},
+                  l.sharedMemBytes, cooperative ? std::uint64_t{launch_shape::cooperative} : 0);
 }
 
 inline launch_request request_of(const driver_call& call, const void* parameters) {
@@ -204,31 +196,18 @@ inline launch_request request_of(const driver_call& call, const void* parameters
   if (call.role != call_role::configured_launch) {
     // The cooperative launch's parameters begin alike.
     const auto& p = *static_cast<const cuLaunchKernel_params*>(parameters);
-    return request_for(launch_kind::kernel, stream, p.f,
-                       (call.role == call_role::launch ? config_of(p) : config_of(p).cooperative()).shape());
+    return request_for(launch_kind::kernel, stream, p.f, shape_in(p, call.role != call_role::launch));
   }
   const auto& p = *static_cast<const cuLaunchKernelEx_params*>(parameters);
   if (p.config == nullptr) return request_for(launch_kind::kernel, stream, p.f);
-  launch_config config = config_of(*p.config);
-  for (unsigned i = 0; p.config->attrs != nullptr && i < p.config->numAttrs; ++i) {
-    const CUlaunchAttribute& a = p.config->attrs[i];
-    if (a.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && a.value.cooperative != 0) config = config.cooperative();
-    if (a.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
-      config = config.cluster({a.value.clusterDim.x, a.value.clusterDim.y, a.value.clusterDim.z});
-    if (a.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
-        a.value.programmaticStreamSerializationAllowed != 0)
-      config = config.dependent();
-  }
-  return request_for(launch_kind::kernel, named_stream(p.config->hStream, call), p.f, config.shape());
+  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
+  const launch_shape shape = with_attributes(
+      shape_in(*p.config), reinterpret_cast<const cudaLaunchAttribute*>(p.config->attrs), p.config->numAttrs);
+  return request_for(launch_kind::kernel, named_stream(p.config->hStream, call), p.f, shape);
 }
 
 CUCTX_DETAIL_END
 // Kernels as the driver knows them, for launches that no copy of the runtime in reach can resolve.
-
-#include <functional>
-#include <optional>
-#include <string>
-#include <string_view>
 
 
 CUCTX_DETAIL_BEGIN
@@ -238,32 +217,21 @@ inline const known_kernel* kernel_named(const char* symbol) {
   static kernel_table table;
   if (symbol == nullptr) return nullptr;
   const auto* key = reinterpret_cast<const void*>(std::hash<std::string_view>()(symbol));
-  return table.find(
-      key, [&](known_kernel& kernel) { kernel.name = readable_kernel(platform::demangled(symbol)); });
+  if (const known_kernel* known = table.find(key)) return known;
+  return table.add(key,
+                   [&](known_kernel& kernel) { kernel.name = readable_kernel(platform::demangled(symbol)); });
 }
 
 /// `handle` is a function, or a kernel that belongs to no context.
-inline std::optional<kernel_info> driver_attributes(const void* handle) {
+inline CUfunction function_behind(const void* handle) {
   auto* function = static_cast<CUfunction>(const_cast<void*>(handle));
-  const auto ask = [&](CUfunction_attribute attribute) {
-    int value = -1;
-    return CUCTX_DETAIL_DRIVER(cuFuncGetAttribute)(&value, attribute, function) == CUDA_SUCCESS ? value : -1;
-  };
-  if (handle == nullptr) return {};
-  if (ask(CU_FUNC_ATTRIBUTE_NUM_REGS) < 0 &&
-      CUCTX_DETAIL_DRIVER(cuKernelGetFunction)(&function, reinterpret_cast<CUkernel>(function)) !=
-          CUDA_SUCCESS)
-    return {};
-  kernel_info info;
-  info.registers = ask(CU_FUNC_ATTRIBUTE_NUM_REGS);
-  info.max_threads = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-  info.static_shared = ask(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
-  info.max_dynamic_shared = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
-  info.allows_large_clusters = ask(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) > 0;
-  return info.registers >= 0 && info.max_threads > 0 ? std::optional(info) : std::nullopt;
+  if (handle == nullptr || attributes_of(function).known) return function;
+  return driver().cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(function)) == CUDA_SUCCESS
+             ? function
+             : nullptr;
 }
 
-/// The marker kernel of device/marker.hpp. The blanks are its target and its wait.
+/// The marker kernel of capture/marker.hpp. The blanks are its target and its wait.
 inline constexpr const char* marker_ptx = R"ptx(
 .version 7.8
 .target {}
@@ -284,25 +252,20 @@ inline constexpr const char* marker_ptx = R"ptx(
 }
 )ptx";
 
-/// Loaded at a context's first watched call, when it is least likely to have to wait for a kernel.
+/// Loaded at a context's first watched call, when it is least likely to have to wait for a kernel. Threads
+/// that race here each load a copy.
 inline const loaded_marker* watch_marker(const context_entry& context) {
   static loaded_marker markers[max_contexts];
-  static platform::mutex loading;
   loaded_marker& marker = markers[context.index];
   if (CUCTX_DETAIL_UNLIKELY(marker.context_id.load() != context.id.load())) {
-    const platform::lock held(loading);
-    if (marker.context_id.load() == context.id.load())
-      return marker.function.load() != nullptr ? &marker : nullptr;
     const relaxed_capture relaxed;
-    int driver = 0;
-    CUCTX_DETAIL_DRIVER(cuDriverGetVersion)(&driver);
-    const bool waits = driver >= 12030 &&
+    const bool waits = driver_version() >= 12030 &&
                        device_attribute(context.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
     const std::string ptx = words(marker_ptx, waits ? "sm_90" : "sm_50", waits ? "griddepcontrol.wait;" : "");
     CUmodule code = nullptr;
     CUfunction function = nullptr;
-    if (CUCTX_DETAIL_DRIVER(cuModuleLoadData)(&code, ptx.c_str()) == CUDA_SUCCESS)
-      CUCTX_DETAIL_DRIVER(cuModuleGetFunction)(&function, code, "cuctx_mark");
+    if (driver().cuModuleLoadData(&code, ptx.c_str()) == CUDA_SUCCESS)
+      driver().cuModuleGetFunction(&function, code, "cuctx_mark");
     marker.dependent = waits;
     marker.function = function;
     marker.context_id = context.id.load();
@@ -318,13 +281,20 @@ CUCTX_DETAIL_BEGIN
 class watcher {
  public:
   static watcher& only() {
-    static watcher& instance = *new watcher;
-    return instance;
+    // A static's guard would be a lock around the loader's search for CUPTI.
+    static std::atomic<watcher*> instance{nullptr};
+    watcher* known = instance;
+    if (known != nullptr) return *known;
+    platform::pin_library(reinterpret_cast<const void*>(&callback));
+    auto* made = new watcher;
+    if (instance.compare_exchange_strong(known, made)) return *made;
+    delete made;
+    return *known;
   }
 
   /// Returns why it can't watch, or nothing. Watches nest.
   std::string start(bool reports) {
-    const platform::lock held(lock_);
+    const locked held(lock_);
     if (users_ == 0) {
       const own_work mine;
       if (std::string problem = subscribe(); !problem.empty()) return problem;
@@ -335,15 +305,15 @@ class watcher {
   }
 
   void stop(bool reports) {
-    const platform::lock held(lock_);
+    const locked held(lock_);
     reporters_ -= reports ? 1 : 0;
     if (--users_ == 0) cupti_.unsubscribe(subscriber_);
   }
 
   /// For a fault that only ignored calls have returned.
-  void report_unseen_fault(const char* occasion) {
+  void report_unseen_fault(const char* noticer) {
     if (reporters_ == 0 || has_fault_report_ || !probe_once()) return;
-    if (const std::optional<report> r = fault_noticed_by("", 0, occasion, nullptr)) call_handler(*r);
+    if (const shared_report r = fault_noticed_by(incident_at("", 0, noticer, nullptr))) call_handler(*r);
     fault_is_out_ = true;
   }
 
@@ -375,7 +345,6 @@ class watcher {
       cupti_.name_of_result(result, &name);
       return words("CUPTI answered {}", name);
     }
-    platform::pin_library(reinterpret_cast<const void*>(&callback));
     number_ = ++this_process().watches;
     for (CUpti_CallbackId id = 1; id < most_calls; ++id) {
       const char* name = nullptr;
@@ -415,10 +384,12 @@ class watcher {
     return thread.enclosing.order != 0 && thread.enclosing.kind != launch_kind::expression;
   }
 
-  launch_plan plan_for(thread_state& thread, site* where) const {
-    return {pending.request, where,  0, pending.kernel, nullptr, mode_in_force(thread, mode::trace),
-            false,           number_};
-  }
+  struct way : way_in {
+    const known_kernel* kernel(context_entry&) const { return pending.kernel; }
+    const loaded_marker* marker(const launch_plan&, const context_entry& context, stream_use) const {
+      return watch_marker(context);
+    }
+  };
 
   void enter(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
     const driver_call& call = calls_[id];
@@ -428,25 +399,17 @@ class watcher {
       if (lane* l = existing_lane(stream_of(call, data.functionParams))) l->watched_by = 0;
     } else if (call.role == call_role::stream_wait || call.role == call_role::device_wait) {
       pending.ticket =
-          begin_sync(call.role == call_role::stream_wait ? stream_of(call, data.functionParams) : nullptr);
+          ticket_for(call.role == call_role::stream_wait ? stream_of(call, data.functionParams) : nullptr);
     } else if (call.role == call_role::stream_destroy) {
       before_stream_destroy(stream_of(call, data.functionParams));
     }
   }
 
   void open(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-    context_entry* context = current_context(thread).entry;
-    if (context == nullptr) return;
     pending.request = request_of(calls_[id], data.functionParams);
     pending.kernel = pending.request.kind == launch_kind::kernel ? kernel_named(data.symbolName) : nullptr;
-    launch_plan plan = plan_for(thread, sites_[id]);
-    const stream_use use = use_of(pending.request.stream);
-    plan.synchronize = must_synchronize(plan, thread);
-    if (plan.synchronize && use == stream_use::running && is_sticky(drain(pending.request.stream))) return;
-    if (plan.launch_mode != mode::record || plan.synchronize) plan.marker = watch_marker(*context);
-    if (this_process().chosen.watchdog_seconds > 0) start_watchdog_from_setting();
-    open_bracket(pending.opened, thread, *context, plan, use);
-    pending.is_open = true;
+    admit(way(), {pending.request, sites_[id], 0, mode::trace, number_}, pending.opened, thread);
+    pending.is_open = pending.opened.thread != nullptr;
   }
 
   void leave(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
@@ -462,7 +425,7 @@ class watcher {
       const cudaError_t waited = close_bracket(pending.opened, refused ? ending::refused : ending::enqueued);
       if (status == 0) status = waited;
     } else if (role == call_role::stream_wait || role == call_role::device_wait) {
-      end_sync(std::exchange(pending.ticket, {}), static_cast<cudaError_t>(status));
+      redeem(std::exchange(pending.ticket, {}), static_cast<cudaError_t>(status));
     } else if (status == 0) {
       follow_graph(role, data.functionParams);
     }
@@ -491,7 +454,7 @@ class watcher {
     if (status == 0 || has_refusal_report_ || is_wrapped(thread)) return;
     const auto& p = *static_cast<const cudaLaunchKernel_v7000_params*>(data.functionParams);
     pending.request = request_for(launch_kind::kernel, p.stream != nullptr ? p.stream : cudaStreamLegacy,
-                                  nullptr, launch_config(p.gridDim, p.blockDim, p.sharedMem).shape());
+                                  nullptr, shape_of(p.gridDim, p.blockDim, p.sharedMem));
     pending.kernel = kernel_named(data.symbolName);
     report_refusal(thread, status, data.functionName,
                    site_with_text("\x1f"
@@ -499,8 +462,8 @@ class watcher {
                    p.func);
   }
 
-  static call_info noticed_by(std::string_view function) {
-    return call_here("", 0, function.substr(0, function.find('_')));
+  static incident noticed_by(std::string_view function, int status, const void* code) {
+    return incident_at("", 0, function.substr(0, function.find('_')), code, status);
   }
 
   void report_fault(int status, const char* function) {
@@ -509,8 +472,7 @@ class watcher {
       // report.
       for (int tries = 0; tries < 5000 && !fault_is_out_; ++tries) platform::sleep_for(0.001);
     } else {
-      raise_failure(describe_status("cuda", status), on_failure::warn, nullptr,
-                    [&](evidence& e) { e.noticed = noticed_by(function); });
+      report_incident(noticed_by(function, status, nullptr), on_failure::warn);
     }
     fault_is_out_ = true;
   }
@@ -520,15 +482,13 @@ class watcher {
     if (status == cudaErrorMemoryAllocation || status == cudaErrorCudartUnloading ||
         has_refusal_report_.exchange(true))
       return;
-    raise_failure(describe_status("cuda", status), on_failure::warn, code, [&](evidence& e) {
-      const relaxed_capture relaxed;
-      const context_entry* context = current_context(thread).entry;
-      e.noticed = noticed_by(function);
-      launch_info& launch = e.blame.launches.emplace_back(decoder().launch(
-          copy_of(plan_for(thread, where), thread, context != nullptr ? context->device.load() : -1)));
-      launch.state = launch_state::not_started;
-      launch.attributes = driver_attributes(pending.request.function);
-    });
+    const relaxed_capture relaxed;
+    const launch_plan plan{pending.request, where,         0, mode_in_force(thread, mode::trace),
+                           number_,         pending.kernel};
+    incident i = noticed_by(function, status, code);
+    i.launch = &plan;
+    i.function = function_behind(pending.request.function);
+    report_incident(i, on_failure::warn);
   }
 
   cupti_library cupti_;
@@ -557,14 +517,15 @@ inline watch::~watch() = default;
 #else
 inline watch::watch(option chosen) : reports_(chosen == report_errors) {
   const std::string problem = detail::watcher::only().start(reports_);
-  active_ = problem.empty();
-  if (!active_) std::fprintf(stderr, "cuctx: kernels won't be watched: %s\n", problem.c_str());
+  if (problem.empty()) watcher_ = &detail::watcher::only();
+  if (!active()) detail::say("kernels won't be watched: " + problem);
 }
 
 inline watch::~watch() {
-  if (!active_) return;
-  detail::attempt([] { detail::watcher::only().report_unseen_fault("the end of the watch"); });
-  detail::watcher::only().stop(reports_);
+  auto* started = static_cast<detail::watcher*>(watcher_);
+  if (started == nullptr) return;
+  detail::attempt([&] { started->report_unseen_fault("the end of the watch"); });
+  started->stop(reports_);
 }
 #endif
 

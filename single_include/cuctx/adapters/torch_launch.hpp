@@ -105,4 +105,4 @@ CUCTX_END
 /// there.
 #define CUCTX_TORCH_LAUNCH(...)                                             \
   ::cuctx::detail::torch_launch<::cuctx::detail::CUCTX_DETAIL_TORCH_PLACE>( \
-      CUCTX_DETAIL_CALL(raise, #__VA_ARGS__), __VA_ARGS__)
+      CUCTX_DETAIL_CALL(CUCTX_DETAIL_RAISE, #__VA_ARGS__), __VA_ARGS__)

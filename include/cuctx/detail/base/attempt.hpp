@@ -1,0 +1,32 @@
+// A step whose failure must not become the program's.
+#pragma once
+
+#include <cstdlib>
+#if defined(__GLIBCXX__)
+#include <cxxabi.h>
+#endif
+
+#include "config.hpp"
+
+CUCTX_DETAIL_BEGIN
+
+/// Runs `step`; false if it threw. The cancellation of a thread passes through.
+template <class Step>
+CUCTX_DETAIL_INLINE bool attempt(Step&& step) {
+#if CUCTX_DETAIL_EXCEPTIONS
+  try {
+    step();
+#if defined(__GLIBCXX__)
+  } catch (const abi::__forced_unwind&) {
+    throw;
+#endif
+  } catch (...) {
+    return false;
+  }
+#else
+  step();
+#endif
+  return true;
+}
+
+CUCTX_DETAIL_END

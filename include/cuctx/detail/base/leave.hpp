@@ -1,0 +1,16 @@
+// Undoes enter.hpp.
+#pragma pop_macro("CUCTX_DETAIL_NESTED")
+#if !defined(CUCTX_DETAIL_NESTED)
+#pragma pop_macro("min")
+#pragma pop_macro("max")
+#pragma pop_macro("B")
+#pragma pop_macro("C")
+#pragma pop_macro("F")
+#pragma pop_macro("N")
+#pragma pop_macro("P")
+#pragma pop_macro("R")
+#pragma pop_macro("S")
+#pragma pop_macro("T")
+#pragma pop_macro("U")
+#pragma pop_macro("V")
+#endif

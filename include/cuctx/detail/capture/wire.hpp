@@ -1,0 +1,139 @@
+// The compact form in which scopes and arguments are copied. collect/decode.hpp reads it back.
+//
+// A record's payload is a run of sections, and a reader skips those that it doesn't know. Most hold items.
+// An item is its kind, the length and bytes of its name, and a payload that the kind decides.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+#include <type_traits>
+
+#include "../base/kinds.hpp"
+#include "numbers.hpp"
+
+CUCTX_DETAIL_TYPES_BEGIN
+
+constexpr std::size_t max_name_bytes = 63;
+constexpr std::size_t max_text_bytes = 255;
+constexpr std::size_t max_rank = 8;
+constexpr std::size_t max_scope_bytes = 1000;
+constexpr std::size_t max_argument_bytes = 2560;
+constexpr std::size_t max_record_bytes = 4096;
+
+enum class section : std::uint16_t {
+  arguments,   // items
+  scope,       // a scope_head and items, of which the first is the name; the innermost scope comes first
+  scopes_cut,  // nothing: `cut` outer scopes had no room
+};
+
+struct section_head {
+  section kind;
+  std::uint16_t bytes;  // With this head.
+  std::uint32_t cut;    // Items that had no room.
+};
+
+struct tensor_head {
+  enum flag : std::uint8_t { strided = 1, contiguous = 2, finite = 4, indices = 8, from_framework = 16 };
+
+  const void* data;
+  std::int64_t indices_below;
+  std::uint32_t element_bytes;
+  std::uint32_t alignment;
+  std::int32_t rank;
+  std::int16_t device;
+  dtype type;
+  std::uint8_t flags;
+};
+
+struct parameter_head {
+  std::uint32_t bytes;
+  std::uint16_t alignment;
+  item kind;
+  dtype element;
+  std::uint8_t given_bytes;  // The size of the caller's own number, or 0.
+};
+
+/// Copies at most `room` bytes. Text that is too long ends in an ellipsis, between two characters.
+CUCTX_DETAIL_INLINE std::size_t copy_or_cut(char* to, std::size_t room, std::string_view text) {
+  if (CUCTX_DETAIL_UNLIKELY(text.size() > room)) {
+    std::size_t kept = room - 3;
+    for (int step = 0; step < 3 && (text[kept] & 0xc0) == 0x80; ++step) --kept;
+    std::memcpy(to, text.data(), kept);
+    std::memcpy(to + kept, "\xe2\x80\xa6", 3);  // NOLINT(bugprone-not-null-terminated-result)
+    return kept + 3;
+  }
+  if (!text.empty()) std::memcpy(to, text.data(), text.size());
+  return text.size();
+}
+
+/// A name or a text as an argument: anything that a string_view takes, and null.
+struct label : std::string_view {
+  constexpr label() = default;
+  constexpr label(const char* text) : std::string_view(text != nullptr ? text : "(null)") {}
+  template <class Text, std::enable_if_t<std::is_class_v<Text>, int> = 0,
+            class = decltype(std::string_view(std::declval<const Text&>()))>
+  constexpr label(const Text& text) : std::string_view(text) {}
+};
+
+template <std::size_t Capacity>
+class short_text {
+ public:
+  CUCTX_DETAIL_INLINE short_text(label text)
+      : size_(static_cast<std::uint8_t>(copy_or_cut(bytes_, Capacity, text))) {}
+  operator std::string_view() const { return {bytes_, size_}; }
+
+ private:
+  char bytes_[Capacity];
+  std::uint8_t size_;
+};
+
+/// Appends items to a buffer. From the first one that doesn't fit, it only counts them.
+class wire_writer {
+ public:
+  wire_writer(char* buffer, std::size_t capacity) : begin_(buffer), at_(buffer), room_(capacity) {}
+
+  /// Starts an item, if there is room for it and `payload_bytes` more.
+  CUCTX_DETAIL_INLINE bool start(item kind, std::string_view name, std::size_t payload_bytes) {
+    const std::size_t name_bytes = name.size() < max_name_bytes ? name.size() : max_name_bytes;
+    if (CUCTX_DETAIL_UNLIKELY(size() + 2 + name_bytes + payload_bytes > room_)) {
+      room_ = 0;
+      if (kind < item::parameter) ++cut_;
+      return false;
+    }
+    const std::size_t copied = copy_or_cut(at_ + 2, max_name_bytes, name);
+    at_[0] = static_cast<char>(kind);
+    at_[1] = static_cast<char>(copied);
+    at_ += 2 + copied;
+    return true;
+  }
+
+  CUCTX_DETAIL_INLINE void bytes(const void* from, std::size_t count) {
+    std::memcpy(at_, from, count);
+    at_ += count;
+  }
+
+  CUCTX_DETAIL_INLINE void put(std::string_view name, number value) {
+    if (start(value.kind, name, sizeof value.bits)) bytes(&value.bits, sizeof value.bits);
+  }
+
+  CUCTX_DETAIL_INLINE void put(std::string_view name, std::string_view text) {
+    if (!start(item::text, name, 1 + (text.size() < max_text_bytes ? text.size() : max_text_bytes))) return;
+    const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text);
+    at_[0] = static_cast<char>(copied);
+    at_ += 1 + copied;
+  }
+
+  const char* data() const { return begin_; }
+  std::size_t size() const { return static_cast<std::size_t>(at_ - begin_); }
+  std::uint16_t cut() const { return cut_; }
+
+ private:
+  char* begin_;
+  char* at_;
+  std::size_t room_;
+  std::uint16_t cut_ = 0;
+};
+
+CUCTX_DETAIL_TYPES_END

@@ -1,0 +1,101 @@
+// Turns a record back into the plain data of a report.
+#pragma once
+
+#include "../record/scopes.hpp"
+#include "device.hpp"
+#include "items.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Remembers how it split each site's text, since a history repeats a few sites many times.
+class decoder {
+ public:
+  void decode(const record_head& head, std::string_view payload, launch_info& launch) {
+    launch.kind = head.kind;
+    launch.file = file_part(head.where->text());
+    launch.line = head.line;
+    launch.expression = source_part(head.where->text());
+    launch.device = head.device;
+    launch.stream = head.stream;
+    launch.thread = head.thread;
+    launch.order = head.order;
+    launch.launch_mode = head.launch_mode;
+    std::memcpy(launch.grid, head.shape.grid.size, sizeof launch.grid);
+    std::memcpy(launch.block, head.shape.block.size, sizeof launch.block);
+    std::memcpy(launch.cluster, head.shape.cluster.size, sizeof launch.cluster);
+    launch.shared_bytes = head.shape.shared_bytes;
+    launch.cooperative = (head.shape.flags & launch_shape::cooperative) != 0;
+    launch.dependent = (head.shape.flags & launch_shape::dependent) != 0;
+    // Launches tend to be alike, and a full history's report is mostly the cost of its memory.
+    launch.arguments.reserve(last_counts_[0]);
+    launch.tensors.reserve(last_counts_[1]);
+    launch.scopes.reserve(last_counts_[2]);
+    const bool sees_arguments = sections(payload, head.where, launch);
+    last_counts_[0] = launch.arguments.size();
+    last_counts_[1] = launch.tensors.size();
+    last_counts_[2] = launch.scopes.size();
+    if (head.kernel != nullptr) set_attributes(launch, head.kernel->attributes);
+    launch.kernel = head.kernel != nullptr && !head.kernel->name.empty() ? std::string_view(head.kernel->name)
+                    : head.kind == launch_kind::kernel ? kernel_in_source(launch.expression, sees_arguments)
+                                                       : std::string_view(launch.expression);
+  }
+
+  /// True if the arguments are among them.
+  bool sections(std::string_view payload, const site* where, launch_info& launch) {
+    bool has_arguments = false;
+    for (section_head head; !payload.empty();) {
+      const std::string_view body = take_section(payload, head).substr(sizeof head);
+      if (head.kind == section::scope) scope(body, head.cut, launch.scopes.emplace_back());
+      if (head.kind == section::scopes_cut) launch.scopes_cut = static_cast<int>(head.cut);
+      if (head.kind != section::arguments) continue;
+      items(body, where, 2, launch.arguments, launch.tensors);
+      launch.arguments_cut = static_cast<int>(head.cut);
+      has_arguments = true;
+    }
+    return has_arguments;
+  }
+
+ private:
+  struct split_site {
+    const site* where = nullptr;
+    std::vector<std::string_view> parts;
+  };
+
+  void scope(std::string_view bytes, std::uint32_t cut, scope_info& scope) {
+    wire_reader in(bytes);
+    const auto head = in.read<scope_head>();
+    scope.file = file_part(head.where->text());
+    scope.line = static_cast<int>(head.line);
+    scope.items_cut = static_cast<int>(cut);
+    in.read<item>();
+    scope.name = in.text();
+    scratch_.clear();
+    items(in.bytes(bytes.size()), head.where, 1, scratch_, scope.tensors);
+    for (argument_info& argument : scratch_) {
+      if (argument.tensor < 0) scope.values.push_back(std::move(argument.value));
+    }
+  }
+
+  /// The first `skipped` expressions of the site's text aren't items.
+  void items(std::string_view bytes, const site* where, std::size_t skipped,
+             std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
+    if (bytes.empty()) return;
+    split_site& known = sites_[reinterpret_cast<std::uintptr_t>(where) / 16 % 61];
+    if (known.where != where) {
+      known = {where, split_arguments(source_part(where->text()))};
+      // From a pack expansion on, places and expressions no longer line up.
+      for (std::size_t i = 0; i < known.parts.size(); ++i) {
+        if (known.parts[i].size() > 3 && known.parts[i].substr(known.parts[i].size() - 3) == "...")
+          known.parts.resize(i);
+      }
+    }
+    const std::size_t count = known.parts.size() > skipped ? known.parts.size() - skipped : 0;
+    read_items(wire_reader(bytes), count != 0 ? &known.parts[skipped] : nullptr, count, arguments, tensors);
+  }
+
+  split_site sites_[61];
+  std::size_t last_counts_[3] = {};
+  std::vector<argument_info> scratch_;
+};
+
+CUCTX_DETAIL_COLD_END

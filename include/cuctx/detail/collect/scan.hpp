@@ -1,0 +1,119 @@
+// Checks on the GPU that tensors declared finite, or as indices, are.
+#pragma once
+
+#include "device.hpp"
+#include "scan_kernel.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The scan kernel, loaded in one context.
+class scanner {
+ public:
+  static constexpr std::uint64_t none = ~std::uint64_t{0};
+
+  explicit scanner(unsigned long long context) : context_(context) {
+    CUmodule code = nullptr;
+    std::size_t bytes = 0;
+    CUresult status = driver().cuModuleLoadData(&code, scan_ptx);
+    if (status == CUDA_SUCCESS) {
+      status = driver().cuModuleGetGlobal(&result_, &bytes, code, "cuctx_first_bad");
+    }
+    if (status == CUDA_SUCCESS) status = driver().cuModuleGetFunction(&kernel_, code, "cuctx_scan");
+    if (const std::optional<device_info> device = collect_device()) {
+      most_blocks_ = 32 * magnitude(device->multiprocessors);
+    }
+    if (status == CUDA_SUCCESS) return;
+    kernel_ = nullptr;
+    say(words(
+        "finite() and indices_below() are not checked: the driver could not load the scan kernel (error {})",
+        static_cast<int>(status)));
+  }
+
+  /// Never destroyed, since static destructors may still launch. It is loaded with no lock held.
+  static scanner& in_context(unsigned long long context) {
+    static std::atomic<scanner*> newest{nullptr};
+    for (scanner* known = newest; known != nullptr; known = known->next_) {
+      if (known->context_ == context) return *known;
+    }
+    auto* added = new scanner(context);
+    while (!newest.compare_exchange_weak(added->next_, added)) {
+    }
+    return *added;
+  }
+
+  /// Scans take turns, because there is one result word. They would share the bandwidth anyway.
+  platform::mutex turn;
+
+  /// The lowest number of a bad element. A failed scan finds `none`: the launch that follows meets its error.
+  std::uint64_t first_bad(scan_plan plan, CUstream stream) const {
+    if (kernel_ == nullptr) return none;
+    constexpr unsigned threads = 256;
+    const std::uint64_t wanted = (plan.items + threads - 1) / threads;
+    const auto blocks = static_cast<unsigned>(wanted < most_blocks_ ? wanted : most_blocks_);
+    plan.result = result_;
+    void* parameters[] = {&plan};
+    std::uint64_t first = none;
+    const bool ran = driver().cuMemsetD32Async(result_, ~0U, 2, stream) == CUDA_SUCCESS &&
+                     driver().cuLaunchKernel(kernel_, blocks, 1, 1, threads, 1, 1, 0, stream, parameters,
+                                             nullptr) == CUDA_SUCCESS &&
+                     read(first, result_, sizeof first, stream);
+    return ran ? first : none;
+  }
+
+  static bool read(std::uint64_t& into, std::uint64_t address, std::size_t bytes, CUstream stream) {
+    const auto destination = reinterpret_cast<CUdeviceptr>(&into);
+    return driver().cuMemcpyAsync(destination, address, bytes, stream) == CUDA_SUCCESS &&
+           driver().cuStreamSynchronize(stream) == CUDA_SUCCESS;
+  }
+
+ private:
+  unsigned long long context_;
+  scanner* next_ = nullptr;
+  CUfunction kernel_ = nullptr;
+  CUdeviceptr result_ = 0;
+  std::uint64_t most_blocks_ = 1024;
+};
+
+/// False for a tensor on which the scan itself could fault. The checks of its pointer speak for those.
+inline bool can_scan(const tensor_info& tensor) {
+  return layout_known(tensor) && element_count(tensor) != 0 && tensor.element_bytes == size_of(tensor.type) &&
+         tensor.shape.size() < scan_plan::most_dimensions && tensor.memory.reachable &&
+         lies_within_memory(tensor) && tensor.address % size_of(part_of(tensor.type)) == 0;
+}
+
+inline void scan_tensor(tensor_info& tensor, CUstream stream) {
+  const std::optional<value_test> test = declared_test(tensor);
+  if (!test || !can_scan(tensor)) return;
+  const relaxed_capture relaxed;
+  unsigned long long context = 0;
+  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return;
+
+  scanner& scan = scanner::in_context(context);
+  const locked held(scan.turn);
+  if (scan.first_bad(plan_scan(tensor, *test, scan_order::memory), stream) == scanner::none) return;
+  const std::uint64_t first = scan.first_bad(plan_scan(tensor, *test, scan_order::logical), stream);
+  if (first == scanner::none) return;
+  bad_element bad;
+  std::uint64_t bits = 0;
+  const std::uint64_t address = locate_element(tensor, first, bad.position);
+  // Work on another stream may have changed the value since.
+  if (!scanner::read(bits, address, size_of(part_of(tensor.type)), stream) ||
+      (bits & test->mask) < test->bound) {
+    return;
+  }
+  bad.value = bad_value(tensor, *test, bits);
+  tensor.bad = std::move(bad);
+}
+
+/// Fills `tensor_info::bad`. The launch's memory must have been collected, and `stream` must not be
+/// capturing.
+inline void scan_declared(launch_info& launch, CUstream stream) {
+  for (tensor_info& tensor : launch.tensors) scan_tensor(tensor, stream);
+  for (scope_info& scope : launch.scopes) {
+    for (tensor_info& tensor : scope.tensors) {
+      if (receiver_of(launch, tensor) != nullptr) scan_tensor(tensor, stream);
+    }
+  }
+}
+
+CUCTX_DETAIL_COLD_END

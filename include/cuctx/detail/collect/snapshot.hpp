@@ -1,0 +1,152 @@
+// Copies the history and its marks while other threads go on launching. It makes no CUDA call.
+#pragma once
+
+#include "../model/inquiry.hpp"
+#include "../record/graphs.hpp"
+#include "../record/streams.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline observed_stream& stream_in(observed_history& seen, std::uint64_t id) {
+  for (std::size_t i = seen.streams.size(); i-- > 0;) {
+    if (seen.streams[i].id == id) return seen.streams[i];
+  }
+  seen.streams.emplace_back().id = id;
+  return seen.streams.back();
+}
+
+/// The head goes to the end of `records`, and its payload must follow.
+inline observed_launch& add_launch(observed_stream& stream, record_head head, std::string& records) {
+  observed_launch& launch = stream.launches.emplace_back();
+  launch.record = records.size();
+  launch.order = head.order;
+  launch.parent = head.parent;
+  launch.stream = head.stream;
+  launch.device = head.device;
+  launch.kind = head.kind;
+  launch.watched = head.watched != 0;
+  records.append(reinterpret_cast<const char*>(&head), sizeof head);
+  return launch;
+}
+
+inline record_head head_of(const observed_launch& launch, const std::string& records) {
+  record_head head;
+  std::memcpy(&head, records.data() + launch.record, sizeof head);
+  return head;
+}
+
+/// Of the finished launches, only the newest of each stream matter.
+inline void observe_lane(observed_history& seen, std::string& records, lane& l) {
+  std::uint64_t has_done = 0;
+  std::uint64_t has_ended = 0;
+  each_record(l, 0, [&](const slot& s) {
+    seen.orders.push_back(s.head.order);
+    const std::uint64_t id = s.head.stream_id;
+    const marking marks = s.marks.load();
+    const mark_state mark = read_mark(l, s);
+    const bool settled = is_settled(l, s);
+    const bool ended = mark == mark_state::ended;
+    // A stream that is gone, with nothing left to run, is of no interest.
+    if ((settled || ended) && id != l.stream_id.load() &&
+        (seen.streams.empty() || seen.streams.back().id != id))
+      return;
+    observed_stream& stream = stream_in(seen, id);
+    if ((ended && has_ended == id) || (settled && !ended && has_done == id)) {
+      ++stream.done_and_omitted;
+      return;
+    }
+    if (ended) has_ended = id;
+    if (ended || settled) has_done = id;
+    observed_launch& launch = add_launch(stream, s.head, records);
+    for (std::size_t at = 0, size = s.head.payload_bytes; at < size; at += lane::chunk_bytes)
+      records.append(l.payload_at(l.index_of(s), at),
+                     size - at < lane::chunk_bytes ? size - at : lane::chunk_bytes);
+    launch.issued = s.issued.load();
+    launch.marks = marks;
+    launch.mark = mark;
+    launch.settled = settled;
+  });
+  // Read last, so that it counts what was overwritten during the walk.
+  const moment until = l.lost.until.load();
+  if (l.lost.count != 0 && until >= l.synchronized.load() && until >= l.context->synchronized.load()) {
+    observed_stream& stream = stream_in(seen, l.stream_id.load());
+    stream.lost += l.lost.count.load();
+    stream.lost_until = until;
+  }
+}
+
+inline mark_state read_mark(const captured_launch& launch) {
+  const std::uint32_t mark = launch.mark.host != nullptr ? launch.mark.host->load() : captured_launch::never;
+  if (mark == captured_launch::never) return mark_state::unwritten;
+  return mark == captured_launch::ended ? mark_state::ended : mark_state::begun;
+}
+
+inline std::uint32_t cursor_of(const branch& b) {
+  return b.cursor.host != nullptr ? b.cursor.host->load() & ~captured_launch::sighted : 0;
+}
+
+inline void observe_capture(observed_history& seen, std::string& records, capture& c) {
+  // A graph that was destroyed after the fault still has the faulting launch marked as begun.
+  bool matters = !c.is_released();
+  for (const captured_launch* launch : c.launches) {
+    matters = matters || (launch->marks == marking::both && read_mark(*launch) == mark_state::begun);
+  }
+  for (const branch& b : c.branches) matters = matters || (cursor_of(b) != 0 && cursor_of(b) != b.steps);
+  if (!matters) return;
+  const std::size_t first = seen.streams.size();
+  for (const branch& b : c.branches) {
+    observed_stream& stream = seen.streams.emplace_back();
+    stream.graph = c.id;
+    stream.steps = b.steps;
+    stream.cursor = cursor_of(b);
+  }
+  for (const captured_launch* captured : c.launches) {
+    observed_launch& launch =
+        add_launch(seen.streams[first + captured->in_branch], captured->record.head, records);
+    records += captured->record.payload;
+    launch.marks = captured->marks;
+    launch.mark = read_mark(*captured);
+    launch.begin_step = captured->begin_step;
+    launch.end_step = captured->end_step;
+  }
+}
+
+/// Threads that share a stream may take their slots a little out of order, so this has little to do.
+inline void sort_by_order(std::vector<observed_launch>& launches) {
+  for (std::size_t i = 0, n = launches.size(); i < n / 2; ++i) std::swap(launches[i], launches[n - 1 - i]);
+  for (std::size_t i = 1; i < launches.size(); ++i) {
+    for (std::size_t at = i; at > 0 && launches[at].order < launches[at - 1].order; --at) {
+      std::swap(launches[at], launches[at - 1]);
+    }
+  }
+}
+
+enum class observed_parts : std::uint8_t { streams, streams_and_graphs };
+
+/// `records` gets the bytes that `observed_launch::record` points into.
+inline void observe_history(history& h, std::uint64_t devices, observed_history& seen, std::string& records,
+                            observed_parts parts = observed_parts::streams_and_graphs) {
+  const locked held(h.lock);
+  seen.lost = h.unrecorded;
+  for (int i = 0; i < h.context_count; ++i) {
+    context_entry& context = h.contexts[i];
+    if ((devices & device_bit(context.device)) == 0) continue;
+    for (lane* l = context.lanes; l != nullptr; l = l->next) observe_lane(seen, records, *l);
+    if (context.lost.until >= context.synchronized) seen.lost += context.lost.count;
+  }
+  for (observed_stream& stream : seen.streams) {
+    sort_by_order(stream.launches);
+    for (observed_launch& launch : stream.launches) {
+      if (launch.kind != launch_kind::replay) continue;
+      for (const exec_link& link : h.execs) {
+        if (link.exec == head_of(launch, records).exec) launch.replays = link.capture_id;
+      }
+    }
+  }
+  for (capture* c : h.captures) {
+    if (parts == observed_parts::streams) break;
+    if ((devices & device_bit(c->context->device)) != 0 && is_live(*c)) observe_capture(seen, records, *c);
+  }
+}
+
+CUCTX_DETAIL_COLD_END

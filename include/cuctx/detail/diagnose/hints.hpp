@@ -1,0 +1,145 @@
+// The list of rules, and the ranking of candidates by what the rules find in each.
+#pragma once
+
+#include "call_rules.hpp"
+#include "device_rules.hpp"
+#include "launch_rules.hpp"
+#include "pointer_rules.hpp"
+#include "setup_rules.hpp"
+#include "value_rules.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline constexpr rule failure_rules[] = {
+    device_assert,
+    grid_too_large,
+    negative_block_count,
+    grid_empty,
+    block_too_large,
+    too_many_registers,
+    shared_memory_opt_in,
+    shared_memory_too_large,
+    cluster_shape,
+    cooperative_too_large,
+    hang,
+    watchdog_timeout,
+    hardware_fault,
+    negative_size,
+    lacks_memory,
+    copy_out_of_range,
+    copy_direction,
+    copy_without_memory,
+    invalid_free,
+    invalid_device,
+    stale_error,
+    capture_violation,
+    runtime_unloaded,
+    logged_limit,
+};
+
+inline constexpr operand_rule operand_rules[] = {
+    dtype_mismatch, host_pointer,       freed_pointer, wrong_device, out_of_allocation, misaligned_pointer,
+    not_contiguous, index_out_of_range, non_finite,    huge_tensor,  null_pointer,
+};
+
+inline constexpr argument_rule argument_rules[] = {narrowed_argument, huge_grid};
+
+inline bool has_hint(const std::vector<hint>& hints, const std::string& id) {
+  for (const hint& h : hints) {
+    if (h.id == id) return true;
+  }
+  return false;
+}
+
+/// Keeps the most certain first, and among equals the order of arrival.
+inline void add_hint(std::vector<hint>& hints, hint added) {
+  auto at = hints.begin();
+  while (at != hints.end() && at->confidence <= added.confidence) ++at;
+  hints.insert(at, std::move(added));
+}
+
+/// Of two hints with one id, the more certain stays.
+inline void offer(std::vector<hint>& hints, std::optional<hint> offered) {
+  if (!offered) return;
+  for (auto at = hints.begin(); at != hints.end(); ++at) {
+    if (at->id != offered->id) continue;
+    if (at->confidence <= offered->confidence) return;
+    hints.erase(at);
+    break;
+  }
+  add_hint(hints, std::move(*offered));
+}
+
+inline std::vector<hint> argument_hints(const evidence& e, const launch_info& launch) {
+  std::vector<hint> hints;
+  const suspect_launch s(e, launch);
+  for (const operand_rule test : operand_rules) {
+    for (const operand& o : s.operands) offer(hints, test(s, o));
+  }
+  for (const argument_rule test : argument_rules) offer(hints, test(s));
+  return hints;
+}
+
+/// The assertion tells its kernel's launch shape, and its function if that is the kernel itself.
+inline int assertion_score(const evidence& e, const launch_info& launch) {
+  if (!e.assertion || launch.kind != launch_kind::kernel) return 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (e.assertion->grid_size[axis] != launch.grid[axis] ||
+        e.assertion->block_size[axis] != launch.block[axis])
+      return 0;
+  }
+  return bare_name(launch.kernel) == e.assertion->function ? 16 : 8;
+}
+
+/// Moves the candidates with the most against them to the front, and returns their hints.
+inline std::vector<hint> rank_suspects(evidence& e) {
+  std::vector<launch_info>& launches = e.blame.launches;
+  std::vector<int> scores;
+  int highest = 0;
+  bool differ = false;
+  for (const launch_info& launch : launches) {
+    const std::vector<hint> found_here = argument_hints(e, launch);
+    const int by_arguments = found_here.empty()                                 ? 0
+                             : found_here[0].confidence == confidence::possible ? 1
+                                                                                : 2;
+    scores.push_back(assertion_score(e, launch) + by_arguments);
+    highest = scores.back() > highest ? scores.back() : highest;
+    differ = differ || scores.back() != scores[0];
+  }
+  if (differ) {
+    std::vector<launch_info> ranked;
+    ranked.reserve(launches.size());
+    for (int score = highest; score >= 0; --score) {
+      for (std::size_t i = 0; i < launches.size(); ++i) {
+        if (scores[i] == score) ranked.push_back(std::move(launches[i]));
+      }
+    }
+    launches = std::move(ranked);
+  }
+  std::vector<hint> hints = launches.empty() ? std::vector<hint>() : argument_hints(e, launches[0]);
+  for (hint& h : hints) {
+    if (e.blame.verdict != verdict::exact)
+      h.evidence = "In " + launch_phrase(launches[0]) + ": " + h.evidence;
+  }
+  return hints;
+}
+
+/// Runs the built-in rules, and ranks the candidates.
+inline std::vector<hint> explain(evidence& e) {
+  if (e.occasion == occasion::before_launch) return argument_hints(e, e.blame.launches[0]);
+  std::vector<hint> from_arguments;
+  if (is_program_fault(cuda_code(e)) || e.occasion == occasion::hang) from_arguments = rank_suspects(e);
+  std::vector<hint> hints;
+  for (const rule test : setup_rules) offer(hints, test(e));
+  for (const rule test : failure_rules) offer(hints, test(e));
+  for (hint& h : from_arguments) offer(hints, std::move(h));
+  // Recursion is weak evidence beside a bad argument.
+  std::optional<hint> deep = stack_overflow(e);
+  if (deep && !hints.empty() && hints[0].confidence != confidence::possible)
+    deep->confidence = confidence::possible;
+  offer(hints, std::move(deep));
+  offer(hints, earlier_fault(e));
+  return hints;
+}
+
+CUCTX_DETAIL_COLD_END

@@ -1,0 +1,61 @@
+// What to run next when a report leaves the launch or the cause open.
+#pragma once
+
+#include "../base/source_text.hpp"
+#include "../model/data.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The distinct names of the suspects, as CUCTX_SYNC and compute-sanitizer match them.
+inline std::vector<std::string> suspect_names(const blame_info& blame, bool kernels_only) {
+  std::vector<std::string> names;
+  const std::string* previous = nullptr;
+  for (const launch_info& launch : blame.launches) {
+    if (kernels_only && launch.kind != launch_kind::kernel) return {};
+    if (previous != nullptr && *previous == launch.kernel) continue;
+    previous = &launch.kernel;
+    const std::string name = bare_name(launch.kernel);
+    if (name.empty() || names.size() == 8) return {};
+    add_once(names, name);
+  }
+  return names;
+}
+
+inline std::string narrowing_step(const blame_info& blame, const std::string& program) {
+  if (blame.launches.empty() && blame.launches_lost == 0) {
+    return words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
+  }
+  bool unmarked = false;
+  bool captured = false;
+  for (const launch_info& launch : blame.launches) {
+    unmarked = unmarked || launch.launch_mode == mode::record;
+    captured = captured || launch.captured();
+  }
+  if (captured && !unmarked)
+    return "A graph's launches can't be synchronized: run without the graph, with CUCTX_MODE=sync.";
+  if (captured) return "Run again with CUCTX_MODE=trace, which marks each launch inside the graph.";
+  const std::vector<std::string> names = suspect_names(blame, false);
+  const std::string sync = names.empty() || blame.launches_lost != 0
+                               ? "CUCTX_MODE=sync"
+                               : "CUCTX_SYNC=" + shell_word(joined(names, ","));
+  const std::string longer = blame.launches_lost != 0 ? " A larger CUCTX_HISTORY keeps more launches." : "";
+  return words("Run again with {}{}.{}", unmarked ? "CUCTX_MODE=trace, or with " : "", sync, longer);
+}
+
+/// For a fault or a hang. `program` is the name under which the process was started.
+inline std::vector<std::string> next_steps(const report& r, const std::string& program) {
+  std::vector<std::string> steps;
+  const std::string command = shell_word(program);
+  if (r.blame.verdict != verdict::exact) steps.push_back(narrowing_step(r.blame, command));
+  if (!r.sticky) return steps;
+  for (const hint& h : r.hints) {
+    if (h.confidence == confidence::proven) return steps;
+  }
+  std::string filters;
+  for (const std::string& name : suspect_names(r.blame, true)) filters += " --kernel-name kns=" + name;
+  steps.push_back(words("To find the line, build with -lineinfo and run `compute-sanitizer{} {} ...`.",
+                        filters, command));
+  return steps;
+}
+
+CUCTX_DETAIL_COLD_END

@@ -1,0 +1,123 @@
+// A pointer that the launch's device can't use.
+#pragma once
+
+#include "suspect.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
+
+// An unused null is legal, so a raw one is only ever a possible cause.
+inline std::optional<hint> null_pointer(const suspect_launch& s, const operand& o) {
+  if (!s.address_matters() || o.empty() || o.address >= 0x10000) return {};
+  // A null with a shape is also how an absent optional tensor is often described.
+  const bool vouched = o.tensor != nullptr && (!s.checking() || from_framework(o));
+  return found(s.weigh(vouched ? confidence::likely : confidence::possible, &o), "null-pointer",
+               words("{} is {}.", operand_phrase(o),
+                     o.address == 0 ? "null" : hex(o.address) + ", an offset from null"),
+               "Allocate it before the launch and check that allocation, or test for null in the kernel.");
+}
+
+inline std::optional<hint> host_pointer(const suspect_launch& s, const operand& o) {
+  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::host || o.memory->reachable)
+    return {};
+  return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "host-pointer",
+               words("{} is in ordinary host memory ({}), which cuda:{} can't read.", operand_phrase(o),
+                     hex(o.address), s.launch.device),
+               from_framework(o)
+                   ? words("Move it to the GPU: `{}.to(\"cuda:{}\")`.", o.name(), s.launch.device)
+                   : "Copy it to memory from `cudaMalloc`, or allocate it with `cudaMallocManaged` or "
+                     "`cudaMallocHost`.");
+}
+
+/// Whether another argument points into the allocation at whose end `o` lies.
+inline bool is_end_pointer(const suspect_launch& s, const operand& o) {
+  if (o.tensor != nullptr || !borders(*o.memory, o.address)) return false;
+  for (const operand& other : s.operands) {
+    if (holds(*o.memory, other.address)) return true;
+  }
+  return !o.memory->freed;
+}
+
+inline std::optional<hint> freed_pointer(const suspect_launch& s, const operand& o) {
+  const memory_info& memory = *o.memory;
+  const bool gone = memory.kind == memory_info::type::unmapped || borders(memory, o.address);
+  if (!s.address_matters() || o.empty() || !gone || is_end_pointer(s, o)) return {};
+  const bool replayed = s.launch.captured() && !s.checking();
+  const char* fix = replayed ? "A graph keeps the addresses that it captured: keep that memory allocated as "
+                               "long as the graph, and copy new inputs into it."
+                             : "Keep the memory, or the object that owns it, alive until the launch has run.";
+  if (memory.freed) {
+    const launch_info& issued = s.e.blame.replay && replayed ? *s.e.blame.replay : s.launch;
+    const bool known_order = !replayed || s.e.blame.replay;
+    if (known_order && memory.freed->order > issued.order) return {};
+    return found(s.weigh(confidence::likely, &o), "freed-pointer",
+                 words("{} ({}) was freed at {}{}.", operand_phrase(o), hex(o.address),
+                       place(memory.freed->file, memory.freed->line),
+                       !known_order ? ", and the graph still holds it"
+                       : replayed   ? ", before the graph was replayed"
+                                    : ", before the launch"),
+                 fix);
+  }
+  // The driver doesn't know the device's own heap, which lies low. A graph's allocations are mapped only
+  // while it runs, and a sentinel is no address at all.
+  const bool plausible =
+      o.address >> 40U != 0 && o.address >> 56U == 0 && !(s.checking() && s.launch.captured());
+  return found(s.weigh(plausible ? confidence::likely : confidence::possible, &o), "freed-pointer",
+               words("Nothing is mapped at {} ({}) now: it was freed, or never allocated.", operand_phrase(o),
+                     hex(o.address)),
+               fix);
+}
+
+inline std::optional<hint> wrong_device(const suspect_launch& s, const operand& o) {
+  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::device || o.memory->reachable)
+    return {};
+  return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "wrong-device",
+               words("{} is on cuda:{}, and the launch is on cuda:{}, which has no peer access to it.",
+                     operand_phrase(o), o.memory->device, s.launch.device),
+               words("Launch on its device with `cudaSetDevice({})` (in PyTorch, a `c10::cuda::CUDAGuard`), "
+                     "or copy it to cuda:{}.",
+                     o.memory->device, s.launch.device));
+}
+
+inline std::optional<hint> out_of_allocation(const suspect_launch& s, const operand& o) {
+  if (!s.address_matters() || o.tensor == nullptr || o.empty() || !layout_known(*o.tensor)) return {};
+  const memory_info& memory = *o.memory;
+  if (!is_allocation(memory) || !holds(memory, o.address) || lies_within_memory(*o.tensor)) return {};
+  const tensor_reach reach = reach_of(*o.tensor);
+  const std::uint64_t offset = o.address - memory.base;
+  const std::string span = reach.below > offset ? words("reaches {} bytes back", reach.below)
+                                                : words("spans {} bytes", reach.above);
+  return found(
+      s.weigh(confidence::likely, &o), "out-of-allocation",
+      words("{} {} from offset {} of {} {} bytes.", operand_phrase(o), span, offset,
+            memory.virtual_range ? "a mapped range of" : "an allocation of", memory.bytes),
+      words("Allocate {} bytes (a size counts bytes, not elements), or correct the shape and the strides.",
+            (reach.below > offset ? reach.below : offset) + reach.above));
+}
+
+// Kernels often load 16 bytes at a time through a pointer to their element type.
+inline std::optional<hint> misaligned_pointer(const suspect_launch& s, const operand& o) {
+  if (o.empty() || o.address < 0x10000 || o.address >> 56U != 0 ||
+      (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
+    return {};
+  const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
+  const std::uint64_t by_type = o.argument != nullptr ? o.argument->parameter.alignment : 0;
+  const auto say = [&](confidence level, std::uint64_t alignment, const char* why) {
+    return found(s.weigh(level, &o), "misaligned-pointer",
+                 words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
+                       o.address % alignment, alignment, why),
+                 words("Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or "
+                       "use narrower loads when "
+                       "`reinterpret_cast<uintptr_t>(p) % {} != 0`.",
+                       alignment, alignment));
+  };
+  if (declared != 0 && o.address % declared != 0)
+    return say(confidence::proven, declared, "to which it is declared aligned");
+  if (by_type != 0 && o.address % by_type != 0)
+    return say(confidence::likely, by_type, "which the parameter's type needs");
+  if (!s.checking() && o.address % 16 != 0) return say(confidence::likely, 16, "which a vector load needs");
+  return {};
+}
+
+CUCTX_DETAIL_COLD_END

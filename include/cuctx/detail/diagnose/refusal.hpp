@@ -1,0 +1,41 @@
+// Whether to refuse a launch that has not been made yet.
+#pragma once
+
+#include "../base/checks.hpp"
+#include "../model/inquiry.hpp"
+#include "hints.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Why a framework's tensors can't become the launch's parameters. No setting skips these.
+inline std::vector<hint> unusable_tensors(const evidence& e) {
+  std::vector<hint> hints;
+  const suspect_launch s(e, e.blame.launches[0]);
+  for (const operand_rule test : {dtype_mismatch, host_pointer, wrong_device, null_pointer}) {
+    for (const operand& o : s.operands) {
+      if (from_framework(o) && o.link == operand::tie::argument) offer(hints, test(s, o));
+    }
+  }
+  return hints;
+}
+
+/// Sets the status of the refusal and gives its reasons; none if the launch may go ahead.
+inline void find_refusal(inquiry& q, report& r) {
+  const launch_info& launch = q.blame.launches[0];
+  r.hints = unusable_tensors(q);
+  if (r.hints.empty() && q.checks != 0) {
+    for (hint& h : explain(q)) {
+      if (h.confidence != confidence::possible && (check_bit(h.id) & q.checks) != 0)
+        add_hint(r.hints, std::move(h));
+    }
+    if (!r.hints.empty())
+      r.notes.push_back(
+          words("If this is meant, set CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.", r.hints[0].id));
+  }
+  if (r.hints.empty()) return;
+  q.status = {"cuctx", refused_code, "launch_refused", "cuctx refused the launch: " + r.hints[0].id};
+  q.noticed.scopes = std::vector<scope_info>(launch.scopes);
+  q.noticed.scopes_cut = launch.scopes_cut;
+}
+
+CUCTX_DETAIL_COLD_END

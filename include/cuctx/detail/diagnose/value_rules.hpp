@@ -1,0 +1,150 @@
+// An argument whose type, layout or values aren't what the kernel takes.
+#pragma once
+
+#include "suspect.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Plain code also passes bytes, and the bits of a number as an integer of its size. A framework's tensor
+/// must match, as the framework's own accessors demand.
+inline bool suits_parameter(const tensor_info& tensor, dtype read) {
+  if (may_be_read_as(tensor.type, read)) return true;
+  if (tensor.from_framework) return false;
+  const bool same_bits = size_of(tensor.type) == size_of(read) && is_integer(read) &&
+                         (is_integer(tensor.type) || size_of(read) <= 2);
+  return same_bits || read == dtype::int8 || read == dtype::uint8 || read == part_of(tensor.type);
+}
+
+inline std::optional<hint> dtype_mismatch(const suspect_launch& s, const operand& o) {
+  if (o.tensor == nullptr || o.argument == nullptr) return {};
+  const dtype read = o.argument->parameter.element;
+  if (suits_parameter(*o.tensor, read)) return {};
+  // A scope may hold two views of one buffer.
+  for (const operand& other : s.operands) {
+    if (o.link != operand::tie::argument && other.argument == o.argument && other.tensor != nullptr &&
+        suits_parameter(*other.tensor, read))
+      return {};
+  }
+  return found(s.weigh(confidence::proven, &o), "dtype-mismatch",
+               words("{} is passed to a parameter that points to {}.", operand_phrase(o), name_of(read)),
+               words("Convert it to {} (in PyTorch, `.to(torch.{})`), or launch the kernel for {}.",
+                     name_of(read), name_of(read), name_of(o.tensor->type)));
+}
+
+inline bool receives_strides(const launch_info& launch, const tensor_info& tensor) {
+  for (const argument_info& argument : launch.arguments) {
+    if (contains(argument.value.name, "stride")) return true;
+    for (const std::int64_t stride : tensor.strides) {
+      if (stride == 0 && is_integer(argument.value) && argument.value.bits == 0) return true;
+    }
+  }
+  return false;
+}
+
+inline std::optional<hint> not_contiguous(const suspect_launch& s, const operand& o) {
+  if (o.tensor == nullptr || is_contiguous(*o.tensor) || !s.address_matters()) return {};
+  const tensor_info& tensor = *o.tensor;
+  std::string facts = words("{} has strides [{}]", operand_phrase(o),
+                            joined(tensor.strides.data(), tensor.strides.size(), ", "));
+  const char* fix =
+      "Pass a contiguous copy (in PyTorch, `.contiguous()`), or pass the strides and index with them.";
+  if (tensor.must_be_contiguous)
+    return found(s.weigh(confidence::proven, &o), "not-contiguous", facts + ", and is declared contiguous.",
+                 fix);
+  if (s.checking() || receives_strides(s.launch, tensor)) return {};
+  const std::uint64_t dense = capped_product(element_count(tensor), tensor.element_bytes);
+  const bool overruns = is_allocation(tensor.memory) && holds(tensor.memory, o.address) &&
+                        !holds(tensor.memory, o.address + dense - 1);
+  if (overruns)
+    facts += words(". Read as if contiguous, it would span {} bytes and leave its allocation of {}", dense,
+                   tensor.memory.bytes);
+  return found(s.weigh(overruns ? confidence::likely : confidence::possible, &o), "not-contiguous",
+               facts + ".", fix);
+}
+
+inline std::string bad_element_phrase(const operand& o) {
+  const bad_element& bad = *o.tensor->bad;
+  return words("{}[{}] is {}", o.name(), joined(bad.position.data(), bad.position.size(), ", "),
+               value_phrase(bad.value));
+}
+
+// A dead context can't be read, so after a fault the values are beyond reach.
+inline std::optional<hint> index_out_of_range(const suspect_launch& s, const operand& o) {
+  if (o.tensor == nullptr || !o.tensor->indices_below || !is_integer(o.tensor->type) || o.empty()) return {};
+  const std::int64_t bound = *o.tensor->indices_below;
+  if (o.tensor->bad) {
+    return found(s.weigh(confidence::proven, &o), "index-out-of-range",
+                 words("{}, and {} is declared to hold indices from 0 to below {}.", bad_element_phrase(o),
+                       o.name(), bound),
+                 words("Mend whatever made that index: the table may be too small for it, or a padding value "
+                       "may need masking. Valid ones are in [0, {}).",
+                       bound));
+  }
+  const bool scanned = s.launch.launch_mode == mode::sync && !s.launch.captured();
+  if (s.checking() || scanned || s.e.assertion ||
+      (!s.address_matters() && cuda_code(s.e) != cuda_error::assertion))
+    return {};
+  return found(confidence::possible, "index-out-of-range",
+               words("{} is declared to hold indices below {}, and its values were not scanned.",
+                     operand_phrase(o), bound),
+               "Run again with CUCTX_MODE=sync, which scans them before each launch.");
+}
+
+inline std::optional<hint> non_finite(const suspect_launch& s, const operand& o) {
+  if (o.tensor == nullptr || !o.tensor->bad || is_integer(o.tensor->type)) return {};
+  return found(s.weigh(confidence::proven, &o), "non-finite",
+               words("{}, and {} is declared finite.", bad_element_phrase(o), o.name()),
+               "The work that wrote it is at fault: declare the inputs of earlier launches `.finite()` to "
+               "find the first.");
+}
+
+inline std::optional<hint> huge_tensor(const suspect_launch& s, const operand& o) {
+  if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
+  const std::uint64_t bytes = reach_of(*o.tensor).above;
+  const std::uint64_t elements = bytes / o.tensor->element_bytes;
+  constexpr std::uint64_t limit = std::uint64_t{1} << 31;
+  if (bytes <= limit) return {};
+  bool has_wide_count = false;
+  for (const argument_info& argument : s.launch.arguments) {
+    has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
+  }
+  return found(s.weigh(elements > limit && !has_wide_count ? confidence::likely : confidence::possible, &o),
+               "int32-overflow",
+               words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
+                     elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
+               "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * "
+               "blockDim.x + threadIdx.x;`.");
+}
+
+inline std::optional<hint> huge_grid(const suspect_launch& s) {
+  const std::uint64_t threads = capped_product(magnitude(s.launch.grid[0]), magnitude(s.launch.block[0]));
+  if (s.checking() || !s.address_matters() || threads <= std::uint64_t{1} << 31) return {};
+  return found(
+      confidence::possible, "int32-overflow",
+      words("The launch has {} threads along x, and an `int` index ends at 2147483647.", threads),
+      "Compute the index in 64 bits: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.");
+}
+
+// A small negative number passed to an unsigned parameter is a mask or a sentinel.
+inline std::optional<hint> narrowed_argument(const suspect_launch& s) {
+  for (const argument_info& argument : s.launch.arguments) {
+    const parameter_info& parameter = argument.parameter;
+    if (!is_integer(argument.value) || !is_integer(parameter.element) ||
+        parameter.kind == parameter_info::type::pointer)
+      continue;
+    if (argument.given_bytes <= parameter.bytes || parameter.bytes == 0 || parameter.bytes >= 8) continue;
+    const std::int64_t half = std::int64_t{1} << (8 * parameter.bytes - 1);
+    const std::int64_t given = argument.value.integer();
+    const bool is_signed = parameter.kind == parameter_info::type::integer;
+    if (given >= -half && given < (is_signed ? half : 2 * half)) continue;
+    const std::int64_t low = given & (2 * half - 1);
+    return found(confidence::likely, "narrowed-argument",
+                 words("argument {} is {}, and its {} parameter receives {}.", argument.value.name,
+                       value_phrase(argument.value), name_of(parameter.element),
+                       is_signed && low >= half ? low - 2 * half : low),
+                 "Make the parameter an `int64_t`, and the indices that are computed from it too.");
+  }
+  return {};
+}
+
+CUCTX_DETAIL_COLD_END

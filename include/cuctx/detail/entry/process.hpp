@@ -1,0 +1,173 @@
+// Makes or finds the state that the libraries of a process share. Nothing here takes a lock.
+#pragma once
+
+#include "../record/process.hpp"
+#include "../report/live_witness.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+struct whole_process : process {
+  mailbox mail;
+};
+
+/// A digest of the files that lay out the shared state. A test fails until it is up to date.
+constexpr unsigned long long layout_digest = 0x00000000;
+
+/// Libraries share the state only if they agree on its layout, the standard library's part included.
+struct page_name {
+  page_name() {
+    unsigned long long layout = layout_digest;
+    for (const std::size_t bytes : {sizeof(whole_process),
+                                    sizeof(thread_state),
+                                    sizeof(scope_frame),
+                                    sizeof(site),
+                                    sizeof(known_kernel),
+                                    sizeof(record_head),
+                                    sizeof(slot),
+                                    sizeof(lane),
+                                    sizeof(capture),
+                                    sizeof(branch),
+                                    sizeof(captured_launch),
+                                    sizeof(exec_link),
+                                    sizeof(free_record),
+                                    sizeof(assertion_channel),
+                                    sizeof(tensor_head),
+                                    sizeof(parameter_head),
+                                    sizeof(section_head),
+                                    sizeof(report),
+                                    sizeof(inquiry),
+                                    sizeof(argument_info),
+                                    sizeof(tensor_info),
+                                    sizeof(scope_info)})
+      layout = layout * 1000003 + bytes;
+    std::snprintf(text, sizeof text, "cuctx-" CUCTX_DETAIL_QUOTE(CUCTX_DETAIL_ABI) "-%016llx.", layout);
+  }
+  char text[96];
+};
+
+/// Holds the address of the state, once some library has made it. Without /proc or memfd, each has its own.
+inline void** shared_word() {
+  static void* own = nullptr;
+  static std::atomic<void**> known{nullptr};
+  if (known == nullptr) {
+    const platform::uncancelled whole;
+    void** found = platform::named_word(page_name().text);
+    known = found != nullptr ? found : &own;
+  }
+  return known;
+}
+
+/// A child can't use its parent's contexts, and the threads that held locks are gone.
+inline void forget_parent() {
+  auto* p = static_cast<whole_process*>(*shared_word());
+  if (p == nullptr || std::exchange(p->id, platform::process_id()) == platform::process_id()) return;
+  new (&p->loans_lock) platform::mutex;
+  new (&p->recorded) history;
+  new (&p->mail.failed) failures;
+  p->watchdog_started = false;
+  if (auto* own = static_cast<thread_state*>(p->thread_key.get())) {
+    own->id = platform::thread_id();
+    own->context = nullptr;
+  }
+}
+
+/// Libraries are initialized one at a time, so no two of them make a page.
+inline const bool is_prepared = (shared_word(), platform::call_in_forked_child(forget_parent), true);
+
+/// It bypasses operator new, which the program may have replaced with code that opens a scope.
+template <class T>
+T* lasting() {
+  void* memory = std::aligned_alloc(64, (sizeof(T) + 63) / 64 * 64);
+  if (memory == nullptr) platform::no_memory();
+  return new (memory) T();
+}
+
+inline void warn_of_other_history() {
+  platform::mappings all;
+  for (platform::mapping m; all.next(m);) {
+    void** other = reinterpret_cast<void**>(m.begin);
+    if (!starts_with(m.path, "/memfd:cuctx-") || other == shared_word() ||
+        __atomic_load_n(other, __ATOMIC_RELAXED) == nullptr)
+      continue;
+    return say(
+        "this process has two histories, because its libraries were built with different versions of cuctx "
+        "or of the C++ library. A report knows the launches and scopes of one.");
+  }
+}
+
+CUCTX_DETAIL_DEFINE process& join_process() {
+  void* shared = __atomic_load_n(shared_word(), __ATOMIC_ACQUIRE);
+  if (shared == nullptr) {
+    const platform::uncancelled whole;
+    auto* made = lasting<whole_process>();
+    attempt([&] {
+      made->chosen = read_settings(platform::environment());
+      made->mail.skipped_checks = made->chosen.skipped_checks;
+      made->mail.file_pattern = trimmed(variable_or_empty("CUCTX_REPORT"));
+    });
+    if (__atomic_compare_exchange_n(shared_word(), &shared, made, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE)) {
+      shared = made;
+      attempt([&] {
+        for (const std::string& complaint : made->chosen.complaints) say(complaint);
+        check_report_file(made->mail);
+        warn_of_other_history();
+      });
+    } else {
+      made->thread_key.give_up();
+      made->chosen = {};
+      std::string().swap(made->mail.file_pattern);
+      std::free(made);
+    }
+  }
+  return *(cached_process = static_cast<whole_process*>(shared));
+}
+
+/// The flag goes up before a thread's last destructors run, and those may still use its state.
+inline bool take_if_gone(thread_state& state) {
+  if (!state.take()) return false;
+  if (platform::is_thread_gone(state.id)) return true;
+  state.raise();
+  return false;
+}
+
+CUCTX_DETAIL_DEFINE thread_state& join_thread() {
+  const int program_errno = errno;
+  process& p = this_process();
+  auto* state = static_cast<thread_state*>(p.thread_key.get());
+  if (state == nullptr) {
+    for (state = p.threads; state != nullptr && !take_if_gone(*state);) state = state->next;
+    if (state == nullptr) {
+      state = lasting<thread_state>();
+      state->innermost = state;
+      while (!p.threads.compare_exchange_weak(state->next, state)) {
+      }
+    }
+    // Frames that are still open belong to scopes that outlived their thread.
+    for (scope_frame* spare = state->innermost->inner; spare != nullptr;)
+      std::free(std::exchange(spare, spare->inner));
+    state->innermost = state;
+    state->inner = nullptr;
+    state->mode = no_mode;
+    state->enclosing = {};
+    state->own_work = 0;
+    state->borrowed.clear();
+    state->borrowed_from = 0;
+    state->id = platform::thread_id();
+    state->serial = ++p.threads_seen;
+    p.thread_key.set(state);
+  }
+  cached_scope_stack = state;
+  errno = program_errno;
+  return *state;
+}
+
+CUCTX_DETAIL_DEFINE mailbox& this_mailbox() { return static_cast<whole_process&>(this_process()).mail; }
+CUCTX_DETAIL_DEFINE std::uint64_t thread_serial() { return this_thread().serial; }
+
+CUCTX_DETAIL_DEFINE shared_report investigate(const incident& i) {
+  live_witness live(i);
+  return run_pipeline(live);
+}
+
+CUCTX_DETAIL_COLD_END

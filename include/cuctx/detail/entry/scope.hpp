@@ -1,0 +1,101 @@
+// Defines what scope.hpp, value.hpp and mode.hpp declare: the slow paths of scopes and sites.
+#pragma once
+
+#include "../../mode.hpp"
+#include "../base/source_text.hpp"
+#include "../capture/items.hpp"
+#include "../record/scopes.hpp"
+#include "../record/sites.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Takes an open frame out of its place in the chain, and makes it the first spare one.
+inline void retire(scope_stack& stack, scope_frame& frame) {
+  frame.ended_elsewhere = false;
+  if (stack.innermost == &frame) {
+    stack.innermost = frame.outer;
+    return;
+  }
+  frame.outer->inner = frame.inner;
+  frame.inner->outer = frame.outer;
+  frame.outer = stack.innermost;
+  frame.inner = std::exchange(stack.innermost->inner, &frame);
+  if (frame.inner != nullptr) frame.inner->outer = &frame;
+}
+
+CUCTX_DETAIL_DEFINE scope_stack* make_room_for_scope() noexcept {
+  thread_state& thread = this_thread();
+  for (scope_link* link = thread.has_ended_frames.exchange(false) ? thread.innermost : &thread;
+       link != &thread;) {
+    auto& frame = static_cast<scope_frame&>(*std::exchange(link, link->outer));
+    if (frame.ended_elsewhere) retire(thread, frame);
+  }
+  if (thread.innermost->inner != nullptr) return &thread;
+  void* memory = std::malloc(sizeof(scope_frame));
+  if (memory == nullptr) std::abort();
+  thread.innermost->inner =
+      new (memory) scope_frame{{thread.innermost, nullptr}, &thread, thread.serial, nullptr, {false}, {}};
+  return &thread;
+}
+
+/// Only its own thread may touch a chain, so another one just marks the frame.
+CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept {
+  if (frame.owner_serial == this_thread().serial) return retire(this_thread(), frame);
+  if (!may_end_anywhere && frame.written.head.bytes != 0 && !this_process().warned_of_scope.exchange(true)) {
+    attempt([&] {
+      say(
+          words("the scope \"{}\" at {}:{} ended on another thread than it began on, as in a coroutine. "
+                "Meanwhile it described the first thread's work: carry scopes with cuctx::saved_scopes.",
+                name_of_scope(&frame.written), file_part(frame.written.place.where->text()),
+                frame.written.place.line));
+    });
+  }
+  scope_stack& owner = *frame.owner;
+  frame.ended_elsewhere = true;
+  owner.has_ended_frames = true;
+}
+
+CUCTX_DETAIL_DEFINE void save_scopes(std::string& sections) {
+  scope_walk scopes(this_thread());
+  for (std::string_view scope; !(scope = scopes.next()).empty();) sections += scope;
+}
+
+CUCTX_DETAIL_DEFINE scope_frame* resume_scopes(std::string_view sections) noexcept {
+  scope_frame* last = nullptr;
+  section_head head;
+  for (std::string_view rest = sections; !rest.empty(); take_section(rest, head)) {
+    scope_frame* opened = open_frame();
+    opened->resumed_before = std::exchange(last, opened);
+  }
+  for (scope_frame* frame = last; frame != nullptr; frame = frame->resumed_before)
+    take_section(sections, head).copy(reinterpret_cast<char*>(&frame->written), sizeof frame->written);
+  return last;
+}
+
+CUCTX_DETAIL_DEFINE void end_resumed_scopes(scope_frame* last) noexcept {
+  while (last != nullptr) close_frame(std::exchange(last, last->resumed_before));
+}
+
+CUCTX_DETAIL_DEFINE std::size_t copy_c_string(char (&to)[max_text_bytes + 1], const char* from) noexcept {
+  const std::size_t copied = platform::copy_readable(to, from, sizeof to);
+  return copied != 0 ? strnlen(to, copied) : no_text;
+}
+
+CUCTX_DETAIL_DEFINE int exchange_thread_mode(int replacement) noexcept {
+  return std::exchange(this_thread().mode, replacement);
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+CUCTX_DETAIL_DEFINE site* find_or_add_site(const char* literal) {
+  std::atomic<site*>& bucket = site_bucket(literal);
+  for (site* known = bucket.load(std::memory_order_acquire); known != nullptr;
+       known = known->next_in_bucket) {
+    if (known->key == literal) return known;
+  }
+  return add_site(bucket, literal, literal);
+}
+
+CUCTX_DETAIL_END

@@ -1,0 +1,160 @@
+// Defines the watchdog that state.hpp declares: a thread that looks for launches that don't end.
+#pragma once
+
+#include "../../state.hpp"
+#include "../collect/health.hpp"
+#include "../collect/snapshot.hpp"
+#include "../diagnose/states.hpp"
+#include "../report/deliver.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Those of this library.
+struct watchdog_census {
+  std::atomic<int> owner;  // The process that started them.
+  std::atomic<int> running;
+  std::atomic<bool> exiting;
+};
+inline watchdog_census watchdogs;
+inline thread_local bool is_watchdog = false;
+
+struct watchdog_thread {
+  struct sighting {
+    moment order;
+    context_entry* context;
+    double since;
+    bool reported;
+  };
+
+  double limit = 0;
+  int owner = platform::process_id();
+  std::atomic<bool> stop{false};
+  platform::thread_handle handle{};
+  std::vector<sighting> sightings;
+
+  /// `same_run` is false if a captured launch has begun again since the last look.
+  void sight(std::vector<sighting>& running, moment order, context_entry* context, bool same_run) const {
+    running.push_back({order, context, platform::monotonic_seconds(), false});
+    for (const sighting& earlier : sightings) {
+      if (same_run && earlier.order == order) running.back() = earlier;
+    }
+  }
+
+  void look() {
+    history& h = this_history();
+    std::vector<sighting> running;
+    observed_history seen;
+    std::string records;
+    observe_history(h, all_devices, seen, records, observed_parts::streams);
+    read_states(seen);
+    for (const observed_stream& stream : seen.streams) {
+      for (const observed_launch& launch : stream.launches) {
+        if (launch.state == launch_state::running && launch.is_bracketed()) {
+          sight(running, launch.order, context_on(h, launch.device), true);
+        }
+      }
+    }
+    {
+      const locked held(h.lock);
+      for (const capture* c : h.captures) {
+        for (const captured_launch* launch : c->launches) {
+          if (!gpu_marks_end(launch->marks) || !is_live(*c)) continue;
+          const bool has_mark = launch->marks == marking::both;
+          std::atomic<std::uint32_t>& word =
+              *(has_mark ? launch->mark : c->branches[launch->in_branch].cursor).host;
+          const std::uint32_t begun = has_mark ? std::uint32_t{captured_launch::begun} : launch->begin_step;
+          if (!has_mark && launch->end_step == 0) continue;
+          std::uint32_t found = begun;
+          const bool fresh = word.compare_exchange_strong(found, begun | captured_launch::sighted);
+          if (fresh || found == (begun | captured_launch::sighted))
+            sight(running, launch->record.head.order, c->context, !fresh);
+        }
+      }
+    }
+    sightings = std::move(running);
+    for (sighting& s : sightings) {
+      if (!s.reported && platform::monotonic_seconds() - s.since >= limit) raise_alarm(h, s);
+    }
+  }
+
+  static context_entry* context_on(history& h, int device) {
+    for (int i = 0; i < h.context_count; ++i) {
+      if (h.contexts[i].device == device) return &h.contexts[i];
+    }
+    return &h.contexts[0];
+  }
+
+  void raise_alarm(history& h, sighting& s) {
+    s.reported = true;
+    const context_visit visit(s.context->primary ? s.context->handle.load() : nullptr);
+    // A launch that faulted never ends either, but that is not a hang.
+    if ((probe_contexts(h).devices & device_bit(s.context->device)) != 0) return;
+    incident hang = incident_at("", 0, "the watchdog", nullptr);
+    make_hang(hang, limit, {false, 0, s.order});
+    hang.devices = device_bit(s.context->device);
+    shared_report r = investigate(hang);
+    // The wrapper or the replay around a launch hangs with it, and earns no report of its own.
+    bool named = r->blame.replay && r->blame.replay->order == s.order && r->blame.launches.empty();
+    for (const launch_info& launch : r->blame.launches) named = named || launch.order == s.order;
+    if (named && !watchdogs.exiting) deliver(r, on_failure::warn);
+  }
+
+  static void* run(void* self) {
+    watchdog_thread& dog = *static_cast<watchdog_thread*>(self);
+    is_watchdog = true;
+    const double period = dog.limit < 0.004 ? 0.001 : dog.limit < 4 ? dog.limit / 4 : 1;
+    for (double next = 0; !dog.stop && !watchdogs.exiting;
+         platform::sleep_for(period < 0.02 ? period : 0.02)) {
+      if (platform::monotonic_seconds() < next) continue;
+      next = platform::monotonic_seconds() + period;
+      attempt([&] { dog.look(); });
+    }
+    --watchdogs.running;
+    return nullptr;
+  }
+};
+
+/// The handler may be what calls `exit`, or may wait for the thread that does.
+inline void end_watchdogs() {
+  watchdogs.exiting = true;
+  if (watchdogs.owner != platform::process_id()) return;
+  const platform::uncancelled whole;
+  for (int tries = 0; tries < 2000 && watchdogs.running > (is_watchdog ? 1 : 0); ++tries)
+    platform::sleep_for(0.001);
+}
+
+CUCTX_DETAIL_DEFINE void* start_watchdog(double seconds) {
+  if (!(seconds > 0)) reject("watchdog", "the limit must be longer than zero");
+  auto* dog = new watchdog_thread;
+  dog->limit = seconds;
+  if (watchdogs.owner.exchange(dog->owner) != dog->owner) {
+    watchdogs.running = 0;
+    std::atexit(end_watchdogs);
+  }
+  ++watchdogs.running;
+  if (platform::start_thread(dog->handle, watchdog_thread::run, dog)) return dog;
+  --watchdogs.running;
+  delete dog;
+  reject("watchdog", "its thread can't be started");
+}
+
+CUCTX_DETAIL_DEFINE void stop_watchdog(void* started) noexcept {
+  auto* thread = static_cast<watchdog_thread*>(started);
+  // A forked child has no such thread.
+  if (thread->owner != platform::process_id()) return;
+  const platform::uncancelled whole;
+  thread->stop = true;
+  platform::join_thread(thread->handle);
+  delete thread;
+}
+
+CUCTX_DETAIL_DEFINE void start_watchdog_from_setting() {
+  process& p = this_process();
+  if (p.watchdog_started.load(std::memory_order_relaxed) || p.watchdog_started.exchange(true)) return;
+  platform::pin_library(reinterpret_cast<const void*>(&watchdog_thread::run));
+  if (!attempt([&] { start_watchdog(p.chosen.watchdog_seconds); })) {
+    attempt([] { say("CUCTX_WATCHDOG: its thread can't be started"); });
+  }
+}
+
+CUCTX_DETAIL_COLD_END

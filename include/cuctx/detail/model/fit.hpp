@@ -1,0 +1,106 @@
+// Which GPU code runs on which device.
+#pragma once
+
+#include "machine.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// "sm_90a", "compute_80" or "lto_90", as nvcc's -gencode names them.
+inline std::string target_name(const code_target& target) {
+  constexpr const char* prefixes[] = {"sm_", "compute_", "lto_"};
+  return prefixes[static_cast<int>(target.kind)] + words("{}", target.arch) + target.suffix;
+}
+
+/// Machine code runs on later devices of its major version, and PTX on all later ones. A suffix narrows both.
+inline bool runs_on(const code_target& target, int arch) {
+  if (target.kind == code_target::type::lto || target.arch > arch) return false;
+  if (target.suffix == "a") return target.arch == arch;
+  return target.arch / 10 == arch / 10 || (target.kind == code_target::type::ptx && target.suffix.empty());
+}
+
+/// A binary's modules, counted by how they would run on one device.
+struct code_fit {
+  int native = 0;
+  int compiled_at_load = 0;
+  int ptx_too_new = 0;
+  int none = 0;
+  int newest_ptx = 0;  ///< Among those that are too new.
+
+  int usable() const { return native + compiled_at_load; }
+  int all() const { return usable() + ptx_too_new + none; }
+};
+
+inline code_fit fit_of(const machine_info& m, const binary_info& binary, int arch) {
+  const bool ignores_sass = is_switched_on(m, "CUDA_FORCE_PTX_JIT");
+  const bool ignores_ptx = is_switched_on(m, "CUDA_DISABLE_PTX_JIT");
+  code_fit fit;
+  for (const code_group& group : binary.code) {
+    bool native = false;
+    bool compiles = false;
+    int too_new = 0;
+    for (const code_target& target : group.targets) {
+      if (!runs_on(target, arch)) continue;
+      if (target.kind == code_target::type::sass) {
+        native = !ignores_sass;
+      } else if (!ignores_ptx) {
+        const bool known =
+            m.driver.cuda_version == 0 || cuda_for_ptx(target.ptx_version) <= m.driver.cuda_version;
+        compiles = compiles || known;
+        if (!known) too_new = target.ptx_version;
+      }
+    }
+    (native         ? fit.native
+     : compiles     ? fit.compiled_at_load
+     : too_new != 0 ? fit.ptx_too_new
+                    : fit.none) += group.modules;
+    if (!native && !compiles && too_new > fit.newest_ptx) fit.newest_ptx = too_new;
+  }
+  return fit;
+}
+
+inline bool comes_before(const code_target& a, const code_target& b) {
+  if (a.kind != b.kind) return a.kind < b.kind;
+  if (a.arch != b.arch) return a.arch < b.arch;
+  return a.suffix != b.suffix ? a.suffix < b.suffix : a.ptx_version < b.ptx_version;
+}
+
+/// Keeps `targets` sorted and free of repeats.
+inline void add_target(std::vector<code_target>& targets, const code_target& target) {
+  auto at = targets.begin();
+  while (at != targets.end() && comes_before(*at, target)) ++at;
+  if (at == targets.end() || comes_before(target, *at)) targets.insert(at, target);
+}
+
+inline std::vector<std::string> target_names(const binary_info& binary, code_target::type kind) {
+  std::vector<code_target> targets;
+  for (const code_group& group : binary.code) {
+    for (const code_target& target : group.targets) {
+      if (target.kind == kind) add_target(targets, target);
+    }
+  }
+  std::vector<std::string> names;
+  for (const code_target& target : targets) add_once(names, target_name(target));
+  return names;
+}
+
+/// "machine code for sm_70, sm_80 and no PTX".
+inline std::string code_phrase(const binary_info& binary) {
+  const std::string sass = joined(target_names(binary, code_target::type::sass));
+  const std::string ptx = joined(target_names(binary, code_target::type::ptx));
+  const std::string lto = joined(target_names(binary, code_target::type::lto));
+  return (sass.empty() ? "no machine code" : "machine code for " + sass) +
+         (ptx.empty() ? " and no PTX" : " and PTX for " + ptx) + (lto.empty() ? "" : ", and unlinked " + lto);
+}
+
+/// The word in `text` that points to instructions of an `a` target, or nothing.
+inline std::string arch_specific_word(const std::string& text, int arch) {
+  const std::string lower = lower_case(text);
+  for (const std::string& word :
+       split(words("sm_{}a,sm{}a,sm{},arch conditional,wgmma,tcgen05,setmaxnreg", arch, arch, arch), ',')) {
+    const std::size_t at = lower.find(word);
+    if (at != std::string::npos) return text.substr(at, word.size());
+  }
+  return {};
+}
+
+CUCTX_DETAIL_COLD_END

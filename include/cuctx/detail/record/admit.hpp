@@ -1,0 +1,73 @@
+// The one door into the history, for the macros, the watch and the C interface.
+#pragma once
+
+#include "../base/source_text.hpp"
+#include "bracket.hpp"
+
+CUCTX_DETAIL_BEGIN
+
+inline mode mode_in_force(const thread_state& thread, mode compiled) {
+  const int chosen = thread.mode != no_mode ? thread.mode : this_process().chosen.mode;
+  return chosen != no_mode ? static_cast<mode>(chosen) : compiled;
+}
+
+/// Whether CUCTX_SYNC names the launch or one of its scopes.
+CUCTX_DETAIL_RARE inline bool is_singled_out(const launch_plan& plan, thread_state& thread) {
+  const std::string_view source = source_part(plan.where->text());
+  for (const std::string& pattern : this_process().chosen.sync_patterns) {
+    if (plan.kernel != nullptr && matches(plan.kernel->name, pattern)) return true;
+    if (matches(kernel_in_source(source, plan.request.arguments.written != nullptr), pattern)) return true;
+    scope_walk scopes(thread);
+    for (std::string_view scope; !(scope = scopes.next()).empty();) {
+      if (matches(name_of_scope(scope.data()), pattern)) return true;
+    }
+  }
+  return false;
+}
+
+/// What differs among the ways in. A way derives from this, and hides what it does differently.
+struct way_in {
+  found_context context(thread_state& thread) const { return current_context(thread); }
+  const known_kernel* kernel(context_entry&) const { return nullptr; }
+  /// The last word before the launch is recorded, after any wait that its mode asks for.
+  bool accepts(const launch_plan&, context_entry&, stream_use) const { return true; }
+  const loaded_marker* marker(const launch_plan&, const context_entry&, stream_use) const { return nullptr; }
+};
+
+/// Decides the launch's mode, records it and enqueues its first mark; `close_bracket` ends it. `plan` comes
+/// with the way's default mode. Returns the sticky error that stands in the launch's way, or success.
+template <class Way>
+CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& opened,
+                                      thread_state& thread = this_thread()) {
+  opened.thread = nullptr;
+  opened.function = nullptr;
+  const found_context found = way.context(thread);
+  if (CUCTX_DETAIL_UNLIKELY(found.entry == nullptr)) {
+    if (found.status == CUDA_SUCCESS) ++this_history().unrecorded;
+    return is_sticky(static_cast<int>(found.status)) ? static_cast<cudaError_t>(found.status) : cudaSuccess;
+  }
+  context_entry& context = *found.entry;
+  const settings& chosen = this_process().chosen;
+  CUstream stream = plan.request.stream;
+  const stream_use use = use_of(stream);
+  plan.launch_mode = mode_in_force(thread, plan.launch_mode);
+  plan.kernel = way.kernel(context);
+  plan.synchronize =
+      stream != nullptr &&
+      (plan.launch_mode == mode::sync ||
+       (!chosen.sync_patterns.empty() && thread.mode == no_mode && is_singled_out(plan, thread)));
+  if (plan.synchronize && use == stream_use::running) {
+    const cudaError_t earlier = drain(stream);
+    if (is_sticky(earlier)) return earlier;
+  }
+  if (CUCTX_DETAIL_UNLIKELY(!way.accepts(plan, context, use))) return cudaSuccess;
+
+  if (CUCTX_DETAIL_UNLIKELY(chosen.watchdog_seconds > 0)) start_watchdog_from_setting();
+  if (plan.synchronize || plan.launch_mode != mode::record) plan.marker = way.marker(plan, context, use);
+  open_bracket(opened, thread, context, plan, use);
+  if (plan.kernel != nullptr && plan.kernel->resolved_in == context.id.load())
+    opened.function = plan.kernel->resolved;
+  return cudaSuccess;
+}
+
+CUCTX_DETAIL_END

@@ -1,0 +1,79 @@
+// The state that all libraries of a process share, and each thread's part of it. It lasts as long as the
+// process.
+#pragma once
+
+#include "history.hpp"
+#include "settings.hpp"
+
+CUCTX_DETAIL_BEGIN
+
+/// Handed to a new thread when its own is gone.
+struct thread_state : scope_stack, platform::release_flag {
+  thread_state* next = nullptr;
+  std::uint64_t id = 0;
+  std::uint64_t serial = 0;  // Unlike the id, never reused.
+  int mode = no_mode;
+  context_entry* context = nullptr;
+  enclosing_launch enclosing{};
+  int own_work = 0;                 // While positive, CUDA calls are cuctx's own.
+  std::string borrowed;             // The sections of scopes that were lent to it,
+  std::uint64_t borrowed_from = 0;  // and the loan that they are a copy of.
+};
+
+/// The scopes of a thread that waits while others work for it.
+struct scope_loan {
+  std::string borrowers;  // How the names of those threads begin.
+  std::string sections;
+  scope_loan* next;
+};
+
+struct process {
+  settings chosen;
+  history recorded;
+  platform::thread_slot thread_key;
+  std::atomic<thread_state*> threads{nullptr};
+  std::atomic<std::uint64_t> threads_seen{0};
+  std::atomic<site*> sites{nullptr};
+  std::atomic<bool> watchdog_started{false};
+  std::atomic<bool> terminate_hooked{false};
+  std::atomic<bool> warned_of_scope{false};
+  std::atomic<std::uint32_t> watches{0};
+  int id = platform::process_id();
+
+  platform::mutex loans_lock;
+  scope_loan* lent = nullptr;
+  std::atomic<std::uint64_t> loan{0};  // Changes with `lent`.
+};
+
+inline std::atomic<process*> cached_process{nullptr};
+
+// Defined in entry/. The first two throw if there is no memory.
+process& join_process();
+thread_state& join_thread();
+void start_watchdog_from_setting();
+
+inline process& this_process() {
+  process* known = cached_process.load(std::memory_order_acquire);
+  return CUCTX_DETAIL_UNLIKELY(known == nullptr) ? join_process() : *known;
+}
+
+inline history& this_history() { return this_process().recorded; }
+
+inline thread_state& this_thread() {
+  scope_stack* known = cached_scope_stack;
+  return CUCTX_DETAIL_UNLIKELY(known == nullptr) ? join_thread() : static_cast<thread_state&>(*known);
+}
+
+/// Tells a watch that the CUDA calls in this block aren't the program's.
+class own_work {
+ public:
+  explicit own_work(thread_state& thread = this_thread()) : thread_(thread) { ++thread_.own_work; }
+  ~own_work() { --thread_.own_work; }
+  own_work(const own_work&) = delete;
+  own_work& operator=(const own_work&) = delete;
+
+ private:
+  thread_state& thread_;
+};
+
+CUCTX_DETAIL_END

@@ -1,0 +1,72 @@
+// Writes the record of a launch.
+#pragma once
+
+#include "scopes.hpp"
+
+CUCTX_DETAIL_BEGIN
+
+/// A launch, as its way in gives it, and what `admit` decides for it.
+struct launch_plan {
+  const launch_request& request;
+  site* where;
+  int line;
+  mode launch_mode;
+  std::uint32_t watch = 0;  // Which watch saw it, if no macro did.
+  const known_kernel* kernel = nullptr;
+  const loaded_marker* marker = nullptr;  // One that the current context has loaded.
+  bool synchronize = false;
+};
+
+inline void fill_head(record_head& head, const launch_plan& plan, const thread_state& thread, int device,
+                      moment order) {
+  const launch_request& request = plan.request;
+  head.where = plan.where;
+  head.kernel = plan.kernel;
+  head.exec = request.kind == launch_kind::replay ? request.function : nullptr;
+  head.order = order;
+  head.parent = thread.enclosing.order;
+  head.thread = thread.id;
+  head.stream = reinterpret_cast<std::uintptr_t>(request.stream);
+  head.shape = request.shape;
+  head.line = plan.line;
+  head.device = device;
+  head.kind = request.kind;
+  head.launch_mode = plan.launch_mode;
+  head.watched = plan.watch != 0 ? 1 : 0;
+}
+
+/// Calls `put(offset, bytes, count)` for each section, and returns their size. Outer scopes that don't fit
+/// are counted.
+template <class Put>
+CUCTX_DETAIL_INLINE std::uint32_t write_payload(const section_head* arguments, thread_state& thread,
+                                                Put put) {
+  std::size_t size = arguments != nullptr ? arguments->bytes : 0;
+  if (size != 0) put(0, reinterpret_cast<const char*>(arguments), size);
+  section_head rest{section::scopes_cut, sizeof rest, 0};
+  scope_walk scopes(thread);
+  for (std::string_view scope; !(scope = scopes.next()).empty();) {
+    if (rest.cut != 0 || size + scope.size() + sizeof rest > max_record_bytes) {
+      ++rest.cut;
+    } else {
+      put(std::exchange(size, size + scope.size()), scope.data(), scope.size());
+    }
+  }
+  if (rest.cut != 0)
+    put(std::exchange(size, size + sizeof rest), reinterpret_cast<const char*>(&rest), sizeof rest);
+  return static_cast<std::uint32_t>(size);
+}
+
+CUCTX_DETAIL_RARE inline void append_payload(std::string& to, const section_head* arguments,
+                                             thread_state& thread) {
+  write_payload(arguments, thread,
+                [&](std::size_t, const char* bytes, std::size_t count) { to.append(bytes, count); });
+}
+
+CUCTX_DETAIL_RARE inline void copy_record(record_copy& to, const launch_plan& plan, thread_state& thread,
+                                          int device) {
+  fill_head(to.head, plan, thread, device, this_history().tick());
+  append_payload(to.payload, plan.request.arguments.written, thread);
+  to.head.payload_bytes = static_cast<std::uint32_t>(to.payload.size());
+}
+
+CUCTX_DETAIL_END

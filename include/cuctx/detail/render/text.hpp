@@ -1,0 +1,274 @@
+// A report as text: the answer first, and short enough for one screen.
+#pragma once
+
+#include "../base/source_text.hpp"
+#include "../model/phrases.hpp"
+#include "machine_text.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline std::string padded(std::string text, std::size_t width) {
+  if (text.size() < width) text.resize(width, ' ');
+  return text;
+}
+
+inline std::string shortened(const std::string& text, std::size_t limit) {
+  if (text.size() <= limit) return text;
+  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
+  return text.substr(0, limit) + "…";
+}
+
+inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
+  std::size_t names = 0;
+  std::size_t shapes = 0;
+  for (const tensor_info& tensor : tensors) {
+    if (tensor.name.size() > names && tensor.name.size() < 30) names = tensor.name.size();
+    if (shape_phrase(tensor).size() > shapes) shapes = shape_phrase(tensor).size();
+  }
+  for (const tensor_info& tensor : tensors) {
+    std::string where = tensor.device >= 0                      ? words("cuda:{}", tensor.device)
+                        : tensor.device == tensor_info::on_host ? "cpu"
+                                                                : "";
+    if (where.empty() && tensor.memory.kind != memory_info::type::unknown)
+      where = memory_phrase(tensor.memory);
+    if (!is_contiguous(tensor))
+      where += words("  strides [{}]", joined(tensor.strides.data(), tensor.strides.size(), ", "));
+    const std::string row =
+        words("{}  {}  {}", padded(tensor.name, names), padded(shape_phrase(tensor), shapes), where);
+    out.line("  " + std::string(trimmed(row)));
+  }
+}
+
+inline std::string scope_phrase(const scope_info& scope) {
+  std::vector<std::string> values;
+  values.reserve(scope.values.size());
+  for (const named_value& value : scope.values) values.push_back(value.name + "=" + value_phrase(value));
+  if (scope.items_cut != 0) values.push_back(words("… {} more", scope.items_cut));
+  return values.empty() ? scope.name : scope.name + " {" + joined(values) + "}";
+}
+
+inline void show_scopes(page& out, const std::vector<scope_info>& scopes, int cut, bool with_tensors = true) {
+  constexpr std::size_t most = 12;
+  for (std::size_t i = 0; i < scopes.size(); ++i) {
+    // The outermost ones say which request or step this is.
+    if (scopes.size() > most && i == most - 4) {
+      out.line(words("… {} more scopes", scopes.size() - most + 1));
+      i = scopes.size() - 3;
+    }
+    const std::string text = "in " + scope_phrase(scopes[i]);
+    out.line(scopes[i].file.empty() ? text : padded(text, 44) + "  " + place(scopes[i].file, scopes[i].line));
+    if (with_tensors) show_tensors(out, scopes[i].tensors);
+  }
+  if (cut != 0) out.line(words("… {} outer scopes were cut", cut));
+}
+
+inline std::string argument_phrase(const named_value& value) {
+  constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"};
+  return value.name == "kind" && value.bits < 5 ? kinds[value.bits] : value_phrase(value);
+}
+
+inline void show_arguments(page& out, const std::vector<argument_info>& arguments, int cut, bool of_call) {
+  constexpr std::size_t most = 24;
+  std::vector<std::string> parts;
+  for (const argument_info& argument : arguments) {
+    if (argument.tensor >= 0) continue;
+    if (parts.size() == most) {
+      ++cut;
+      continue;
+    }
+    const std::string shown = of_call ? argument_phrase(argument.value) : value_phrase(argument.value);
+    const std::string& name = argument.value.name;
+    parts.push_back(name == shown || name == "nullptr" ? name : shortened(name, 40) + "=" + shown);
+  }
+  if (cut != 0) parts.push_back(words("… {} more", cut));
+  std::string row;
+  for (const std::string& part : parts) {
+    if (!row.empty() && row.size() + part.size() > 96) out.line("  " + std::exchange(row, {}) + ",");
+    row += row.empty() ? part : ", " + part;
+  }
+  if (!row.empty()) out.line("  " + row);
+}
+
+inline std::string launch_line(const launch_info& launch) {
+  std::string text = shortened(launch.kernel, 160);
+  if (launch.kind == launch_kind::kernel && launch.stream != 0) {
+    text += words("<<<{}, {}{}>>>", triple(launch.grid), triple(launch.block),
+                  launch.shared_bytes != 0 ? words(", {}", launch.shared_bytes) : "");
+  }
+  if (launch.cluster[0] != 0) text += " in clusters of " + triple(launch.cluster);
+  if (!launch.file.empty()) text += " at " + place(launch.file, launch.line);
+  return text + (launch.captured() ? ", captured in a graph" : ", " + stream_phrase(launch.stream));
+}
+
+inline void show_launch(page& out, const launch_info& launch) {
+  out.line(launch_line(launch));
+  show_tensors(out, launch.tensors);
+  show_arguments(out, launch.arguments, launch.arguments_cut, false);
+  show_scopes(out, launch.scopes, launch.scopes_cut);
+}
+
+/// Launches from one line are folded into the first of them.
+inline void show_candidates(page& out, const std::vector<launch_info>& launches) {
+  struct group {
+    const launch_info* first;
+    const launch_info* last;
+    std::size_t count;
+  };
+  constexpr std::size_t most = 6;
+  std::vector<group> groups;
+  std::size_t others = 0;
+  for (const launch_info& launch : launches) {
+    group* same = nullptr;
+    for (group& g : groups) {
+      if (g.first->line == launch.line && g.first->stream == launch.stream &&
+          g.first->kernel == launch.kernel && g.first->file == launch.file) {
+        same = &g;
+      }
+    }
+    if (same != nullptr) {
+      *same = {same->first, &launch, same->count + 1};
+    } else if (groups.size() < most) {
+      groups.push_back({&launch, &launch, 1});
+    } else {
+      ++others;
+    }
+  }
+  for (const group& g : groups) {
+    out.label("  -");
+    if (&g - groups.data() < 3) {
+      show_launch(out, *g.first);
+    } else {
+      out.line(launch_line(*g.first));
+    }
+    if (g.count == 1) continue;
+    const scope_info* valued = nullptr;
+    for (const scope_info& scope : g.last->scopes)
+      valued = valued == nullptr && !scope.values.empty() ? &scope : valued;
+    out.line(words("and {} more from this line{}", g.count - 1,
+                   valued != nullptr ? ", up to " + scope_phrase(*valued) : ""));
+  }
+  if (others != 0) out.line(words("and {} more; the JSON report has them all", others));
+}
+
+inline void show_streams(page& out, const std::vector<stream_info>& streams) {
+  constexpr std::size_t most = 8;
+  std::size_t shown = 0;
+  out.label("streams");
+  for (const bool busy : {true, false}) {
+    for (const stream_info& s : streams) {
+      if ((s.running + s.unmarked + s.not_started != 0) != busy || ++shown > most) continue;
+      out.line(words("cuda:{} {}{}: {} done, {} running, {} not started{}", s.device, stream_phrase(s.stream),
+                     s.graph != 0 ? " of a graph" : "", s.done, s.running, s.not_started,
+                     s.unmarked != 0 ? words(", {} unmarked", s.unmarked) : ""));
+    }
+  }
+  if (shown > most) out.line(words("and {} more streams", shown - most));
+  out.label("");
+}
+
+inline void show_neighbour(page& out, const char* label, const std::optional<launch_info>& launch) {
+  if (!launch) return;
+  out.label(label).line(launch_line(*launch));
+  show_scopes(out, launch->scopes, launch->scopes_cut, false);
+}
+
+inline void show_blame(page& out, const report& r) {
+  const blame_info& blame = r.blame;
+  const bool is_state = r.occasion == occasion::state;
+  out.label(r.occasion == occasion::hang ? "hangs" : is_state ? "running" : r.sticky ? "faulted" : "refused");
+  if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
+    if (!blame.launches.empty()) show_launch(out, blame.launches[0]);
+  } else if (blame.verdict == verdict::outside) {
+    out.line(is_state ? "no wrapped launch" : "unwrapped work: no wrapped launch was running");
+    show_neighbour(out, "after", blame.after);
+    show_neighbour(out, "before", blame.before);
+  } else if (blame.launches_lost != 0) {
+    out.prose(words("not known: the records of {} that may have been unfinished are gone{}",
+                    counted(blame.launches_lost, "launch", "launches"),
+                    blame.launches.empty() ? "" : ". These remain:"));
+  } else if (blame.verdict == verdict::candidates) {
+    const std::string count =
+        blame.launches.size() == 1 ? "this launch" : words("one of these {} launches", blame.launches.size());
+    out.line(is_state ? counted(blame.launches.size(), "launch", "launches")
+                      : count + ", or unwrapped work beside " + (blame.launches.size() == 1 ? "it" : "them"));
+  } else if (r.sticky || r.occasion != occasion::failure) {
+    out.line("not known: no launch has been recorded");
+  }
+  if (blame.verdict == verdict::candidates || blame.verdict == verdict::unknown)
+    show_candidates(out, blame.launches);
+  if (r.assertion) {
+    const assertion_info& a = *r.assertion;
+    out.label("assert").line(words("`{}` failed at {} in block {}, thread {}", a.condition,
+                                   place(a.file, a.line), triple(a.block), triple(a.thread)));
+    if (!a.values.empty()) out.line("  " + values_phrase(a.values));
+  }
+  show_neighbour(out, "replay", blame.replay);
+  if (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates)
+    show_streams(out, blame.streams);
+  if (!blame.assumptions.empty() && !is_state) out.label("assumes").line(joined(blame.assumptions, "; "));
+}
+
+inline std::string call_phrase(const call_info& call) {
+  // The text of CUCTX_LAUNCH is a list of arguments, of which the kernel is enough.
+  const std::string_view first = kernel_in_source(call.expression, true);
+  const bool is_list = first.size() != call.expression.size() && !contains(call.expression, "<<<");
+  const std::string text = shortened(is_list ? words("the launch of {}", first) : call.expression, 120);
+  return call.file.empty() ? text : text + " at " + place(call.file, call.line);
+}
+
+inline void show_noticed(page& out, const report& r) {
+  const blame_info& blame = r.blame;
+  const bool own_line = blame.launches.size() == 1 && blame.launches[0].line == r.noticed.line &&
+                        blame.launches[0].file == r.noticed.file;
+  if (r.occasion == occasion::state ||
+      (blame.verdict == verdict::call && own_line && r.noticed.arguments.empty()))
+    return;
+  if (own_line && blame.launches[0].launch_mode == mode::sync && !r.first_noticed &&
+      !blame.launches[0].captured()) {
+    return out.label("noticed").line("at once, by the synchronization after it");
+  }
+  std::string lead = blame.verdict == verdict::call ? "" : "by ";
+  if (blame.launches_since != 0 && !r.first_noticed)
+    lead = counted(blame.launches_since, "launch", "launches") + " later, by ";
+  out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(lead + call_phrase(r.noticed));
+  if (!r.sticky) show_arguments(out, r.noticed.arguments, 0, true);
+  show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
+}
+
+inline std::string headline(const report& r) {
+  if (r.occasion == occasion::state) return "cuctx: the state of the GPU's work";
+  if (r.occasion == occasion::audit) {
+    if (!r.machine) return "cuctx: nothing was audited";
+    return r.machine->can_run ? "cuctx: this can run here" : "cuctx: this can't run here";
+  }
+  const auto phrase = [](const status_info& s) { return words("{} ({}, {})", s.message, s.name, s.code); };
+  std::string text = "CUDA error: " + phrase(r.fault ? *r.fault : r.status);
+  if (r.device >= 0) text += words(" on cuda:{} {}", r.device, r.device_name);
+  return r.fault ? text + ", reported as " + phrase(r.status) : text;
+}
+
+inline std::string report_text(const report& r) {
+  page out(headline(r));
+  if (r.occasion == occasion::audit) {
+    if (r.machine) show_machine(out, *r.machine);
+  } else {
+    show_blame(out, r);
+    show_noticed(out, r);
+    if (!r.noticed.message.empty()) out.label("message").line(r.noticed.message);
+  }
+  out.paragraph();
+  for (const hint& h : r.hints) {
+    out.label("cause").prose(words("[{}] {}: {}", name_of(h.confidence), h.id, h.evidence));
+    if (!h.fix.empty()) out.label("fix").prose(h.fix);
+  }
+  const bool explained = !r.hints.empty() && r.hints[0].confidence == confidence::proven;
+  for (std::size_t i = r.driver_log.size() > 2 ? r.driver_log.size() - 2 : 0;
+       !explained && !r.sticky && i < r.driver_log.size(); ++i) {
+    out.label("driver").line(r.driver_log[i]);
+  }
+  for (const std::string& step : r.next_steps) out.label("next").prose(step);
+  for (const std::string& note : r.notes) out.label("note").prose(note);
+  return out.take();
+}
+
+CUCTX_DETAIL_COLD_END

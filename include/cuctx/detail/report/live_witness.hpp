@@ -1,0 +1,204 @@
+// Answers the pipeline's questions from the history, the driver and the system.
+#pragma once
+
+#include "../collect/assertion.hpp"
+#include "../collect/decode.hpp"
+#include "../collect/driver_log.hpp"
+#include "../collect/health.hpp"
+#include "../collect/machine.hpp"
+#include "../collect/memory.hpp"
+#include "../collect/scan.hpp"
+#include "../collect/snapshot.hpp"
+#include "../record/records.hpp"
+#include "pipeline.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+class live_witness final : public witness {
+ public:
+  explicit live_witness(const incident& i) : incident_(i), code_(i.code), devices_(i.devices) {}
+
+  shared_report observe(inquiry& q) override {
+    q.occasion = incident_.why;
+    q.asked = incident_.asked;
+    q.checks = incident_.checks;
+    q.waited_seconds = incident_.waited_seconds;
+    q.program = platform::program_name();
+    state_incident(incident_, q.status, q.noticed);
+    if (q.occasion != occasion::before_launch && q.occasion != occasion::audit) observe_call(q.noticed);
+    if (q.occasion == occasion::failure) {
+      if (shared_report earlier = observe_failure(q)) return earlier;
+    }
+    if (q.consults_history()) {
+      // What is left of a history that couldn't be copied would give a wrong verdict.
+      if (!attempt([&] { observe_history(history_, devices_, q.seen, records_); })) q.seen = {};
+    } else if (q.occasion != occasion::audit && !q.stale) {
+      q.blame.verdict = verdict::call;
+      if (incident_.launch != nullptr) observe_launch(q.blame.launches.emplace_back());
+    }
+    return {};
+  }
+
+  void describe(const observed_launch& launch, launch_info& into) override {
+    const record_head head = head_of(launch, records_);
+    decoder_.decode(head, {records_.data() + launch.record + sizeof head, head.payload_bytes}, into);
+  }
+
+  void probe(inquiry& q) override {
+    if (q.occasion == occasion::audit) return probe_machine(q.machine.emplace());
+    if (q.sticky) probe_fault(q);
+    if (has_driver_ && (q.device = collect_device())) {
+      if (const context_entry* context = find_context(history_, current_handle()))
+        q.device->stack_limit = context->stack_limit;
+      collect_memory(q, history_);
+    }
+    if (q.occasion == occasion::failure) collect_machine(q, code_);
+    if (!incident_.capturing && (q.checks & (check_bit("non-finite") | check_bit("index-out-of-range"))) != 0)
+      scan_declared(q.blame.launches[0], incident_.launch->request.stream);
+  }
+
+  shared_report conclude(const shared_report& r) override {
+    attempt([&] { add_environment(*r); });
+    if (r->occasion != occasion::failure) return {};
+    if (has_driver_) failed_.log_position = driver_log_position();
+    const locked held(failed_.lock);
+    if (r->sticky) {
+      if (shared_report earlier = earlier_fault_report(true)) return earlier;
+      failed_.faults.keep(devices_, r);
+      return {};
+    }
+    if (failed_.faults.count != 0) {
+      const report& fault = *failed_.faults.entries[0].facts;
+      r->notes.push_back(words("Earlier, cuda:{} had a fault: {}. cuctx::find_fault() has its report.",
+                               fault.device, fault.status.message));
+    }
+    if (is_from_cuda(r->status.library) && breaks_capture(r->status.code) && !incident_.stale)
+      failed_.broke_capture = r;
+    if (r->noticed.function == "cudaStreamEndCapture") failed_.broke_capture = {};
+    return {};
+  }
+
+ private:
+  /// The scopes that are open now, and the arguments that a stand-in kept.
+  void observe_call(call_info& noticed) {
+    std::string payload;
+    launch_info open;
+    append_payload(payload, nullptr, this_thread());
+    decoder_.sections(payload, nullptr, open);
+    noticed.scopes = std::move(open.scopes);
+    noticed.scopes_cut = open.scopes_cut;
+    const call* macro = incident_.macro;
+    if (macro == nullptr || !macro->progress.noted) return;
+    const std::vector<std::string> names = split(macro->noted_signature, ' ');
+    noticed.function = names[0];
+    for (std::size_t i = 1; i < names.size() && i <= call::max_noted; ++i)
+      noticed.arguments.emplace_back().value = value_of(names[i], macro->noted_values[i - 1]);
+  }
+
+  /// Finds out whether a context has died, and if so enters it.
+  shared_report observe_failure(inquiry& q) {
+    const char* message = nullptr;
+    if (q.status.library == "driver")
+      driver().cuGetErrorString(static_cast<CUresult>(q.status.code), &message);
+    if (message != nullptr) q.status.message = message;
+    if (has_driver_) q.driver_log = read_driver_log(failed_.log_position);
+    if (has_driver_) health_ = probe_contexts(history_);
+    q.sticky = is_sticky(cuda_code(q));
+    // A live context's own errors have nothing to do with a fault on another device.
+    if (!q.sticky && health_.fault != 0 && !health_.current_is_alive) {
+      q.sticky = true;
+      call_info unused;
+      state_incident(incident_at({}, 0, {}, nullptr, health_.fault), q.fault.emplace(), unused);
+    }
+    q.stale = incident_.stale && !q.sticky;
+    if (health_.devices != 0) devices_ = health_.devices;
+    if (q.sticky && health_.dead != nullptr) visit_.enter(health_.dead->handle);
+    const locked held(failed_.lock);
+    if (failed_.broke_capture) q.broke_capture.emplace(std::as_const(failed_.broke_capture->noticed));
+    return q.sticky || !health_.current_is_alive ? earlier_fault_report(q.sticky) : shared_report();
+  }
+
+  /// The caller holds the lock. After a reset there is no context to ask, but CUDA stays broken.
+  shared_report earlier_fault_report(bool sticky) const {
+    for (std::size_t i = 0; i < failed_.faults.count; ++i) {
+      const kept_reports::entry& kept = failed_.faults.entries[i];
+      if (health_.dead != nullptr ? (kept.key & device_bit(health_.dead->device)) != 0
+                                  : sticky || !health_.current_is_alive)
+        return kept.facts;
+    }
+    return {};
+  }
+
+  /// A launch that was never made, with what CUDA says of its kernel now.
+  void observe_launch(launch_info& launch) {
+    thread_state& thread = this_thread();
+    const context_entry* context = has_driver_ ? current_context(thread).entry : nullptr;
+    record_copy record{};
+    copy_record(record, *incident_.launch, thread, context != nullptr ? context->device.load() : -1);
+    decoder_.decode(record.head, record.payload, launch);
+    launch.state = launch_state::not_started;
+    launch.graph = incident_.capturing ? 1 : 0;
+    if (incident_.function == nullptr) return;
+    set_attributes(launch, attributes_of(static_cast<CUfunction>(incident_.function)));
+    add_occupancy(launch, static_cast<CUfunction>(incident_.function));
+  }
+
+  /// Reads the assertion, and turns to the binary that made the first suspect launch.
+  void probe_fault(inquiry& q) {
+    for (const observed_stream& stream : q.seen.streams) {
+      for (const observed_launch& launch : stream.launches) {
+        if (!q.blame.launches.empty() && launch.order == q.blame.launches[0].order)
+          code_ = launch.watched ? nullptr : head_of(launch, records_).where->key;
+      }
+    }
+    for (int i = 0; i < history_.context_count && !q.assertion; ++i) {
+      if ((devices_ & device_bit(history_.contexts[i].device)) != 0)
+        read_assertion(history_.contexts[i], q.assertion);
+    }
+  }
+
+  void probe_machine(machine_info& m) {
+    survey_machine(m, true);
+    if (incident_.machine != nullptr) {
+      m.binaries.swap(incident_.machine->binaries);
+      m.libraries.swap(incident_.machine->libraries);
+    } else {
+      m.runtime_version = CUDART_VERSION;
+      add_loaded_files(m, code_, true);
+    }
+    try_current_device(m);
+  }
+
+  void add_environment(report& r) const {
+    const auto add = [&](const char* name, std::string_view text) {
+      r.environment.push_back({name, named_value::type::text, 0, 0, std::string(text)});
+    };
+    const settings& chosen = this_process().chosen;
+    add("cuctx", CUCTX_VERSION);
+    add("runtime", version_phrase(CUDART_VERSION));
+    if (is_driver_loaded() && driver_version() != 0) add("driver", version_phrase(driver_version()));
+    r.environment.push_back(value_of("pid", {item::integer, magnitude(platform::process_id())}));
+    r.environment.push_back(value_of("history", {item::integer, chosen.history}));
+    for (const char* name : {"CUCTX_MODE", "CUCTX_SYNC", "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING"}) {
+      if (const char* value = std::getenv(name)) add(name, value);
+    }
+    for (const std::string& complaint : chosen.complaints) r.notes.push_back(complaint);
+    const context_entry* context = this_thread().context;
+    if (context != nullptr && context->refuses_write_value)
+      r.notes.push_back("This driver has no stream write-value operations, so the marks are slower memsets.");
+  }
+
+  const incident& incident_;
+  const void* code_;
+  std::uint64_t devices_;
+  const own_work mine_;
+  history& history_ = this_history();
+  failures& failed_ = this_mailbox().failed;
+  const bool has_driver_ = is_driver_loaded();
+  context_health health_;
+  context_visit visit_;
+  decoder decoder_;
+  std::string records_;
+};
+
+CUCTX_DETAIL_COLD_END
