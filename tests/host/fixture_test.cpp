@@ -4,6 +4,7 @@
 #include <set>
 
 #include "support/child.hpp"
+#include "support/replay.hpp"
 #include "support/reports.hpp"
 
 using namespace test;

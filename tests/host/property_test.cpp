@@ -73,7 +73,6 @@ class random_program {
     bool enqueued;
   };
   struct actor {
-    actor() { state.innermost = &state; }
     detail::thread_state state{};
     std::vector<opened> open;
     std::optional<detail::sync_ticket> ticket;

@@ -4,6 +4,7 @@
 
 #include <cuctx/detail/diagnose/hints.hpp>
 
+#include "support/replay.hpp"
 #include "support/reports.hpp"
 
 using namespace test;

@@ -7,6 +7,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "replay.hpp"
+
 using cuctx::detail::inquiry;
 using nlohmann::json;
 

@@ -3,18 +3,12 @@
 #pragma once
 
 #include <cuctx/cuctx.hpp>
-#include <cuctx/detail/model/inquiry.hpp>
 #include <string>
 
 namespace test {
 
 /// With CUCTX_TEST_SAVE_EVIDENCE set to a folder, the next report's evidence goes to `name`.json there.
 void save_next_evidence(const std::string& name);
-
-cuctx::detail::inquiry load_evidence(const std::string& path);
-
-/// The report that the library's own pipeline makes of it; an empty one if it refuses no launch.
-cuctx::report replay(const cuctx::detail::inquiry& saved);
 
 /// Whether `text` is JSON, by another parser than cuctx's writer.
 bool is_json(const std::string& text);

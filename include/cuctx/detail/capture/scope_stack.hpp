@@ -28,10 +28,10 @@ struct scope_head {
 struct scope_frame;
 struct scope_stack;
 
-/// The chain runs from the stack itself through the open frames to `innermost`, and on through spare ones.
+/// A ring that runs inward from the stack itself through the open frames, and on through the spare ones.
 struct scope_link {
-  scope_link* outer;
-  scope_frame* inner;
+  scope_link* outer = this;
+  scope_link* inner = this;
 };
 
 struct scope_frame : scope_link {
@@ -54,8 +54,8 @@ struct scope_frame : scope_link {
 
 /// Shared by all libraries of the process.
 struct scope_stack : scope_link {
-  scope_link* innermost;
-  std::atomic<bool> has_ended_frames;
+  scope_link* spare = this;  // The first one; the stack itself if there is none.
+  std::atomic<bool> has_ended_frames{false};
 };
 
 CUCTX_DETAIL_TYPES_END
@@ -73,10 +73,9 @@ void end_resumed_scopes(scope_frame* last) noexcept;
 
 CUCTX_DETAIL_INLINE scope_frame* open_frame() noexcept {
   scope_stack* stack = cached_scope_stack;
-  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->innermost->inner == nullptr))
-    stack = make_room_for_scope();
-  scope_frame* frame = stack->innermost->inner;
-  stack->innermost = frame;
+  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->spare == stack)) stack = make_room_for_scope();
+  auto* frame = static_cast<scope_frame*>(stack->spare);
+  stack->spare = frame->inner;
   frame->written.head.bytes = 0;
   return frame;
 }
@@ -84,9 +83,9 @@ CUCTX_DETAIL_INLINE scope_frame* open_frame() noexcept {
 /// Scopes held on the heap, or by a coroutine, may end out of order or on another thread.
 CUCTX_DETAIL_INLINE void close_frame(scope_frame* frame, bool may_end_anywhere = false) noexcept {
   scope_stack* stack = cached_scope_stack;
-  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->innermost != frame))
+  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->spare->outer != frame))
     return close_other_frame(*frame, may_end_anywhere);
-  stack->innermost = frame->outer;
+  stack->spare = frame;
 }
 
 CUCTX_DETAIL_END

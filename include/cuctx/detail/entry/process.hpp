@@ -74,14 +74,6 @@ inline void forget_parent() {
 /// Libraries are initialized one at a time, so no two of them make a page.
 inline const bool is_prepared = (shared_word(), platform::call_in_forked_child(forget_parent), true);
 
-/// It bypasses operator new, which the program may have replaced with code that opens a scope.
-template <class T>
-T* lasting() {
-  void* memory = std::aligned_alloc(64, (sizeof(T) + 63) / 64 * 64);
-  if (memory == nullptr) platform::no_memory();
-  return new (memory) T();
-}
-
 inline void warn_of_other_history() {
   platform::mappings all;
   for (platform::mapping m; all.next(m);) {
@@ -139,15 +131,12 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
     for (state = p.threads; state != nullptr && !take_if_gone(*state);) state = state->next;
     if (state == nullptr) {
       state = lasting<thread_state>();
-      state->innermost = state;
       while (!p.threads.compare_exchange_weak(state->next, state)) {
       }
     }
     // Frames that are still open belong to scopes that outlived their thread.
-    for (scope_frame* spare = state->innermost->inner; spare != nullptr;)
-      std::free(std::exchange(spare, spare->inner));
-    state->innermost = state;
-    state->inner = nullptr;
+    while (state->spare != state) std::free(std::exchange(state->spare, state->spare->inner));
+    state->outer = state->inner = state;
     state->mode = no_mode;
     state->enclosing = {};
     state->own_work = 0;

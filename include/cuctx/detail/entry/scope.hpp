@@ -9,36 +9,32 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// Takes an open frame out of its place in the chain, and makes it the first spare one.
+/// Takes a frame that isn't spare out of its place in the ring, and makes it the first spare one.
 inline void retire(scope_stack& stack, scope_frame& frame) {
   frame.ended_elsewhere = false;
-  if (stack.innermost == &frame) {
-    stack.innermost = frame.outer;
-    return;
-  }
   frame.outer->inner = frame.inner;
   frame.inner->outer = frame.outer;
-  frame.outer = stack.innermost;
-  frame.inner = std::exchange(stack.innermost->inner, &frame);
-  if (frame.inner != nullptr) frame.inner->outer = &frame;
+  frame.inner = std::exchange(stack.spare, &frame);
+  frame.outer = std::exchange(frame.inner->outer, &frame);
+  frame.outer->inner = &frame;
 }
 
 CUCTX_DETAIL_DEFINE scope_stack* make_room_for_scope() noexcept {
   thread_state& thread = this_thread();
-  for (scope_link* link = thread.has_ended_frames.exchange(false) ? thread.innermost : &thread;
-       link != &thread;) {
+  scope_link* link = thread.has_ended_frames.exchange(false) ? thread.spare->outer : &thread;
+  while (link != &thread) {
     auto& frame = static_cast<scope_frame&>(*std::exchange(link, link->outer));
     if (frame.ended_elsewhere) retire(thread, frame);
   }
-  if (thread.innermost->inner != nullptr) return &thread;
-  void* memory = std::malloc(sizeof(scope_frame));
-  if (memory == nullptr) std::abort();
-  thread.innermost->inner =
-      new (memory) scope_frame{{thread.innermost, nullptr}, &thread, thread.serial, nullptr, {false}, {}};
+  if (thread.spare != &thread) return &thread;
+  auto* added = lasting<scope_frame>();
+  added->owner = &thread;
+  added->owner_serial = thread.serial;
+  retire(thread, *added);
   return &thread;
 }
 
-/// Only its own thread may touch a chain, so another one just marks the frame.
+/// Only its own thread may touch a ring, so another one just marks the frame.
 CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept {
   if (frame.owner_serial == this_thread().serial) return retire(this_thread(), frame);
   if (!may_end_anywhere && frame.written.head.bytes != 0 && !this_process().warned_of_scope.exchange(true)) {

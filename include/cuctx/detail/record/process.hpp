@@ -45,6 +45,14 @@ struct process {
   std::atomic<std::uint64_t> loan{0};  // Changes with `lent`.
 };
 
+/// It bypasses operator new, which the program may have replaced with code that opens a scope.
+template <class T>
+T* lasting() {
+  void* memory = std::aligned_alloc(64, (sizeof(T) + 63) / 64 * 64);
+  if (memory == nullptr) platform::no_memory();
+  return new (memory) T();
+}
+
 inline std::atomic<process*> cached_process{nullptr};
 
 // Defined in entry/. The first two throw if there is no memory.

@@ -29,7 +29,7 @@ inline std::string_view take_section(std::string_view& sections, section_head& h
 /// The scopes of a thread, innermost first.
 class scope_walk {
  public:
-  explicit scope_walk(thread_state& thread) : link_(thread.innermost) {
+  explicit scope_walk(thread_state& thread) : end_(&thread), link_(thread.spare->outer) {
     if (CUCTX_DETAIL_UNLIKELY(thread.borrowed_from != this_process().loan.load(std::memory_order_relaxed)))
       renew_borrowed_scopes(thread);
     borrowed_ = thread.borrowed;
@@ -37,7 +37,7 @@ class scope_walk {
 
   /// The next one's section; empty after the last.
   std::string_view next() {
-    while (link_->outer != nullptr) {
+    while (link_ != end_) {
       const auto& frame = static_cast<const scope_frame&>(*std::exchange(link_, link_->outer));
       if (frame.written.head.bytes != 0 && !frame.ended_elsewhere.load(std::memory_order_relaxed))
         return {reinterpret_cast<const char*>(&frame.written), frame.written.head.bytes};
@@ -47,6 +47,7 @@ class scope_walk {
   }
 
  private:
+  const scope_link* end_;
   const scope_link* link_;
   std::string_view borrowed_;
 };
