@@ -43,6 +43,7 @@ void memory() {
   show("memory for a stream with a full history", "a bare stream", growth([&] { launch(streams[1], 20000); }),
        " KiB more");
   show("memory for a thread", "none", sizeof(cuctx::detail::thread_state), " B more");
+  show("memory for each level of its scopes", "none", sizeof(cuctx::detail::scope_frame), " B more");
   show_growth("10 million launches", 10'000'000, [&](int count) { launch(streams[0], count); });
   show_growth("10,000 short-lived threads", 10'000, [&](int count) {
     for (int i = 0; i < count; ++i) std::thread(launch, cudaStreamPerThread, 5).join();

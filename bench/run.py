@@ -61,7 +61,7 @@ def compile_times() -> None:
     bare = KERNEL + "int main() { k<<<1, 1>>>(nullptr); return cudaGetLastError(); }"
     formats = '#define FMT_HEADER_ONLY\n#include <fmt/format.h>\nauto text = fmt::format("{}", 1);\n' + bare
     wrapped = "#include <cuctx/cuctx.hpp>\n" + KERNEL + "int main() { CUCTX_LAUNCH(k, {1, 1}, nullptr); }"
-    for flags in (), ("-O3",):
+    for flags in (), ("-O2",), ("-O3",):
         variants = [
             compiling(bare, *flags),
             compiling(formats, *flags),
@@ -69,7 +69,7 @@ def compile_times() -> None:
             compiling(wrapped, "-DCUCTX_SEPARATE", *flags),
         ]
         plain, with_fmt, header_only, separate = medians(variants, 3)
-        suffix = ", `-O3`" if flags else ""
+        suffix = f", `{flags[0]}`" if flags else ""
         row(
             f"compiling a one-kernel file, header-only{suffix}",
             f"one `fmt::format` ({with_fmt:.1f} s)",

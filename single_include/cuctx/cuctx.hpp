@@ -988,7 +988,7 @@ CUCTX_DETAIL_TYPES_END
 #error "cuctx needs fmt 9 or later, and the one on the include path is older: put a newer one before it"
 #endif
 
-// A step whose failure must not become the program's.
+// Guards, and steps whose failure must not become the program's.
 
 #include <cstdlib>
 #if defined(__GLIBCXX__)
@@ -997,6 +997,13 @@ CUCTX_DETAIL_TYPES_END
 
 
 CUCTX_DETAIL_BEGIN
+
+/// The base of a guard, which belongs to its block.
+struct immovable {
+  immovable() = default;
+  immovable(const immovable&) = delete;
+  immovable& operator=(const immovable&) = delete;
+};
 
 /// Runs `step`; false if it threw. The cancellation of a thread passes through.
 template <class Step>
@@ -1032,7 +1039,7 @@ CUCTX_DETAIL_BEGIN
 template <class T>
 constexpr bool is_formatted() {
   if constexpr (std::is_enum_v<T>) {
-    return std::is_constructible_v<fmt::formatter<T>>;
+    return std::is_constructible_v<fmt::formatter<T>> && !std::is_same_v<T, std::byte>;
   } else if constexpr (std::is_array_v<T> || item_kind<T> != item::opaque) {
     return false;
   } else {
@@ -1696,24 +1703,18 @@ namespace stand_in {
     __VA_ARGS__                          \
   };                                     \
   [[maybe_unused]] inline constexpr name##_type name {}
+#define CUCTX_DETAIL_FORWARD(name, parameters, ...) \
+  CUCTX_DETAIL_STAND_IN(name, cudaError_t operator() parameters const { return __VA_ARGS__; })
 
 // clang-format off
-CUCTX_DETAIL_STAND_IN(cudaMalloc,
-  cudaError_t operator()(out_pointer p, size_t size) const {
-    return p.allocated(::cudaMalloc(p.to, size), "cudaMalloc size", size);
-  });
-CUCTX_DETAIL_STAND_IN(cudaMallocManaged,
-  cudaError_t operator()(out_pointer p, size_t size, unsigned flags = cudaMemAttachGlobal) const {
-    return p.allocated(::cudaMallocManaged(p.to, size, flags), "cudaMallocManaged size", size);
-  });
-CUCTX_DETAIL_STAND_IN(cudaMallocHost,
-  cudaError_t operator()(out_pointer p, size_t size, unsigned flags = 0) const {
-    return p.allocated(::cudaMallocHost(p.to, size, flags), "cudaMallocHost size", size);
-  });
-CUCTX_DETAIL_STAND_IN(cudaHostAlloc,
-  cudaError_t operator()(out_pointer p, size_t size, unsigned flags) const {
-    return p.allocated(::cudaHostAlloc(p.to, size, flags), "cudaHostAlloc size", size);
-  });
+CUCTX_DETAIL_FORWARD(cudaMalloc, (out_pointer p, size_t size),
+  p.allocated(::cudaMalloc(p.to, size), "cudaMalloc size", size));
+CUCTX_DETAIL_FORWARD(cudaMallocManaged, (out_pointer p, size_t size, unsigned flags = cudaMemAttachGlobal),
+  p.allocated(::cudaMallocManaged(p.to, size, flags), "cudaMallocManaged size", size));
+CUCTX_DETAIL_FORWARD(cudaMallocHost, (out_pointer p, size_t size, unsigned flags = 0),
+  p.allocated(::cudaMallocHost(p.to, size, flags), "cudaMallocHost size", size));
+CUCTX_DETAIL_FORWARD(cudaHostAlloc, (out_pointer p, size_t size, unsigned flags),
+  p.allocated(::cudaHostAlloc(p.to, size, flags), "cudaHostAlloc size", size));
 CUCTX_DETAIL_STAND_IN(cudaMallocAsync,
   cudaError_t operator()(out_pointer p, size_t size, cudaStream_t stream) const {
     return p.allocated(::cudaMallocAsync(p.to, size, stream), "cudaMallocAsync size", size);
@@ -1722,18 +1723,12 @@ CUCTX_DETAIL_STAND_IN(cudaMallocAsync,
     return p.allocated(::cudaMallocAsync(p.to, size, pool, stream), "cudaMallocAsync size", size);
   });
 
-CUCTX_DETAIL_STAND_IN(cudaFree,
-  cudaError_t operator()(void* p) const {
-    return noted(freeing(p, false, [&] { return ::cudaFree(p); }), "cudaFree devPtr", p);
-  });
-CUCTX_DETAIL_STAND_IN(cudaFreeHost,
-  cudaError_t operator()(void* p) const {
-    return noted(freeing(p, false, [&] { return ::cudaFreeHost(p); }), "cudaFreeHost ptr", p);
-  });
-CUCTX_DETAIL_STAND_IN(cudaFreeAsync,
-  cudaError_t operator()(void* p, cudaStream_t stream) const {
-    return noted(freeing(p, true, [&] { return ::cudaFreeAsync(p, stream); }), "cudaFreeAsync devPtr stream", p, stream);
-  });
+CUCTX_DETAIL_FORWARD(cudaFree, (void* p),
+  noted(freeing(p, false, [&] { return ::cudaFree(p); }), "cudaFree devPtr", p));
+CUCTX_DETAIL_FORWARD(cudaFreeHost, (void* p),
+  noted(freeing(p, false, [&] { return ::cudaFreeHost(p); }), "cudaFreeHost ptr", p));
+CUCTX_DETAIL_FORWARD(cudaFreeAsync, (void* p, cudaStream_t stream),
+  noted(freeing(p, true, [&] { return ::cudaFreeAsync(p, stream); }), "cudaFreeAsync devPtr stream", p, stream));
 
 // Only a copy from the device to the host is sure to have waited for its stream.
 CUCTX_DETAIL_STAND_IN(cudaMemcpy,
@@ -1742,21 +1737,14 @@ CUCTX_DETAIL_STAND_IN(cudaMemcpy,
     const sync_ticket ticket = waits ? begin_sync(explicit_stream(nullptr)) : sync_ticket{};
     return noted(end_sync(ticket, ::cudaMemcpy(dst, src, count, kind)), "cudaMemcpy dst src count kind", dst, src, count, kind);
   });
-CUCTX_DETAIL_STAND_IN(cudaMemcpyAsync,
-  cudaError_t operator()(void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t stream = nullptr) const {
-    return noted(::cudaMemcpyAsync(dst, src, count, kind, stream), "cudaMemcpyAsync dst src count kind stream", dst, src, count, kind, stream);
-  });
-CUCTX_DETAIL_STAND_IN(cudaMemset,
-  cudaError_t operator()(void* p, int value, size_t count) const {
-    return noted(::cudaMemset(p, value, count), "cudaMemset devPtr value count", p, value, count);
-  });
-CUCTX_DETAIL_STAND_IN(cudaMemsetAsync,
-  cudaError_t operator()(void* p, int value, size_t count, cudaStream_t stream = nullptr) const {
-    return noted(::cudaMemsetAsync(p, value, count, stream), "cudaMemsetAsync devPtr value count stream", p, value, count, stream);
-  });
+CUCTX_DETAIL_FORWARD(cudaMemcpyAsync, (void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t stream = nullptr),
+  noted(::cudaMemcpyAsync(dst, src, count, kind, stream), "cudaMemcpyAsync dst src count kind stream", dst, src, count, kind, stream));
+CUCTX_DETAIL_FORWARD(cudaMemset, (void* p, int value, size_t count),
+  noted(::cudaMemset(p, value, count), "cudaMemset devPtr value count", p, value, count));
+CUCTX_DETAIL_FORWARD(cudaMemsetAsync, (void* p, int value, size_t count, cudaStream_t stream = nullptr),
+  noted(::cudaMemsetAsync(p, value, count, stream), "cudaMemsetAsync devPtr value count stream", p, value, count, stream));
 
-CUCTX_DETAIL_STAND_IN(cudaSetDevice,
-  cudaError_t operator()(int device) const { return noted(::cudaSetDevice(device), "cudaSetDevice device", device); });
+CUCTX_DETAIL_FORWARD(cudaSetDevice, (int device), noted(::cudaSetDevice(device), "cudaSetDevice device", device));
 CUCTX_DETAIL_STAND_IN(cudaDeviceSetLimit,
   cudaError_t operator()(cudaLimit limit, size_t value) const {
     const cudaError_t status = ::cudaDeviceSetLimit(limit, value);
@@ -1788,10 +1776,8 @@ CUCTX_DETAIL_STAND_IN(cudaStreamBeginCapture,
     before_capture();
     return noted(::cudaStreamBeginCapture(stream, capture_mode), "cudaStreamBeginCapture stream mode", stream, capture_mode);
   });
-CUCTX_DETAIL_STAND_IN(cudaStreamEndCapture,
-  cudaError_t operator()(cudaStream_t stream, cudaGraph_t* graph) const {
-    return noted(::cudaStreamEndCapture(stream, graph), "cudaStreamEndCapture stream", stream);
-  });
+CUCTX_DETAIL_FORWARD(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph),
+  noted(::cudaStreamEndCapture(stream, graph), "cudaStreamEndCapture stream", stream));
 
 CUCTX_DETAIL_STAND_IN(cudaGraphInstantiate,
   cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0) const {
@@ -1800,10 +1786,8 @@ CUCTX_DETAIL_STAND_IN(cudaGraphInstantiate,
   cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, cudaGraphNode_t* node, char* log, size_t log_size) const {
     return instantiated(::cudaGraphInstantiate(exec, graph, node, log, log_size), exec, graph);
   });
-CUCTX_DETAIL_STAND_IN(cudaGraphInstantiateWithFlags,
-  cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0) const {
-    return instantiated(::cudaGraphInstantiateWithFlags(exec, graph, flags), exec, graph);
-  });
+CUCTX_DETAIL_FORWARD(cudaGraphInstantiateWithFlags, (cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0),
+  instantiated(::cudaGraphInstantiateWithFlags(exec, graph, flags), exec, graph));
 CUCTX_DETAIL_STAND_IN(cudaGraphExecUpdate,
   cudaError_t operator()(cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result) const {
     const cudaError_t status = ::cudaGraphExecUpdate(exec, graph, result);
@@ -1836,10 +1820,8 @@ CUCTX_DETAIL_STAND_IN(cudaLaunchCooperativeKernel,
     return recorded(request_for(launch_kind::kernel, explicit_stream(stream), function, shape_of(grid, block, shared, launch_shape::cooperative)),
                     [&] { return ::cudaLaunchCooperativeKernel(function, grid, block, args, shared, stream); });
   });
-CUCTX_DETAIL_STAND_IN(cudaLaunchKernelExC,
-  cudaError_t operator()(const cudaLaunchConfig_t* config, const void* function, void** args) const {
-    return configured(config, function, [&] { return ::cudaLaunchKernelExC(config, function, args); });
-  });
+CUCTX_DETAIL_FORWARD(cudaLaunchKernelExC, (const cudaLaunchConfig_t* config, const void* function, void** args),
+  configured(config, function, [&] { return ::cudaLaunchKernelExC(config, function, args); }));
 CUCTX_DETAIL_STAND_IN(cudaLaunchKernelEx,
   template <class... Parameters, class... Given>
   cudaError_t operator()(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...), Given&&... given) const {
@@ -1852,6 +1834,7 @@ CUCTX_DETAIL_STAND_IN(cudaLaunchKernelEx,
 // clang-format on
 
 #undef CUCTX_DETAIL_STAND_IN
+#undef CUCTX_DETAIL_FORWARD
 
 #if defined(__CUDACC__)
 /// nvcc turns `<<<>>>` into a call of this name, and skips the launch unless it returns 0. It has to be a
@@ -2775,7 +2758,7 @@ constexpr std::size_t no_text = ~std::size_t{0};
 /// A `char*` is as often a workspace on the GPU as a string, and then only its address is kept.
 template <class T>
 CUCTX_DETAIL_INLINE kept_text keep_text(const T& given) {
-  if constexpr (is_formatted<T>() && !is_text<T>) {
+  if constexpr (!is_text<T>) {
     return {label(format_short("{}", given)), nullptr};
   } else if constexpr (std::is_pointer_v<T>) {
     char text[max_text_bytes + 1];
@@ -3026,10 +3009,10 @@ struct scope_head {
 struct scope_frame;
 struct scope_stack;
 
-/// The chain runs from the stack itself through the open frames to `innermost`, and on through spare ones.
+/// A ring that runs inward from the stack itself through the open frames, and on through the spare ones.
 struct scope_link {
-  scope_link* outer;
-  scope_frame* inner;
+  scope_link* outer = this;
+  scope_link* inner = this;
 };
 
 struct scope_frame : scope_link {
@@ -3052,8 +3035,8 @@ struct scope_frame : scope_link {
 
 /// Shared by all libraries of the process.
 struct scope_stack : scope_link {
-  scope_link* innermost;
-  std::atomic<bool> has_ended_frames;
+  scope_link* spare = this;  // The first one; the stack itself if there is none.
+  std::atomic<bool> has_ended_frames{false};
 };
 
 CUCTX_DETAIL_TYPES_END
@@ -3071,10 +3054,9 @@ void end_resumed_scopes(scope_frame* last) noexcept;
 
 CUCTX_DETAIL_INLINE scope_frame* open_frame() noexcept {
   scope_stack* stack = cached_scope_stack;
-  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->innermost->inner == nullptr))
-    stack = make_room_for_scope();
-  scope_frame* frame = stack->innermost->inner;
-  stack->innermost = frame;
+  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->spare == stack)) stack = make_room_for_scope();
+  auto* frame = static_cast<scope_frame*>(stack->spare);
+  stack->spare = frame->inner;
   frame->written.head.bytes = 0;
   return frame;
 }
@@ -3082,9 +3064,9 @@ CUCTX_DETAIL_INLINE scope_frame* open_frame() noexcept {
 /// Scopes held on the heap, or by a coroutine, may end out of order or on another thread.
 CUCTX_DETAIL_INLINE void close_frame(scope_frame* frame, bool may_end_anywhere = false) noexcept {
   scope_stack* stack = cached_scope_stack;
-  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->innermost != frame))
+  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->spare->outer != frame))
     return close_other_frame(*frame, may_end_anywhere);
-  stack->innermost = frame->outer;
+  stack->spare = frame;
 }
 
 CUCTX_DETAIL_END
@@ -3359,7 +3341,7 @@ struct word {
   void append_to(std::string& out) const {
     const bool negative = kind == 'i' && bits >> 63U != 0;
     out += negative ? "-" : text;
-    if (kind != 't') append_digits(out, negative ? 0 - bits : bits, 10);
+    if (kind == 'i' || kind == 'u') append_digits(out, negative ? 0 - bits : bits, 10);
   }
 
   std::string_view text;
@@ -3486,7 +3468,7 @@ inline std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
   for (;;) {
     const std::size_t end = text.find(separator);
-    parts.emplace_back(text.substr(0, end));
+    parts.push_back(std::string(text.substr(0, end)));
     if (end == std::string_view::npos) return parts;
     text.remove_prefix(end + 1);
   }
@@ -3533,11 +3515,11 @@ inline bool is_name_character(char c) {
 }
 
 /// True if `one` was new.
-inline bool add_once(std::vector<std::string>& all, const std::string& one) {
+inline bool add_once(std::vector<std::string>& all, std::string one) {
   for (const std::string& known : all) {
     if (known == one) return false;
   }
-  all.push_back(one);
+  all.push_back(std::move(one));
   return true;
 }
 
@@ -4250,7 +4232,7 @@ CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Read, never mapped: a file that shrinks meanwhile must not kill the reader.
-class input_file {
+class input_file : immovable {
  public:
   explicit input_file(const std::string& path) {
     struct stat facts{};
@@ -4269,8 +4251,6 @@ class input_file {
   ~input_file() {
     if (file_ >= 0) close(file_);
   }
-  input_file(const input_file&) = delete;
-  input_file& operator=(const input_file&) = delete;
 
   const std::string& error() const { return error_; }
   std::uint64_t size() const { return size_; }
@@ -4320,7 +4300,7 @@ inline std::vector<std::string> names_in(const std::string& folder) {
   dirent** entries = nullptr;
   const int count = scandir(folder.c_str(), &entries, nullptr, alphasort);
   for (int i = 0; i < count; ++i) {
-    if (entries[i]->d_name[0] != '.') names.emplace_back(entries[i]->d_name);
+    if (entries[i]->d_name[0] != '.') names.push_back(entries[i]->d_name);
     std::free(entries[i]);
   }
   std::free(static_cast<void*>(entries));
@@ -4389,14 +4369,11 @@ struct mapping {
 };
 
 /// Walks the address space in rising order, with no lock and no allocation. It is empty without /proc.
-class mappings {
+class mappings : immovable {
  public:
-  mappings() = default;
   ~mappings() {
     if (file_ >= 0) close(file_);
   }
-  mappings(const mappings&) = delete;
-  mappings& operator=(const mappings&) = delete;
 
   /// The path lasts until the next call.
   bool next(mapping& found) {
@@ -4509,28 +4486,10 @@ class mutex {
 };
 
 /// cuctx's own reads and writes add no point at which the program's thread can be cancelled.
-struct uncancelled {
+struct uncancelled : immovable {
   uncancelled() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &earlier); }
   ~uncancelled() { pthread_setcancelstate(earlier, &earlier); }
   int earlier = 0;
-};
-
-/// Keeps signals from this thread, and from those that it starts, until the end of the block.
-struct blocked_signals {
-  blocked_signals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &earlier);
-  }
-  ~blocked_signals() { pthread_sigmask(SIG_SETMASK, &earlier, nullptr); }
-  void discard(int signal) const {
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, signal);
-    const timespec no_wait{};
-    sigtimedwait(&one, nullptr, &no_wait);
-  }
-  sigset_t earlier;
 };
 
 /// A flag that a callback raises. The callback is a function of the C library, because CUDA or a dying
@@ -4565,8 +4524,14 @@ class thread_slot {
 
 using thread_handle = pthread_t;
 inline bool start_thread(thread_handle& handle, void* (*body)(void*), void* argument) {
-  const blocked_signals for_the_program;
-  return pthread_create(&handle, nullptr, body, argument) == 0;
+  // Signals are for the program's threads, and a new one inherits the mask.
+  sigset_t all;
+  sigset_t earlier;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &earlier);
+  const bool started = pthread_create(&handle, nullptr, body, argument) == 0;
+  pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
+  return started;
 }
 inline void join_thread(thread_handle handle) { pthread_join(handle, nullptr); }
 inline void yield_thread() { sched_yield(); }
@@ -4619,16 +4584,25 @@ inline int write_problem(const std::string& path) {
   return error;
 }
 
+/// A closed pipe or a limit on file sizes must not end the program with a signal.
 inline int write_all(int file, const std::string& content) {
-  const blocked_signals quiet;
-  for (std::size_t done = 0; done < content.size();) {
+  sigset_t fatal;
+  sigset_t earlier;
+  sigemptyset(&fatal);
+  sigaddset(&fatal, SIGPIPE);
+  sigaddset(&fatal, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &fatal, &earlier);
+  int error = 0;
+  for (std::size_t done = 0; done < content.size() && error == 0;) {
     const ssize_t wrote = write(file, content.data() + done, content.size() - done);
-    const int error = wrote < 0 ? errno : 0;
-    if (error == EPIPE || error == EFBIG) quiet.discard(error == EPIPE ? SIGPIPE : SIGXFSZ);
-    if (error != 0 && error != EAGAIN) return error;
-    error == 0 ? static_cast<void>(done += static_cast<std::size_t>(wrote)) : sleep_for(0.001);
+    if (wrote >= 0) done += static_cast<std::size_t>(wrote);
+    if (wrote < 0 && errno != EINTR && errno != EAGAIN) error = errno;
+    if (wrote < 0 && error == 0) sleep_for(0.001);
   }
-  return 0;
+  const timespec no_wait{};
+  if (error == EPIPE || error == EFBIG) sigtimedwait(&fatal, nullptr, &no_wait);
+  pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
+  return error;
 }
 
 inline int open_and_write(const std::string& path, int flags, const std::string& content) {
@@ -4669,7 +4643,7 @@ CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 using mutex = std::mutex;
-struct uncancelled {
+struct uncancelled : immovable {
   uncancelled() {}  // NOLINT(modernize-use-equals-default): a trivial one would be "unused".
 };
 inline int process_id() { return 0; }
@@ -4697,12 +4671,10 @@ CUCTX_DETAIL_COLD_END
 CUCTX_DETAIL_COLD_BEGIN
 
 /// Holds a mutex until the end of the block. docs/internals.md has the order of locks.
-class locked {
+class locked : immovable {
  public:
   explicit locked(platform::mutex& held) : held_(held) { held_.lock(); }
   ~locked() { held_.unlock(); }
-  locked(const locked&) = delete;
-  locked& operator=(const locked&) = delete;
 
  private:
   platform::mutex& held_;
@@ -5397,53 +5369,65 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
+/// A text, an integer, or JSON as it stands.
+struct json_member {
+  const char* key;
+  word value;
+};
+
+inline word as_json(const char* json) {
+  word raw(json);
+  raw.kind = 'j';
+  return raw;
+}
+inline word truth(bool holds) { return as_json(holds ? "true" : "false"); }
+inline word or_null(std::string_view text) { return text.empty() ? as_json("null") : text; }
+
 class json_writer {
  public:
+  explicit json_writer(std::size_t expected_bytes) { out_.reserve(expected_bytes); }
+
   /// Starts a member of the open object; its value comes next.
   json_writer& key(std::string_view name) {
-    string(name);
-    out_ += ": ";
+    value(name).out_ += ": ";
     after_value_ = false;
     return *this;
   }
-  /// Opens an object with `{` or an array with `[`.
-  void open(char bracket) {
-    raw(std::string_view(&bracket, 1));
-    after_value_ = false;
+  json_writer& value(const word& given) {
+    if (std::exchange(after_value_, true)) out_ += ", ";
+    if (given.kind == 't') append_escaped(out_ += '"', given.text, escaping::json);
+    given.kind == 't' ? out_.push_back('"') : given.append_to(out_);
+    return *this;
   }
-  void close(char bracket) {
-    out_ += bracket;
-    after_value_ = true;
+  json_writer& put(std::initializer_list<json_member> members) {
+    for (const json_member& member : members) key(member.key).value(member.value);
+    return *this;
   }
-  void string(std::string_view text) {
-    raw("\"");
-    append_escaped(out_, text, escaping::json);
-    out_ += '"';
+  json_writer& object(std::initializer_list<json_member> first = {}) { return open("{").put(first); }
+  json_writer& array(const char* name) { return key(name).open("["); }
+  json_writer& end_object() { return close('}'); }
+  json_writer& end_array() { return close(']'); }
+
+  json_writer& integers(const char* name, const std::int64_t* numbers, std::size_t count = 3) {
+    array(name);
+    for (std::size_t i = 0; i < count; ++i) value(numbers[i]);
+    return end_array();
   }
-  void integer(std::int64_t number) { word(number).append_to(raw({})); }
-  void natural(std::uint64_t number) { word(number).append_to(raw({})); }
-  void boolean(bool truth) { raw(truth ? "true" : "false"); }
-  void null() { raw("null"); }
-  void integers(const std::int64_t* numbers, std::size_t count) {
-    open('[');
-    for (std::size_t i = 0; i < count; ++i) integer(numbers[i]);
-    close(']');
+  json_writer& strings(const char* name, const std::vector<std::string>& texts) {
+    array(name);
+    for (const std::string& text : texts) value(text);
+    return end_array();
   }
-  void strings(const std::vector<std::string>& texts) {
-    open('[');
-    for (const std::string& text : texts) string(text);
-    close(']');
+  /// Left out if it is 0.
+  json_writer& count(const char* name, const word& number) {
+    return number.bits != 0 ? key(name).value(number) : *this;
   }
-  /// A value that is already JSON.
-  std::string& raw(std::string_view json) {
-    if (after_value_) out_ += ", ";
-    after_value_ = true;
-    return out_ += json;
-  }
-  void reserve(std::size_t bytes) { out_.reserve(bytes); }
   std::string take() { return std::move(out_); }
 
  private:
+  json_writer& open(const char* bracket) { return value(as_json(bracket)), after_value_ = false, *this; }
+  json_writer& close(char bracket) { return out_ += bracket, after_value_ = true, *this; }
+
   std::string out_;
   bool after_value_ = false;
 };
@@ -5452,84 +5436,49 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline void write_text(json_writer& out, const char* key, const std::string& text) {
-  text.empty() ? out.key(key).null() : out.key(key).string(text);
-}
-
-inline void write_version(json_writer& out, const char* key, int version) {
-  write_text(out, key, version != 0 ? version_phrase(version) : "");
-}
-
-inline void write_gpu(json_writer& out, const gpu_info& gpu) {
-  out.open('{');
-  out.key("index").integer(gpu.index);
-  out.key("name").string(gpu.name);
-  out.key("arch").string(words("sm_{}", gpu.arch));
-  out.key("total_bytes").natural(gpu.total_bytes);
-  out.key("vgpu").boolean(is_vgpu(gpu));
-  write_text(out, "trial",
-             !gpu.trial                       ? ""
-             : gpu.trial->failed_step.empty() ? "passed"
-                                              : gpu.trial->status_name);
-  out.close('}');
-}
-
-inline void write_binary(json_writer& out, const binary_info& binary) {
-  out.open('{');
-  out.key("path").string(binary.path);
-  write_text(out, "error", binary.error);
-  out.key("is_dependency").boolean(binary.is_dependency);
-  write_version(out, "cuda_version", binary.cuda_version);
-  out.key("sass").strings(target_names(binary, code_target::type::sass));
-  out.key("ptx").strings(target_names(binary, code_target::type::ptx));
-  out.key("lto").strings(target_names(binary, code_target::type::lto));
-  out.key("modules").integer(fit_of({}, binary, 0).all());
-  out.key("code_cut").boolean(binary.code_cut);
-  out.close('}');
-}
+inline std::string known_version(int version) { return version != 0 ? version_phrase(version) : ""; }
 
 inline void write_machine(json_writer& out, const machine_info& m) {
-  out.open('{');
-  out.key("can_run").boolean(m.can_run);
-  write_version(out, "runtime_version", m.runtime_version);
-  out.key("driver").open('{');
-  write_text(out, "path", m.driver.path);
-  write_version(out, "cuda_version", m.driver.cuda_version);
-  write_text(out, "release", m.driver.release);
-  write_text(out, "kernel_release", m.driver.kernel_release);
-  write_text(out, "status", m.driver.status_name);
-  out.close('}');
-  out.key("in_container").boolean(m.system.in_container);
-  write_text(out, "jetson_linux", m.system.host_l4t != 0 ? words("R{}", m.system.host_l4t) : "");
-  out.key("gpus").open('[');
-  for (const gpu_info& gpu : m.gpus) write_gpu(out, gpu);
-  out.close(']');
-  out.key("binaries").open('[');
-  for (const binary_info& binary : m.binaries) write_binary(out, binary);
-  out.close(']');
-  out.key("libraries").open('[');
+  const driver_info& d = m.driver;
+  out.object({{"can_run", truth(m.can_run)}, {"runtime_version", or_null(known_version(m.runtime_version))}});
+  out.key("driver").object(
+      {{"path", or_null(d.path)}, {"cuda_version", or_null(known_version(d.cuda_version))}});
+  out.put({{"release", or_null(d.release)}, {"kernel_release", or_null(d.kernel_release)}});
+  out.put({{"status", or_null(d.status_name)}})
+      .end_object()
+      .put({{"in_container", truth(m.system.in_container)}});
+  out.put({{"jetson_linux", or_null(m.system.host_l4t != 0 ? words("R{}", m.system.host_l4t) : "")}})
+      .array("gpus");
+  for (const gpu_info& gpu : m.gpus) {
+    const std::string trial = !gpu.trial                       ? ""
+                              : gpu.trial->failed_step.empty() ? "passed"
+                                                               : gpu.trial->status_name;
+    out.object({{"index", gpu.index}, {"name", gpu.name}, {"arch", words("sm_{}", gpu.arch)}});
+    out.put({{"total_bytes", gpu.total_bytes}, {"vgpu", truth(is_vgpu(gpu))}, {"trial", or_null(trial)}})
+        .end_object();
+  }
+  out.end_array().array("binaries");
+  for (const binary_info& b : m.binaries) {
+    out.object({{"path", b.path}, {"error", or_null(b.error)}, {"is_dependency", truth(b.is_dependency)}});
+    out.put({{"cuda_version", or_null(known_version(b.cuda_version))}});
+    out.strings("sass", target_names(b, code_target::type::sass));
+    out.strings("ptx", target_names(b, code_target::type::ptx));
+    out.strings("lto", target_names(b, code_target::type::lto));
+    out.put({{"modules", fit_of(m, b, 0).all()}, {"code_cut", truth(b.code_cut)}}).end_object();
+  }
+  out.end_array().array("libraries");
   for (const library_info& library : m.libraries) {
-    out.open('{');
-    out.key("name").string(library.name);
-    write_text(out, "path", library.path);
-    out.key("needed_by").string(library.needed_by);
-    out.key("installed").strings(library.installed);
-    out.close('}');
+    out.object({{"name", library.name}, {"path", or_null(library.path)}, {"needed_by", library.needed_by}});
+    out.strings("installed", library.installed).end_object();
   }
-  out.close(']');
-  out.key("toolkits").open('[');
+  out.end_array().array("toolkits");
   for (const toolkit_info& toolkit : m.toolkits) {
-    out.open('{');
-    out.key("source").string(toolkit.source);
-    out.key("path").string(toolkit.path);
-    write_version(out, "cuda_version", toolkit.cuda_version);
-    out.close('}');
+    out.object({{"source", toolkit.source}, {"path", toolkit.path}});
+    out.put({{"cuda_version", or_null(known_version(toolkit.cuda_version))}}).end_object();
   }
-  out.close(']');
-  out.key("variables").open('{');
-  for (const variable_info& v : m.variables) out.key(v.name).string(v.value);
-  out.close('}');
-  out.close('}');
+  out.end_array().key("variables").object();
+  for (const variable_info& v : m.variables) out.key(v.name).value(v.value);
+  out.end_object().end_object();
 }
 
 CUCTX_DETAIL_COLD_END
@@ -5537,104 +5486,71 @@ CUCTX_DETAIL_COLD_END
 CUCTX_DETAIL_COLD_BEGIN
 
 /// JSON has no NaN or infinity, and many readers can't hold an address: those are strings.
-inline void write_value(json_writer& out, const named_value& value) {
+inline json_writer& write_value(json_writer& out, const named_value& value) {
   using type = named_value::type;
-  if (value.kind == type::none) return out.null();
-  if (value.kind == type::text) return out.string(value.text);
-  if (value.kind == type::pointer || !std::isfinite(value.real)) return out.string(value_phrase(value));
-  out.raw(value_phrase(value));
+  if (value.kind == type::none) return out.value(as_json("null"));
+  if (value.kind == type::text) return out.value(value.text);
+  const std::string shown = value_phrase(value);
+  return out.value(value.kind == type::pointer || !std::isfinite(value.real) ? shown
+                                                                             : as_json(shown.c_str()));
 }
 
 /// A name that comes again gets `#2`, so that no reader drops a value.
-inline void write_values(json_writer& out, const std::vector<named_value>& values) {
-  out.open('{');
+inline json_writer& write_values(json_writer& out, const char* key, const std::vector<named_value>& values) {
+  out.key(key).object();
   for (const named_value& value : values) {
     int earlier = 0;
     for (const named_value* other = values.data(); other != &value; ++other)
       earlier += other->name == value.name ? 1 : 0;
     write_value(out.key(earlier == 0 ? value.name : words("{}#{}", value.name, earlier + 1)), value);
   }
-  out.close('}');
+  return out.end_object();
 }
 
-inline void write_place(json_writer& out, const std::string& file, int line) {
-  out.key("file").string(file);
-  out.key("line").integer(line);
-}
-
-inline void write_count(json_writer& out, const char* key, std::int64_t count) {
-  if (count != 0) out.key(key).integer(count);
-}
-
-inline void write_tensors(json_writer& out, const std::vector<tensor_info>& tensors) {
-  out.key("tensors").open('[');
-  for (const tensor_info& tensor : tensors) {
-    out.open('{');
-    out.key("name").string(tensor.name);
-    out.key("dtype").string(name_of(tensor.type));
-    out.key("shape").integers(tensor.shape.data(), tensor.shape.size());
-    out.key("strides").integers(tensor.strides.data(), tensor.strides.size());
-    tensor.device == tensor_info::device_unknown ? out.key("device").null()
-                                                 : out.key("device").integer(tensor.device);
-    out.key("address").string(hex(tensor.address));
-    out.key("memory").string(memory_phrase(tensor.memory));
-    write_count(out, "dimensions_cut", tensor.rank - static_cast<int>(tensor.shape.size()));
-    out.close('}');
+inline json_writer& write_tensors(json_writer& out, const std::vector<tensor_info>& tensors) {
+  out.array("tensors");
+  for (const tensor_info& t : tensors) {
+    out.object({{"name", t.name}, {"dtype", name_of(t.type)}});
+    out.integers("shape", t.shape.data(), t.shape.size())
+        .integers("strides", t.strides.data(), t.strides.size());
+    out.key("device").value(t.device == tensor_info::device_unknown ? as_json("null") : t.device);
+    out.put({{"address", hex(t.address)}, {"memory", memory_phrase(t.memory)}});
+    out.count("dimensions_cut", t.rank - static_cast<int>(t.shape.size())).end_object();
   }
-  out.close(']');
+  return out.end_array();
 }
 
-inline void write_scopes(json_writer& out, const std::vector<scope_info>& scopes, int cut) {
-  out.key("scopes").open('[');
+inline json_writer& write_scopes(json_writer& out, const std::vector<scope_info>& scopes, int cut) {
+  out.array("scopes");
   for (const scope_info& scope : scopes) {
-    out.open('{');
-    out.key("name").string(scope.name);
-    write_place(out, scope.file, scope.line);
-    write_values(out.key("values"), scope.values);
-    write_tensors(out, scope.tensors);
-    write_count(out, "items_cut", scope.items_cut);
-    out.close('}');
+    out.object({{"name", scope.name}, {"file", scope.file}, {"line", scope.line}});
+    write_values(out, "values", scope.values);
+    write_tensors(out, scope.tensors).count("items_cut", scope.items_cut).end_object();
   }
-  out.close(']');
-  write_count(out, "scopes_cut", cut);
+  return out.end_array().count("scopes_cut", cut);
 }
 
-inline void write_arguments(json_writer& out, const std::vector<argument_info>& arguments) {
-  out.key("arguments").open('[');
-  for (const argument_info& argument : arguments) {
-    out.open('{');
-    out.key("name").string(argument.value.name);
-    write_value(out.key("value"), argument.value);
-    out.close('}');
-  }
-  out.close(']');
+inline json_writer& write_arguments(json_writer& out, const std::vector<argument_info>& arguments) {
+  out.array("arguments");
+  for (const argument_info& argument : arguments)
+    write_value(out.object({{"name", argument.value.name}}).key("value"), argument.value).end_object();
+  return out.end_array();
 }
 
-inline void write_launch(json_writer& out, const launch_info& launch) {
+inline void write_launch(json_writer& out, const launch_info& l) {
   constexpr const char* kinds[] = {"kernel", "expression", "replay", "copy"};
   constexpr const char* states[] = {"unknown", "not_started", "running", "done"};
-  out.open('{');
-  out.key("kernel").string(launch.kernel);
-  write_place(out, launch.file, launch.line);
-  out.key("kind").string(kinds[static_cast<int>(launch.kind)]);
-  out.key("state").string(states[static_cast<int>(launch.state)]);
-  out.key("mode").string(name_of(launch.launch_mode));
-  out.key("device").integer(launch.device);
-  out.key("stream").string(hex(launch.stream));
-  out.key("thread").natural(launch.thread);
-  out.key("order").natural(launch.order);
-  out.key("grid").integers(launch.grid, 3);
-  out.key("block").integers(launch.block, 3);
-  out.key("shared_bytes").integer(launch.shared_bytes);
-  if (launch.cluster[0] != 0) out.key("cluster").integers(launch.cluster, 3);
-  if (launch.cooperative) out.key("cooperative").boolean(true);
-  if (launch.dependent) out.key("dependent").boolean(true);
-  if (launch.graph != 0) out.key("graph").natural(launch.graph);
-  write_arguments(out, launch.arguments);
-  write_count(out, "arguments_cut", launch.arguments_cut);
-  write_tensors(out, launch.tensors);
-  write_scopes(out, launch.scopes, launch.scopes_cut);
-  out.close('}');
+  out.object(
+      {{"kernel", l.kernel}, {"file", l.file}, {"line", l.line}, {"kind", kinds[static_cast<int>(l.kind)]}});
+  out.put({{"state", states[static_cast<int>(l.state)]}, {"mode", name_of(l.launch_mode)}});
+  out.put({{"device", l.device}, {"stream", hex(l.stream)}, {"thread", l.thread}, {"order", l.order}});
+  out.integers("grid", l.grid).integers("block", l.block).put({{"shared_bytes", l.shared_bytes}});
+  if (l.cluster[0] != 0) out.integers("cluster", l.cluster);
+  if (l.cooperative) out.put({{"cooperative", truth(true)}});
+  if (l.dependent) out.put({{"dependent", truth(true)}});
+  write_arguments(out.count("graph", l.graph), l.arguments).count("arguments_cut", l.arguments_cut);
+  write_tensors(out, l.tensors);
+  write_scopes(out, l.scopes, l.scopes_cut).end_object();
 }
 
 inline void write_launch(json_writer& out, const char* key, const std::optional<launch_info>& launch) {
@@ -5642,100 +5558,68 @@ inline void write_launch(json_writer& out, const char* key, const std::optional<
 }
 
 inline void write_call(json_writer& out, const call_info& call) {
-  out.open('{');
-  write_place(out, call.file, call.line);
-  out.key("expression").string(call.expression);
-  if (!call.function.empty()) out.key("function").string(call.function);
-  if (!call.message.empty()) out.key("message").string(call.message);
-  write_arguments(out, call.arguments);
-  out.key("thread").natural(call.thread);
-  write_scopes(out, call.scopes, call.scopes_cut);
-  out.close('}');
+  out.object({{"file", call.file}, {"line", call.line}, {"expression", call.expression}});
+  if (!call.function.empty()) out.put({{"function", call.function}});
+  if (!call.message.empty()) out.put({{"message", call.message}});
+  write_arguments(out, call.arguments).put({{"thread", call.thread}});
+  write_scopes(out, call.scopes, call.scopes_cut).end_object();
 }
 
-inline void write_status(json_writer& out, const status_info& status) {
-  out.open('{');
-  out.key("library").string(status.library);
-  out.key("code").integer(status.code);
-  out.key("name").string(status.name);
-  out.key("message").string(status.message);
-  out.close('}');
+inline void write_status(json_writer& out, const status_info& s) {
+  out.object({{"library", s.library}, {"code", s.code}, {"name", s.name}, {"message", s.message}})
+      .end_object();
 }
 
 inline void write_blame(json_writer& out, const blame_info& blame) {
-  out.open('{');
-  out.key("verdict").string(name_of(blame.verdict));
-  out.key("assumptions").strings(blame.assumptions);
-  out.key("launches").open('[');
+  out.object({{"verdict", name_of(blame.verdict)}})
+      .strings("assumptions", blame.assumptions)
+      .array("launches");
   for (const launch_info& launch : blame.launches) write_launch(out, launch);
-  out.close(']');
-  write_launch(out, "after", blame.after);
+  write_launch(out.end_array(), "after", blame.after);
   write_launch(out, "before", blame.before);
   write_launch(out, "replay", blame.replay);
-  out.key("launches_lost").natural(blame.launches_lost);
-  out.key("launches_since").natural(blame.launches_since);
-  out.key("streams").open('[');
-  for (const stream_info& stream : blame.streams) {
-    out.open('{');
-    out.key("device").integer(stream.device);
-    out.key("stream").string(hex(stream.stream));
-    if (stream.graph != 0) out.key("graph").natural(stream.graph);
-    out.key("done").natural(stream.done);
-    out.key("running").natural(stream.running);
-    out.key("not_started").natural(stream.not_started);
-    out.key("unmarked").natural(stream.unmarked);
-    write_launch(out, "last_done", stream.last_done);
-    write_launch(out, "next", stream.next);
-    out.close('}');
+  out.put({{"launches_lost", blame.launches_lost}, {"launches_since", blame.launches_since}})
+      .array("streams");
+  for (const stream_info& s : blame.streams) {
+    out.object({{"device", s.device}, {"stream", hex(s.stream)}}).count("graph", s.graph);
+    out.put(
+        {{"done", s.done}, {"running", s.running}, {"not_started", s.not_started}, {"unmarked", s.unmarked}});
+    write_launch(out, "last_done", s.last_done);
+    write_launch(out, "next", s.next);
+    out.end_object();
   }
-  out.close(']');
-  out.close('}');
+  out.end_array().end_object();
 }
 
-inline void write_assertion(json_writer& out, const assertion_info& assertion) {
-  out.open('{');
-  out.key("condition").string(assertion.condition);
-  write_place(out, assertion.file, assertion.line);
-  out.key("function").string(assertion.function);
-  out.key("block").integers(assertion.block, 3);
-  out.key("thread").integers(assertion.thread, 3);
-  write_values(out.key("values"), assertion.values);
-  out.close('}');
+inline void write_assertion(json_writer& out, const assertion_info& a) {
+  out.object({{"condition", a.condition}, {"file", a.file}, {"line", a.line}, {"function", a.function}});
+  write_values(out.integers("block", a.block).integers("thread", a.thread), "values", a.values).end_object();
 }
 
 inline std::string report_json(const report& r) {
   constexpr const char* occasions[] = {"failure", "before_launch", "hang", "state", "audit"};
-  json_writer out;
-  out.reserve(4096 + 1536 * r.blame.launches.size());
-  out.open('{');
-  out.key("schema").integer(1);
-  out.key("occasion").string(occasions[static_cast<int>(r.occasion)]);
-  out.key("sticky").boolean(r.sticky);
+  json_writer out(4096 + 1536 * r.blame.launches.size());
+  out.object(
+      {{"schema", 1}, {"occasion", occasions[static_cast<int>(r.occasion)]}, {"sticky", truth(r.sticky)}});
   write_status(out.key("status"), r.status);
   if (r.fault) write_status(out.key("fault"), *r.fault);
-  out.key("device").integer(r.device);
-  out.key("device_name").string(r.device_name);
-  write_call(out.key("noticed"), r.noticed);
+  write_call(out.put({{"device", r.device}, {"device_name", r.device_name}}).key("noticed"), r.noticed);
   if (r.first_noticed) write_call(out.key("first_noticed"), *r.first_noticed);
   write_blame(out.key("blame"), r.blame);
   if (r.assertion) write_assertion(out.key("assertion"), *r.assertion);
-  out.key("hints").open('[');
+  out.array("hints");
   for (const hint& h : r.hints) {
-    out.open('{');
-    out.key("id").string(h.id);
-    out.key("confidence").string(name_of(h.confidence));
-    out.key("evidence").string(h.evidence);
-    out.key("fix").string(h.fix);
-    out.close('}');
+    out.object(
+        {{"id", h.id}, {"confidence", name_of(h.confidence)}, {"evidence", h.evidence}, {"fix", h.fix}});
+    out.end_object();
   }
-  out.close(']');
-  out.key("next_steps").strings(r.next_steps);
-  out.key("notes").strings(r.notes);
-  out.key("driver_log").strings(r.driver_log);
-  write_values(out.key("environment"), r.environment);
+  out.end_array()
+      .strings("next_steps", r.next_steps)
+      .strings("notes", r.notes)
+      .strings("driver_log", r.driver_log);
+  write_values(out, "environment", r.environment);
   if (r.machine) write_machine(out.key("machine"), *r.machine);
-  out.close('}');
-  return out.take();
+  return out.end_object().take();
 }
 
 CUCTX_DETAIL_COLD_END
@@ -6386,7 +6270,7 @@ inline constexpr const char* restart_note = "CUDA cannot be used again in this p
 inline constexpr const char* incomplete_note = "Some of the evidence could not be gathered.";
 
 /// Sets a flag of this thread until the end of the block.
-struct raised_flag {
+struct raised_flag : immovable {
   explicit raised_flag(bool& raised) : flag(raised) { flag = true; }
   ~raised_flag() { flag = false; }
   bool& flag;
@@ -6884,7 +6768,7 @@ inline constexpr const char* restart_note = "CUDA cannot be used again in this p
 inline constexpr const char* incomplete_note = "Some of the evidence could not be gathered.";
 
 /// Sets a flag of this thread until the end of the block.
-struct raised_flag {
+struct raised_flag : immovable {
   explicit raised_flag(bool& raised) : flag(raised) { flag = true; }
   ~raised_flag() { flag = false; }
   bool& flag;
@@ -7089,7 +6973,7 @@ inline driver_functions driver_table;
 /// here store the same addresses. Tests give it a simulated driver.
 CUCTX_DETAIL_RARE inline void resolve_driver(void* library, void* (*find)(void*, const char*)) {
 #define CUCTX_DETAIL_KNOWN(name) {&driver_table.name.address, CUCTX_DETAIL_QUOTE(name)},
-#define CUCTX_DETAIL_AS(name, ...) CUCTX_DETAIL_KNOWN(name)
+#define CUCTX_DETAIL_AS(name, ...) {&driver_table.name.address, #name},
   static constexpr struct {
     void** address;
     const char* name;
@@ -7125,14 +7009,12 @@ inline CUcontext current_handle() {
 }
 
 /// A capture in global mode forbids many calls in every thread. This lifts the ban for cuctx's own calls.
-class relaxed_capture {
+class relaxed_capture : immovable {
  public:
   relaxed_capture() : exchanged_(exchange()) {}
   ~relaxed_capture() {
     if (exchanged_) exchange();
   }
-  relaxed_capture(const relaxed_capture&) = delete;
-  relaxed_capture& operator=(const relaxed_capture&) = delete;
 
  private:
   bool exchange() { return driver().cuThreadExchangeStreamCaptureMode(&other_) == CUDA_SUCCESS; }
@@ -7142,15 +7024,13 @@ class relaxed_capture {
 };
 
 /// Makes a context current until the end of the block.
-class context_visit {
+class context_visit : immovable {
  public:
   explicit context_visit(CUcontext context = nullptr) { enter(context); }
   ~context_visit() {
     CUcontext popped = nullptr;
     if (pushed_) driver().cuCtxPopCurrent(&popped);
   }
-  context_visit(const context_visit&) = delete;
-  context_visit& operator=(const context_visit&) = delete;
 
   void enter(CUcontext context) {
     pushed_ = context != nullptr && context != current_handle() &&
@@ -7467,7 +7347,7 @@ inline std::vector<std::string> list_entries(std::string_view list) {
     if (at < list.size()) depth += list[at] == '<' ? 1 : list[at] == '>' ? -1 : 0;
     if (at < list.size() && (list[at] != ',' || depth > 0)) continue;
     const std::string_view entry = trimmed(list.substr(start, at - start));
-    if (!entry.empty()) entries.emplace_back(entry);
+    if (!entry.empty()) entries.push_back(std::string(entry));
     start = at + 1;
   }
   return entries;
@@ -7508,7 +7388,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     std::vector<std::string> unknown;
     for (const std::string& id : list_entries(lower_case(value))) {
       to.skipped_checks |= check_bit(id);
-      if (check_bit(id) == 0) unknown.push_back(id);
+      if (check_bit(id) == 0) add_once(unknown, id);
     }
     if (!unknown.empty())
       return words("names no check in {}: the checks are {}", joined(unknown), valid_checks());
@@ -7580,6 +7460,14 @@ struct process {
   std::atomic<std::uint64_t> loan{0};  // Changes with `lent`.
 };
 
+/// It bypasses operator new, which the program may have replaced with code that opens a scope.
+template <class T>
+T* lasting() {
+  void* memory = std::aligned_alloc(64, (sizeof(T) + 63) / 64 * 64);
+  if (memory == nullptr) platform::no_memory();
+  return new (memory) T();
+}
+
 inline std::atomic<process*> cached_process{nullptr};
 
 // Defined in entry/. The first two throw if there is no memory.
@@ -7600,12 +7488,10 @@ inline thread_state& this_thread() {
 }
 
 /// Tells a watch that the CUDA calls in this block aren't the program's.
-class own_work {
+class own_work : immovable {
  public:
   explicit own_work(thread_state& thread = this_thread()) : thread_(thread) { ++thread_.own_work; }
   ~own_work() { --thread_.own_work; }
-  own_work(const own_work&) = delete;
-  own_work& operator=(const own_work&) = delete;
 
  private:
   thread_state& thread_;
@@ -7992,7 +7878,7 @@ inline std::string_view take_section(std::string_view& sections, section_head& h
 /// The scopes of a thread, innermost first.
 class scope_walk {
  public:
-  explicit scope_walk(thread_state& thread) : link_(thread.innermost) {
+  explicit scope_walk(thread_state& thread) : end_(&thread), link_(thread.spare->outer) {
     if (CUCTX_DETAIL_UNLIKELY(thread.borrowed_from != this_process().loan.load(std::memory_order_relaxed)))
       renew_borrowed_scopes(thread);
     borrowed_ = thread.borrowed;
@@ -8000,7 +7886,7 @@ class scope_walk {
 
   /// The next one's section; empty after the last.
   std::string_view next() {
-    while (link_->outer != nullptr) {
+    while (link_ != end_) {
       const auto& frame = static_cast<const scope_frame&>(*std::exchange(link_, link_->outer));
       if (frame.written.head.bytes != 0 && !frame.ended_elsewhere.load(std::memory_order_relaxed))
         return {reinterpret_cast<const char*>(&frame.written), frame.written.head.bytes};
@@ -8010,6 +7896,7 @@ class scope_walk {
   }
 
  private:
+  const scope_link* end_;
   const scope_link* link_;
   std::string_view borrowed_;
 };
@@ -8156,14 +8043,12 @@ CUCTX_DETAIL_END
 CUCTX_DETAIL_COLD_BEGIN
 
 /// Holds a slot for reading. Writers hold one only while they copy, so the wait is short.
-class slot_reader {
+class slot_reader : immovable {
  public:
   explicit slot_reader(slot& s) : slot_(s) {
     while (slot_.taken.exchange(true, std::memory_order_acquire)) platform::yield_thread();
   }
   ~slot_reader() { slot_.taken.store(false, std::memory_order_release); }
-  slot_reader(const slot_reader&) = delete;
-  slot_reader& operator=(const slot_reader&) = delete;
 
  private:
   slot& slot_;
@@ -9310,7 +9195,7 @@ inline std::vector<std::string> read_driver_log(std::int64_t position) {
       entries.pop_back();
     } else if (!line.empty()) {
       if (entries.size() == most_entries) entries.erase(entries.begin());
-      entries.push_back(line);
+      entries.push_back(std::string(line));
     }
   }
   return entries;
@@ -10078,7 +9963,7 @@ inline void add_loaded_files(machine_info& m, const void* code, bool others) {
   const reading_plan plan{platform::monotonic_seconds() + 2, 0};
   const std::string own = file_holding(code);
   std::vector<std::string> paths;
-  if (!own.empty()) paths.push_back(own);
+  if (!own.empty()) add_once(paths, own);
   platform::mappings all;
   for (platform::mapping mapping; all.next(mapping);) {
     if (starts_with(mapping.path, "/") && contains(mapping.path, ".so")) add_once(paths, mapping.path);
@@ -10960,11 +10845,51 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-using rule = std::optional<hint> (*)(const evidence&);
+using finding = std::optional<hint>;
+using rule = finding (*)(const evidence&);
 
-inline std::optional<hint> found(confidence level, const char* id, std::string facts, std::string fix) {
-  return hint{id, level, std::move(facts), std::move(fix)};
+inline finding found(confidence level, const char* id, word facts, word fix) {
+  return hint{id, level, std::string(facts.text), std::string(fix.text)};
 }
+inline finding proven(const char* id, word facts, word fix) {
+  return found(confidence::proven, id, facts, fix);
+}
+inline finding likely(const char* id, word facts, word fix) {
+  return found(confidence::likely, id, facts, fix);
+}
+inline finding possible(const char* id, word facts, word fix) {
+  return found(confidence::possible, id, facts, fix);
+}
+
+constexpr confidence at_most(confidence limit, confidence level) { return level < limit ? limit : level; }
+
+/// One launch under examination, before it is made or after a fault.
+struct suspect_launch {
+  suspect_launch(const evidence& all, const launch_info& one)
+      : e(all), launch(one), operands(operands_of(one)) {}
+
+  bool checking() const { return e.occasion == occasion::before_launch; }
+  /// Whether a stray address could be what went wrong.
+  bool address_matters() const {
+    return checking() || cuda_code(e) == cuda_error::illegal_address ||
+           cuda_code(e) == cuda_error::invalid_address_space;
+  }
+
+  /// Bad arguments prove misuse before a launch, but never that they caused a fault.
+  confidence weigh(confidence level, const operand* o = nullptr) const {
+    if (o != nullptr && o->link == operand::tie::in_scope) return confidence::possible;
+    const bool direct =
+        checking() && !launch.captured() && (o == nullptr || o->link == operand::tie::argument);
+    return direct ? level : at_most(confidence::likely, level);
+  }
+
+  const evidence& e;
+  const launch_info& launch;
+  std::vector<operand> operands;
+};
+
+using operand_rule = finding (*)(const suspect_launch&, const operand&);
+using argument_rule = finding (*)(const suspect_launch&);
 
 CUCTX_DETAIL_COLD_END
 
@@ -10984,31 +10909,30 @@ inline const argument_info* byte_count(const evidence& e) {
   return size != nullptr ? size : call_argument(e, "count");
 }
 
-inline std::optional<hint> negative_size(const evidence& e) {
+inline finding negative_size(const evidence& e) {
   const argument_info* size = byte_count(e);
   if (size == nullptr || size->value.integer() >= 0 ||
       (cuda_code(e) != cuda_error::invalid_value && cuda_code(e) != cuda_error::out_of_memory))
     return {};
-  return found(confidence::proven, "negative-size",
-               words("{} was given {} bytes, which is {} as a signed number.", e.noticed.function,
-                     size->value.bits, size->value.integer()),
-               "An `int` product wraps past 2147483647. Compute it in 64 bits, from the first factor on: "
-               "`size_t(rows) * columns * sizeof(T)`.");
+  return proven("negative-size",
+                words("{} was given {} bytes, which is {} as a signed number.", e.noticed.function,
+                      size->value.bits, size->value.integer()),
+                "An `int` product wraps past 2147483647. Compute it in 64 bits, from the first factor on: "
+                "`size_t(rows) * columns * sizeof(T)`.");
 }
 
-inline std::optional<hint> lacks_memory(const evidence& e) {
+inline finding lacks_memory(const evidence& e) {
   if (e.sticky || e.stale || !is_out_of_memory(e.status) || negative_size(e)) return {};
   const argument_info* size = byte_count(e);
   const std::string asked = size != nullptr
                                 ? words("{} asked for {}", e.noticed.function, byte_size(size->value.bits))
                                 : "An allocation failed";
   if (contains(e.noticed.function, "Host")) {
-    return found(confidence::likely, "out-of-memory", asked + " of pinned host memory.",
-                 "Pin less at a time, or raise the host's limit: see `free -h` and `ulimit -l`.");
+    return likely("out-of-memory", asked + " of pinned host memory.",
+                  "Pin less at a time, or raise the host's limit: see `free -h` and `ulimit -l`.");
   }
   if (!e.device || !e.device->free_bytes)
-    return found(confidence::likely, "out-of-memory", asked + ".",
-                 "`nvidia-smi` shows who holds the device's memory.");
+    return likely("out-of-memory", asked + ".", "`nvidia-smi` shows who holds the device's memory.");
   const std::uint64_t available = *e.device->free_bytes;
   const std::uint64_t wanted = size != nullptr ? size->value.bits : 0;
   return found(
@@ -11025,76 +10949,70 @@ inline std::optional<hint> lacks_memory(const evidence& e) {
 }
 
 /// Tries `test` on each pointer of a copy or a memset that CUDA found invalid.
-inline std::optional<hint> first_in_copy(const evidence& e,
-                                         std::optional<hint> (*test)(const evidence&, const argument_info&,
-                                                                     std::uint64_t)) {
+inline finding first_in_copy(const evidence& e,
+                             finding (*test)(const evidence&, const argument_info&, std::uint64_t)) {
   const argument_info* count = call_argument(e, "count");
   if (count == nullptr || count->value.integer() <= 0 ||
       (cuda_code(e) != cuda_error::invalid_value && cuda_code(e) != cuda_error::invalid_direction))
     return {};
   for (const char* name : {"dst", "src", "devPtr"}) {
     const argument_info* pointer = call_argument(e, name);
-    if (std::optional<hint> h = pointer != nullptr ? test(e, *pointer, count->value.bits) : std::nullopt)
-      return h;
+    if (finding h = pointer != nullptr ? test(e, *pointer, count->value.bits) : std::nullopt) return h;
   }
   return {};
 }
 
-inline std::optional<hint> copy_out_of_range(const evidence& e) {
-  return first_in_copy(
-      e, [](const evidence&, const argument_info& pointer, std::uint64_t count) -> std::optional<hint> {
-        const memory_info& memory = pointer.memory;
-        const std::uint64_t offset = pointer.value.bits - memory.base;
-        if (!is_allocation(memory) || memory.bytes == 0 || memory.freed || offset > memory.bytes ||
-            count <= memory.bytes - offset)
-          return {};
-        return found(
-            offset < memory.bytes ? confidence::proven : confidence::likely, "copy-out-of-range",
-            words("{} bytes at offset {} of {} don't fit its allocation of {} bytes: they end {} past it.",
-                  count, offset, pointer.value.name, memory.bytes, offset + count - memory.bytes),
-            words("Use at most {} bytes there, or allocate {}. The count is in bytes, and pointer arithmetic "
-                  "in elements.",
-                  memory.bytes - offset, offset + count));
-      });
+inline finding copy_out_of_range(const evidence& e) {
+  return first_in_copy(e, [](const evidence&, const argument_info& pointer, std::uint64_t count) -> finding {
+    const memory_info& memory = pointer.memory;
+    const std::uint64_t offset = pointer.value.bits - memory.base;
+    if (!is_allocation(memory) || memory.bytes == 0 || memory.freed || offset > memory.bytes ||
+        count <= memory.bytes - offset)
+      return {};
+    return found(
+        offset < memory.bytes ? confidence::proven : confidence::likely, "copy-out-of-range",
+        words("{} bytes at offset {} of {} don't fit its allocation of {} bytes: they end {} past it.", count,
+              offset, pointer.value.name, memory.bytes, offset + count - memory.bytes),
+        words("Use at most {} bytes there, or allocate {}. The count is in bytes, and pointer arithmetic "
+              "in elements.",
+              memory.bytes - offset, offset + count));
+  });
 }
 
-inline std::optional<hint> copy_direction(const evidence& e) {
-  return first_in_copy(
-      e, [](const evidence& all, const argument_info& pointer, std::uint64_t) -> std::optional<hint> {
-        constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice"};
-        const argument_info* kind = call_argument(all, "kind");
-        if (kind == nullptr || kind->value.bits > 3) return {};
-        const bool wants_device = (kind->value.bits & (pointer.value.name == "dst" ? 1U : 2U)) != 0;
-        if (pointer.memory.kind != (wants_device ? memory_info::type::host : memory_info::type::device))
-          return {};
-        // CUDA often forgives a device pointer on the host's side, so then another cause comes first.
-        if (!wants_device && copy_out_of_range(all)) return {};
-        return found(confidence::likely, "copy-direction",
-                     words("The kind is cudaMemcpy{}, but {} ({}) is {} memory.", kinds[kind->value.bits],
-                           pointer.value.name, hex(pointer.value.bits), memory_phrase(pointer.memory)),
-                     "The destination comes first. Swap the pointers, or pass `cudaMemcpyDefault`, which "
-                     "takes the direction from them.");
-      });
+inline finding copy_direction(const evidence& e) {
+  return first_in_copy(e, [](const evidence& all, const argument_info& pointer, std::uint64_t) -> finding {
+    constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice"};
+    const argument_info* kind = call_argument(all, "kind");
+    if (kind == nullptr || kind->value.bits > 3) return {};
+    const bool wants_device = (kind->value.bits & (pointer.value.name == "dst" ? 1U : 2U)) != 0;
+    if (pointer.memory.kind != (wants_device ? memory_info::type::host : memory_info::type::device))
+      return {};
+    // CUDA often forgives a device pointer on the host's side, so then another cause comes first.
+    if (!wants_device && copy_out_of_range(all)) return {};
+    return likely("copy-direction",
+                  words("The kind is cudaMemcpy{}, but {} ({}) is {} memory.", kinds[kind->value.bits],
+                        pointer.value.name, hex(pointer.value.bits), memory_phrase(pointer.memory)),
+                  "The destination comes first. Swap the pointers, or pass `cudaMemcpyDefault`, which "
+                  "takes the direction from them.");
+  });
 }
 
-inline std::optional<hint> copy_without_memory(const evidence& e) {
-  return first_in_copy(
-      e, [](const evidence& all, const argument_info& pointer, std::uint64_t) -> std::optional<hint> {
-        const std::string subject = words("{} of {}", pointer.value.name, all.noticed.function);
-        if (pointer.memory.kind == memory_info::type::null) {
-          return found(confidence::likely, "null-pointer",
-                       words("{} is {}.", subject, hex(pointer.value.bits)),
-                       "Allocate it first, and check that allocation.");
-        }
-        if (!pointer.memory.freed || pointer.memory.kind == memory_info::type::host) return {};
-        return found(confidence::likely, "freed-pointer",
-                     words("{} was freed at {}.", subject,
-                           place(pointer.memory.freed->file, pointer.memory.freed->line)),
-                     "Keep the memory, or the object that owns it, alive until after this call.");
-      });
+inline finding copy_without_memory(const evidence& e) {
+  return first_in_copy(e, [](const evidence& all, const argument_info& pointer, std::uint64_t) -> finding {
+    const std::string subject = words("{} of {}", pointer.value.name, all.noticed.function);
+    if (pointer.memory.kind == memory_info::type::null) {
+      return likely("null-pointer", words("{} is {}.", subject, hex(pointer.value.bits)),
+                    "Allocate it first, and check that allocation.");
+    }
+    if (!pointer.memory.freed || pointer.memory.kind == memory_info::type::host) return {};
+    return likely(
+        "freed-pointer",
+        words("{} was freed at {}.", subject, place(pointer.memory.freed->file, pointer.memory.freed->line)),
+        "Keep the memory, or the object that owns it, alive until after this call.");
+  });
 }
 
-inline std::optional<hint> invalid_free(const evidence& e) {
+inline finding invalid_free(const evidence& e) {
   const argument_info* pointer = call_argument(e, e.noticed.function == "cudaFreeHost" ? "ptr" : "devPtr");
   if (pointer == nullptr || !starts_with(e.noticed.function, "cudaFree") ||
       cuda_code(e) != cuda_error::invalid_value)
@@ -11129,7 +11047,7 @@ inline std::optional<hint> invalid_free(const evidence& e) {
              pinned ? "Use `cudaFreeHost`." : "Use `cudaFree`.");
 }
 
-inline std::optional<hint> invalid_device(const evidence& e) {
+inline finding invalid_device(const evidence& e) {
   if (cuda_code(e) != cuda_error::invalid_device || !e.device || e.stale) return {};
   const argument_info* asked = call_argument(e, "device");
   const int count = e.device->count;
@@ -11144,17 +11062,18 @@ inline std::optional<hint> invalid_device(const evidence& e) {
                      count));
 }
 
-inline std::optional<hint> stale_error(const evidence& e) {
+inline finding stale_error(const evidence& e) {
   if (!e.stale) return {};
-  return found(confidence::likely, "stale-error",
-               words("{} was already pending: an earlier unchecked call on this thread left it, and this "
-                     "launch had no part in it.",
-                     e.status.name),
-               "Wrap the calls and launches before this one in CUCTX_CHECK. After an error that is expected, "
-               "call `cudaGetLastError()` to clear it.");
+  return likely(
+      "stale-error",
+      words("{} was already pending: an earlier unchecked call on this thread left it, and this "
+            "launch had no part in it.",
+            e.status.name),
+      "Wrap the calls and launches before this one in CUCTX_CHECK. After an error that is expected, "
+      "call `cudaGetLastError()` to clear it.");
 }
 
-inline std::optional<hint> earlier_fault(const evidence& e) {
+inline finding earlier_fault(const evidence& e) {
   if (!e.fault && !e.first_noticed) return {};
   const std::string fault = (e.fault ? *e.fault : e.status).name;
   const std::string when =
@@ -11162,13 +11081,12 @@ inline std::optional<hint> earlier_fault(const evidence& e) {
       : e.first_noticed->file.empty()
           ? "and " + e.first_noticed->expression + " reported that first"
           : "and that was first reported at " + place(e.first_noticed->file, e.first_noticed->line);
-  return found(
-      confidence::likely, "earlier-fault",
-      words("The GPU had faulted with {} {}. Every call fails from then on.", fault, when),
+  return likely(
+      "earlier-fault", words("The GPU had faulted with {} {}. Every call fails from then on.", fault, when),
       "Mend that fault, not this call. Work that fails after it may be sound, and pass in a new process.");
 }
 
-inline std::optional<hint> capture_violation(const evidence& e) {
+inline finding capture_violation(const evidence& e) {
   const int code = cuda_code(e);
   if (code < cuda_error::capture_unsupported || code > cuda_error::capture_wrong_thread) return {};
   const auto named = [](const call_info& call) {
@@ -11210,13 +11128,13 @@ inline std::optional<hint> capture_violation(const evidence& e) {
              "Inside a capture, wait only for events that were recorded in it, and don't query them.");
 }
 
-inline std::optional<hint> runtime_unloaded(const evidence& e) {
+inline finding runtime_unloaded(const evidence& e) {
   if (cuda_code(e) != cuda_error::unloading) return {};
-  return found(confidence::likely, "shutdown",
-               "The process is exiting, and CUDA was shut down before this call, as happens in a static "
-               "object's destructor.",
-               "Release it before `main` returns, or never: the driver frees everything at exit. In a "
-               "destructor, this error is safe to ignore.");
+  return likely("shutdown",
+                "The process is exiting, and CUDA was shut down before this call, as happens in a static "
+                "object's destructor.",
+                "Release it before `main` returns, or never: the driver frees everything at exit. In a "
+                "destructor, this error is safe to ignore.");
 }
 
 CUCTX_DETAIL_COLD_END
@@ -11229,32 +11147,32 @@ inline const launch_info* exact_launch(const evidence& e) {
   return e.blame.verdict == verdict::exact && !e.blame.launches.empty() ? e.blame.launches.data() : nullptr;
 }
 
-inline std::optional<hint> device_assert(const evidence& e) {
+inline finding device_assert(const evidence& e) {
   const int code = cuda_code(e);
   const launch_info* launch = exact_launch(e);
   const std::string where = launch != nullptr ? launch->kernel : "a kernel";
   if (e.assertion) {
     const assertion_info& a = *e.assertion;
-    return found(
-        confidence::proven, "device-assert",
+    return proven(
+        "device-assert",
         words("`{}` is false{}{}.", a.condition, a.values.empty() ? "" : " for ", values_phrase(a.values)),
         "Mend the input, or the earlier work that wrote it: the kernel that asserts may only have noticed.");
   }
   const char* better =
       "`CUCTX_DEVICE_ASSERT(condition, values...)` puts the condition and its values in this report.";
   if (code == cuda_error::assertion) {
-    return found(confidence::proven, "device-assert",
-                 words("An assertion in {} failed. CUDA prints its condition and line to stderr.", where),
-                 std::string("Mend the input that breaks it. ") + better);
+    return proven("device-assert",
+                  words("An assertion in {} failed. CUDA prints its condition and line to stderr.", where),
+                  std::string("Mend the input that breaks it. ") + better);
   }
   if (code != cuda_error::launch_failure) return {};
-  return found(confidence::likely, "device-assert",
-               words("This is the error that `__trap()` gives, so {} probably stopped itself.", where),
-               std::string("Look for a trap in the kernel and the libraries that it uses. ") + better);
+  return likely("device-assert",
+                words("This is the error that `__trap()` gives, so {} probably stopped itself.", where),
+                std::string("Look for a trap in the kernel and the libraries that it uses. ") + better);
 }
 
 // CUDA sizes the stack for any kernel whose depth the compiler knows, however large its frames are.
-inline std::optional<hint> stack_overflow(const evidence& e) {
+inline finding stack_overflow(const evidence& e) {
   const int code = cuda_code(e);
   if (code != cuda_error::illegal_address && code != cuda_error::stack_error) return {};
   const std::uint64_t limit = e.device && e.device->stack_limit != 0 ? e.device->stack_limit : 1024;
@@ -11278,12 +11196,12 @@ inline std::optional<hint> stack_overflow(const evidence& e) {
     }
   }
   if (code != cuda_error::stack_error) return {};
-  return found(confidence::likely, "stack-overflow",
-               words("The device found an error in its call stack; each thread had {} bytes.", limit), fix);
+  return likely("stack-overflow",
+                words("The device found an error in its call stack; each thread had {} bytes.", limit), fix);
 }
 
 // Slow work looks the same as stuck work.
-inline std::optional<hint> hang(const evidence& e) {
+inline finding hang(const evidence& e) {
   if (e.occasion != occasion::hang) return {};
   const char* fix =
       "Look for a loop that can't end, a barrier that some threads skip, or a wait for work that is queued "
@@ -11296,13 +11214,13 @@ inline std::optional<hint> hang(const evidence& e) {
                        decimal(e.waited_seconds)),
                  fix);
   }
-  return found(confidence::possible, "hang",
-               words("The work had not ended at the deadline of {} s, and no marked launch was running.",
-                     decimal(e.waited_seconds)),
-               fix);
+  return possible("hang",
+                  words("The work had not ended at the deadline of {} s, and no marked launch was running.",
+                        decimal(e.waited_seconds)),
+                  fix);
 }
 
-inline std::optional<hint> watchdog_timeout(const evidence& e) {
+inline finding watchdog_timeout(const evidence& e) {
   if (cuda_code(e) != cuda_error::launch_timeout) return {};
   const bool limited = e.device && e.device->has_watchdog;
   return found(limited ? confidence::likely : confidence::possible, "watchdog-timeout",
@@ -11315,7 +11233,7 @@ inline std::optional<hint> watchdog_timeout(const evidence& e) {
                "\"Interactive\" \"0\"` lifts the limit.");
 }
 
-inline std::optional<hint> hardware_fault(const evidence& e) {
+inline finding hardware_fault(const evidence& e) {
   const int code = cuda_code(e);
   if (!is_one_of(code,
                  {cuda_error::ecc_uncorrectable, cuda_error::nvlink_uncorrectable, cuda_error::contained}))
@@ -11385,28 +11303,29 @@ inline std::string origin_of(const launch_info& launch, std::int64_t count) {
   return origin.empty() ? origin : " It equals " + origin + ".";
 }
 
-inline std::optional<hint> grid_too_large(const evidence& e) {
+inline finding grid_too_large(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   const device_info device = launch != nullptr ? limits_of(e) : device_info{};
   for (int axis = 0; launch != nullptr && axis < 3; ++axis) {
     const std::int64_t size = launch->grid[axis];
     if (size <= device.max_grid[axis]) continue;
     const char* name = axis_name(axis);
-    return found(confidence::proven, "grid-too-large",
-                 words("grid.{} is {}, and its limit is {}.{}", name, size, device.max_grid[axis],
-                       origin_of(*launch, size)),
-                 words("{} at most {} blocks there, and loop in the kernel: `for (int64_t i = blockIdx.{}; i "
-                       "< n; i += gridDim.{})`.",
-                       axis == 0 ? "Launch"
-                                 : words("Put that dimension on grid.x, whose limit is {}. Or launch",
-                                         device.max_grid[0]),
-                       device.max_grid[axis], name, name));
+    return proven(
+        "grid-too-large",
+        words("grid.{} is {}, and its limit is {}.{}", name, size, device.max_grid[axis],
+              origin_of(*launch, size)),
+        words("{} at most {} blocks there, and loop in the kernel: `for (int64_t i = blockIdx.{}; i "
+              "< n; i += gridDim.{})`.",
+              axis == 0
+                  ? "Launch"
+                  : words("Put that dimension on grid.x, whose limit is {}. Or launch", device.max_grid[0]),
+              device.max_grid[axis], name, name));
   }
   return {};
 }
 
 // A negative count that went through `dim3` reads as one above 2^31.
-inline std::optional<hint> negative_block_count(const evidence& e) {
+inline finding negative_block_count(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   for (int i = 0; launch != nullptr && i < 6; ++i) {
     const std::int64_t size = i < 3 ? launch->grid[i] : launch->block[i - 3];
@@ -11420,14 +11339,14 @@ inline std::optional<hint> negative_block_count(const evidence& e) {
       facts += words(" {} has {} elements.", tensor_phrase(*o.tensor), element_count(*o.tensor));
       break;
     }
-    return found(confidence::likely, "int32-overflow", facts,
-                 "Compute the count in 64 bits, from its first factor on: `(int64_t{rows} * columns + "
-                 "threads - 1) / threads`.");
+    return likely("int32-overflow", facts,
+                  "Compute the count in 64 bits, from its first factor on: `(int64_t{rows} * columns + "
+                  "threads - 1) / threads`.");
   }
   return {};
 }
 
-inline std::optional<hint> grid_empty(const evidence& e) {
+inline finding grid_empty(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   for (int i = 0; launch != nullptr && i < 6; ++i) {
     if ((i < 3 ? launch->grid[i] : launch->block[i - 3]) != 0) continue;
@@ -11435,12 +11354,12 @@ inline std::optional<hint> grid_empty(const evidence& e) {
         words("{}.{} is 0, and CUDA needs at least 1.", i < 3 ? "grid" : "block", axis_name(i % 3));
     for (const operand& o : operands_of(*launch)) {
       if (!o.empty()) continue;
-      return found(confidence::proven, "grid-empty", facts + " " + operand_phrase(o) + " is empty.",
-                   "Skip the launch when there is no work: `if (count == 0) return;`.");
+      return proven("grid-empty", facts + " " + operand_phrase(o) + " is empty.",
+                    "Skip the launch when there is no work: `if (count == 0) return;`.");
     }
-    return found(confidence::proven, "grid-empty", facts,
-                 "Skip the launch when there is no work, and round the block count up: `(count + threads - "
-                 "1) / threads`.");
+    return proven("grid-empty", facts,
+                  "Skip the launch when there is no work, and round the block count up: `(count + threads - "
+                  "1) / threads`.");
   }
   return {};
 }
@@ -11452,36 +11371,36 @@ inline std::int64_t threads_that_fit(const device_info& device, int registers) {
   return device.registers_per_block / per_warp / 4 * 4 * 32;
 }
 
-inline std::optional<hint> block_too_large(const evidence& e) {
+inline finding block_too_large(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr) return {};
   const device_info device = limits_of(e);
   const std::int64_t threads = volume(launch->block);
   if (threads > device.max_threads) {
-    return found(confidence::proven, "block-too-large",
-                 words("The block {} has {} threads, and the limit is {}.{}", triple(launch->block), threads,
-                       device.max_threads, origin_of(*launch, threads)),
-                 words("Launch at most {} threads a block, and give each more work: `for (int i = "
-                       "threadIdx.x; i < n; i += blockDim.x)`.",
-                       device.max_threads));
+    return proven("block-too-large",
+                  words("The block {} has {} threads, and the limit is {}.{}", triple(launch->block), threads,
+                        device.max_threads, origin_of(*launch, threads)),
+                  words("Launch at most {} threads a block, and give each more work: `for (int i = "
+                        "threadIdx.x; i < n; i += blockDim.x)`.",
+                        device.max_threads));
   }
   if (launch->block[2] > device.max_block[2]) {
-    return found(confidence::proven, "block-too-large",
-                 words("block.z is {}, and its limit is {}.", launch->block[2], device.max_block[2]),
-                 words("Put that dimension on block.x or block.y, whose limit is {}.", device.max_block[0]));
+    return proven("block-too-large",
+                  words("block.z is {}, and its limit is {}.", launch->block[2], device.max_block[2]),
+                  words("Put that dimension on block.x or block.y, whose limit is {}.", device.max_block[0]));
   }
   const std::optional<kernel_info>& kernel = launch->attributes;
   if (!kernel || threads <= kernel->max_threads ||
       kernel->max_threads >= threads_that_fit(device, kernel->registers))
     return {};
-  return found(confidence::proven, "block-too-large",
-               words("The block has {} threads, and the kernel's launch bounds allow {}.", threads,
-                     kernel->max_threads),
-               words("Launch at most {} threads a block, or declare `__launch_bounds__({})`.",
-                     kernel->max_threads, threads));
+  return proven("block-too-large",
+                words("The block has {} threads, and the kernel's launch bounds allow {}.", threads,
+                      kernel->max_threads),
+                words("Launch at most {} threads a block, or declare `__launch_bounds__({})`.",
+                      kernel->max_threads, threads));
 }
 
-inline std::optional<hint> too_many_registers(const evidence& e) {
+inline finding too_many_registers(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr || !e.device) return {};
   const std::int64_t threads = volume(launch->block);
@@ -11494,16 +11413,16 @@ inline std::optional<hint> too_many_registers(const evidence& e) {
     // A thread has at most 255 registers.
     if (cuda_code(e) != cuda_error::out_of_resources || threads <= threads_that_fit(*e.device, 255))
       return {};
-    return found(confidence::likely, "too-many-registers",
-                 words("{} threads share {} registers, so the kernel may use at most {} a thread. `-Xptxas "
-                       "-v` prints what it uses.",
-                       threads, available, available / threads / 8 * 8),
-                 "Launch a smaller block, or " + bounds);
+    return likely("too-many-registers",
+                  words("{} threads share {} registers, so the kernel may use at most {} a thread. `-Xptxas "
+                        "-v` prints what it uses.",
+                        threads, available, available / threads / 8 * 8),
+                  "Launch a smaller block, or " + bounds);
   }
   const std::int64_t fit = threads_that_fit(*e.device, kernel->registers);
   if (threads <= kernel->max_threads || kernel->max_threads < fit) return {};
-  return found(
-      confidence::proven, "too-many-registers",
+  return proven(
+      "too-many-registers",
       words(
           "{} registers × {} threads need {}, once rounded up as the device allots them, and a block has {}.",
           kernel->registers, threads, (kernel->registers + 7) / 8 * 8 * ((threads + 127) / 128 * 128),
@@ -11523,7 +11442,7 @@ inline bool exceeds_device_shared(const launch_info& launch, const device_info& 
 }
 
 // Static shared memory counts against the same default limit as dynamic.
-inline std::optional<hint> shared_memory_opt_in(const evidence& e) {
+inline finding shared_memory_opt_in(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr || !e.device || exceeds_device_shared(*launch, *e.device)) return {};
   const std::int64_t allowed =
@@ -11541,19 +11460,19 @@ inline std::optional<hint> shared_memory_opt_in(const evidence& e) {
                      launch->kernel, launch->shared_bytes));
 }
 
-inline std::optional<hint> shared_memory_too_large(const evidence& e) {
+inline finding shared_memory_too_large(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr || !e.device || !exceeds_device_shared(*launch, *e.device)) return {};
   const std::int64_t limit = e.device->max_shared_opt_in;
-  return found(confidence::proven, "shared-memory-too-large",
-               words("{}, and this device has {} a block in all, so opting in can't help.",
-                     shared_phrase(*launch), limit),
-               words("Use smaller tiles or fewer stages, so that the dynamic part is at most {} bytes. "
-                     "`cudaDevAttrMaxSharedMemoryPerBlockOptin` gives each device's limit.",
-                     limit - (launch->attributes ? launch->attributes->static_shared : 0)));
+  return proven("shared-memory-too-large",
+                words("{}, and this device has {} a block in all, so opting in can't help.",
+                      shared_phrase(*launch), limit),
+                words("Use smaller tiles or fewer stages, so that the dynamic part is at most {} bytes. "
+                      "`cudaDevAttrMaxSharedMemoryPerBlockOptin` gives each device's limit.",
+                      limit - (launch->attributes ? launch->attributes->static_shared : 0)));
 }
 
-inline std::optional<hint> cluster_shape(const evidence& e) {
+inline finding cluster_shape(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr) return {};
   const kernel_info kernel = launch->attributes.value_or(kernel_info{});
@@ -11565,9 +11484,9 @@ inline std::optional<hint> cluster_shape(const evidence& e) {
   };
   if (volume(cluster) == 0) {
     if (cuda_code(e) != cuda_error::invalid_cluster) return {};
-    return found(confidence::likely, "cluster-shape",
-                 words("The grid {} doesn't suit the kernel's cluster.", triple(launch->grid)),
-                 "Round each dimension of the grid up to a multiple of the kernel's `__cluster_dims__`.");
+    return likely("cluster-shape",
+                  words("The grid {} doesn't suit the kernel's cluster.", triple(launch->grid)),
+                  "Round each dimension of the grid up to a multiple of the kernel's `__cluster_dims__`.");
   }
   if (e.device && e.device->major < 9)
     return say(confidence::proven, "needs sm_90 or later", "Launch without a cluster on this device.");
@@ -11591,26 +11510,26 @@ inline std::optional<hint> cluster_shape(const evidence& e) {
                    launch->kernel));
 }
 
-inline std::optional<hint> cooperative_too_large(const evidence& e) {
+inline finding cooperative_too_large(const evidence& e) {
   if (cuda_code(e) != cuda_error::cooperative_too_large || e.stale) return {};
   const launch_info* launch = refused_kernel(e);
   const int resident = launch != nullptr && launch->attributes ? launch->attributes->resident_blocks : -1;
   const char* how =
       "`cudaOccupancyMaxActiveBlocksPerMultiprocessor` times the multiprocessor count gives the limit.";
   if (resident < 0 || volume(launch->grid) <= resident) {
-    return found(confidence::likely, "cooperative-too-large",
-                 "The blocks of a cooperative launch must all be resident at once, and these don't fit.",
-                 std::string("Launch fewer blocks, and loop in the kernel. ") + how);
+    return likely("cooperative-too-large",
+                  "The blocks of a cooperative launch must all be resident at once, and these don't fit.",
+                  std::string("Launch fewer blocks, and loop in the kernel. ") + how);
   }
-  return found(
-      confidence::proven, "cooperative-too-large",
+  return proven(
+      "cooperative-too-large",
       words("The cooperative launch has {} blocks, and only {} of this kernel can be resident at once.",
             volume(launch->grid), resident),
       words("Launch at most {} blocks, and loop in the kernel. {}", resident, how));
 }
 
 // A launch that wasn't wrapped leaves nothing but what the driver logged about it.
-inline std::optional<hint> logged_limit(const evidence& e) {
+inline finding logged_limit(const evidence& e) {
   const std::size_t count = e.driver_log.size();
   if (!e.blame.launches.empty() || e.sticky || count < 2) return {};
   if (!contains(e.driver_log[count - 1], words("Returning {} (", cuda_code(e))) ||
@@ -11627,8 +11546,7 @@ inline std::optional<hint> logged_limit(const evidence& e) {
       {"Cluster dimensions", "divide", "cluster-shape", "Round the grid up to a multiple of the cluster."}};
   for (const auto& kind : kinds) {
     if (!contains(said, kind[0]) || !contains(said, kind[1])) continue;
-    return found(confidence::likely, kind[2],
-                 words("Of an unwrapped launch, the driver logged: \"{}\".", said), kind[3]);
+    return likely(kind[2], words("Of an unwrapped launch, the driver logged: \"{}\".", said), kind[3]);
   }
   return {};
 }
@@ -11636,48 +11554,13 @@ inline std::optional<hint> logged_limit(const evidence& e) {
 CUCTX_DETAIL_COLD_END
 // A pointer that the launch's device can't use.
 
-// One launch under examination, before it is made or after a fault.
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-constexpr confidence at_most(confidence limit, confidence level) { return level < limit ? limit : level; }
-
-struct suspect_launch {
-  suspect_launch(const evidence& all, const launch_info& one)
-      : e(all), launch(one), operands(operands_of(one)) {}
-
-  bool checking() const { return e.occasion == occasion::before_launch; }
-  /// Whether a stray address could be what went wrong.
-  bool address_matters() const {
-    return checking() || cuda_code(e) == cuda_error::illegal_address ||
-           cuda_code(e) == cuda_error::invalid_address_space;
-  }
-
-  /// Bad arguments prove misuse before a launch, but never that they caused a fault.
-  confidence weigh(confidence level, const operand* o = nullptr) const {
-    if (o != nullptr && o->link == operand::tie::in_scope) return confidence::possible;
-    const bool direct =
-        checking() && !launch.captured() && (o == nullptr || o->link == operand::tie::argument);
-    return direct ? level : at_most(confidence::likely, level);
-  }
-
-  const evidence& e;
-  const launch_info& launch;
-  std::vector<operand> operands;
-};
-
-using operand_rule = std::optional<hint> (*)(const suspect_launch&, const operand&);
-using argument_rule = std::optional<hint> (*)(const suspect_launch&);
-
-CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
 
 // An unused null is legal, so a raw one is only ever a possible cause.
-inline std::optional<hint> null_pointer(const suspect_launch& s, const operand& o) {
+inline finding null_pointer(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.empty() || o.address >= 0x10000) return {};
   // A null with a shape is also how an absent optional tensor is often described.
   const bool vouched = o.tensor != nullptr && (!s.checking() || from_framework(o));
@@ -11687,7 +11570,7 @@ inline std::optional<hint> null_pointer(const suspect_launch& s, const operand& 
                "Allocate it before the launch and check that allocation, or test for null in the kernel.");
 }
 
-inline std::optional<hint> host_pointer(const suspect_launch& s, const operand& o) {
+inline finding host_pointer(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::host || o.memory->reachable)
     return {};
   return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "host-pointer",
@@ -11708,7 +11591,7 @@ inline bool is_end_pointer(const suspect_launch& s, const operand& o) {
   return !o.memory->freed;
 }
 
-inline std::optional<hint> freed_pointer(const suspect_launch& s, const operand& o) {
+inline finding freed_pointer(const suspect_launch& s, const operand& o) {
   const memory_info& memory = *o.memory;
   const bool gone = memory.kind == memory_info::type::unmapped || borders(memory, o.address);
   if (!s.address_matters() || o.empty() || !gone || is_end_pointer(s, o)) return {};
@@ -11738,7 +11621,7 @@ inline std::optional<hint> freed_pointer(const suspect_launch& s, const operand&
                fix);
 }
 
-inline std::optional<hint> wrong_device(const suspect_launch& s, const operand& o) {
+inline finding wrong_device(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::device || o.memory->reachable)
     return {};
   return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "wrong-device",
@@ -11749,7 +11632,7 @@ inline std::optional<hint> wrong_device(const suspect_launch& s, const operand& 
                      o.memory->device, s.launch.device));
 }
 
-inline std::optional<hint> out_of_allocation(const suspect_launch& s, const operand& o) {
+inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.tensor == nullptr || o.empty() || !layout_known(*o.tensor)) return {};
   const memory_info& memory = *o.memory;
   if (!is_allocation(memory) || !holds(memory, o.address) || lies_within_memory(*o.tensor)) return {};
@@ -11766,7 +11649,7 @@ inline std::optional<hint> out_of_allocation(const suspect_launch& s, const oper
 }
 
 // Kernels often load 16 bytes at a time through a pointer to their element type.
-inline std::optional<hint> misaligned_pointer(const suspect_launch& s, const operand& o) {
+inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
   if (o.empty() || o.address < 0x10000 || o.address >> 56U != 0 ||
       (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
     return {};
@@ -11790,8 +11673,6 @@ inline std::optional<hint> misaligned_pointer(const suspect_launch& s, const ope
 }
 
 CUCTX_DETAIL_COLD_END
-// The rules about the machine and the build. They read `evidence::machine`, in audits and in failures.
-
 // The driver works, but this process can't reach a device, or all of its features.
 
 
@@ -11846,7 +11727,7 @@ inline std::string flaw_phrase(const device_list& list, int installed) {
   return "matches no GPU that this process may use";
 }
 
-inline std::optional<hint> no_visible_device(const evidence& e) {
+inline finding no_visible_device(const evidence& e) {
   using flaw = device_list::flaw;
   const int code = setup_code(e);
   if (!e.machine ||
@@ -11865,18 +11746,17 @@ inline std::optional<hint> no_visible_device(const evidence& e) {
   if (!m.gpus.empty()) {
     const bool cut = list.problem != flaw::none && list.accepted != 0 && !list.entry.empty();
     if (!is_audit(e) || !cut) return {};
-    return found(confidence::possible, "no-visible-device", facts + ". CUDA ignores the list from there on.",
-                 fix);
+    return possible("no-visible-device", facts + ". CUDA ignores the list from there on.", fix);
   }
   if (list.problem == flaw::repeated || (list.problem != flaw::none && list.accepted == 0)) {
-    return found(confidence::proven, "no-visible-device", facts + ", so CUDA sees no device.", fix);
+    return proven("no-visible-device", facts + ", so CUDA sees no device.", fix);
   }
   if (code != cuda_error::no_device || installed == 0) return {};
-  return found(confidence::likely, "no-visible-device",
-               words("CUDA_VISIBLE_DEVICES={} {}.", shell_word(*value), flaw_phrase({}, installed)), fix);
+  return likely("no-visible-device",
+                words("CUDA_VISIBLE_DEVICES={} {}.", shell_word(*value), flaw_phrase({}, installed)), fix);
 }
 
-inline std::optional<hint> forked_process(const evidence& e) {
+inline finding forked_process(const evidence& e) {
   if (setup_code(e) != cuda_error::not_initialized || e.machine->system.forked_from == 0) return {};
   const system_info& system = e.machine->system;
   // The driver gives the same code to a program that just never called cuInit.
@@ -11893,13 +11773,13 @@ inline std::optional<hint> forked_process(const evidence& e) {
 
 inline std::vector<std::string> lacking_features(const gpu_info& gpu) {
   std::vector<std::string> lacks;
-  if (!gpu.has_managed_memory) lacks.emplace_back("managed memory (cudaMallocManaged)");
-  if (!gpu.has_memory_pools) lacks.emplace_back("memory pools (cudaMallocAsync)");
-  if (!gpu.has_virtual_memory) lacks.emplace_back("virtual memory management (cuMemCreate)");
+  if (!gpu.has_managed_memory) lacks.push_back("managed memory (cudaMallocManaged)");
+  if (!gpu.has_memory_pools) lacks.push_back("memory pools (cudaMallocAsync)");
+  if (!gpu.has_virtual_memory) lacks.push_back("virtual memory management (cuMemCreate)");
   return lacks;
 }
 
-inline std::optional<hint> vgpu_limit(const evidence& e) {
+inline finding vgpu_limit(const evidence& e) {
   const bool refused = setup_code(e) == cuda_error::not_supported;
   if (!e.machine || (!refused && !is_audit(e))) return {};
   const gpu_info* gpu = current_gpu(*e.machine);
@@ -11910,8 +11790,8 @@ inline std::optional<hint> vgpu_limit(const evidence& e) {
   const std::string host =
       "Check the licence with `nvidia-smi -q | grep -i licen`, and that the guest's driver suits the host's.";
   if (lacks.empty()) {
-    return found(
-        confidence::possible, "vgpu-limit",
+    return possible(
+        "vgpu-limit",
         facts +
             "It has every kind of allocation, but a vGPU may still refuse peer access, IPC and profiling.",
         host);
@@ -12021,7 +11901,7 @@ inline std::string near_miss_phrase(const binary_info& binary, int arch) {
                    : " Machine code runs only within its own major version.";
 }
 
-inline std::optional<hint> arch_mismatch(const evidence& e) {
+inline finding arch_mismatch(const evidence& e) {
   if (!e.machine || (!is_audit(e) && cuda_code(e) != cuda_error::no_kernel_image)) return {};
   const machine_info& m = *e.machine;
   const misfit worst = worst_misfit(e, &code_fit::none);
@@ -12032,9 +11912,9 @@ inline std::optional<hint> arch_mismatch(const evidence& e) {
     if (!m.binaries.empty() && !m.binaries[0].code.empty() && !m.binaries[0].code_cut) {
       facts += words(" {} has, so the kernel is in another library or module.", m.binaries[0].path);
     }
-    return found(confidence::likely, "arch-mismatch", facts,
-                 "`cuctx doctor FILE` lists the architectures in the file that holds the kernel. " +
-                     rebuild_for(m, {}, gpu->arch));
+    return likely("arch-mismatch", facts,
+                  "`cuctx doctor FILE` lists the architectures in the file that holds the kernel. " +
+                      rebuild_for(m, {}, gpu->arch));
   }
   const binary_info& binary = *worst.binary;
   const int arch = worst.gpu->arch;
@@ -12057,7 +11937,7 @@ inline std::optional<hint> arch_mismatch(const evidence& e) {
 }
 
 // Minor-version compatibility covers machine code only: the driver's compiler knows no PTX newer than itself.
-inline std::optional<hint> ptx_too_new(const evidence& e) {
+inline finding ptx_too_new(const evidence& e) {
   if (!e.machine || (!is_audit(e) && cuda_code(e) != cuda_error::unsupported_ptx)) return {};
   const machine_info& m = *e.machine;
   const std::string limit =
@@ -12065,8 +11945,8 @@ inline std::optional<hint> ptx_too_new(const evidence& e) {
   const misfit worst = worst_misfit(e, &code_fit::ptx_too_new);
   if (worst.binary == nullptr) {
     if (is_audit(e) || m.driver.cuda_version == 0) return {};
-    return found(
-        confidence::likely, "ptx-too-new", "The PTX came from a newer compiler, and " + limit + ".",
+    return likely(
+        "ptx-too-new", "The PTX came from a newer compiler, and " + limit + ".",
         words("Make the PTX with nvcc or NVRTC {} or older, load machine code instead, or update the driver.",
               version_phrase(m.driver.cuda_version)));
   }
@@ -12095,7 +11975,7 @@ inline std::string arch_specific_clue(const evidence& e, int arch) {
 
 // Built for the plain target, such a kernel compiles to a trap or an assertion. Any kernel may trap, so the
 // rule wants a clue as well.
-inline std::optional<hint> arch_specific_target(const evidence& e) {
+inline finding arch_specific_target(const evidence& e) {
   if (!e.machine || !stopped_itself(cuda_code(e)) || e.machine->binaries.empty()) return {};
   const gpu_info* gpu = current_gpu(*e.machine);
   const binary_info& binary = e.machine->binaries[0];
@@ -12160,16 +12040,15 @@ inline std::string hardware_phrase(const machine_info& m) {
 }
 
 // With no driver at all, the runtime says that the driver is too old.
-inline std::optional<hint> no_driver(const evidence& e) {
+inline finding no_driver(const evidence& e) {
   const int code = setup_code(e);
   if (code != cuda_error::insufficient_driver && code != cuda_error::no_device) return {};
   const machine_info& m = *e.machine;
   if (m.driver.path.empty()) {
     const std::string reason =
         m.driver.load_error.empty() ? "libcuda.so.1 can't be loaded" : m.driver.load_error;
-    return found(confidence::proven, "no-driver",
-                 words("There is no NVIDIA driver to load ({}).{}", reason, hardware_phrase(m)),
-                 how_to_get_a_driver(m));
+    return proven("no-driver", words("There is no NVIDIA driver to load ({}).{}", reason, hardware_phrase(m)),
+                  how_to_get_a_driver(m));
   }
   // WSL and Jetson reach their GPU through other files.
   if (code != cuda_error::no_device || m.system.device_files != 0 || m.system.in_wsl ||
@@ -12178,8 +12057,8 @@ inline std::optional<hint> no_driver(const evidence& e) {
   const bool needs_module = !m.system.in_container && m.system.pci_gpus != 0;
   machine_info bare;
   bare.system = m.system;
-  return found(
-      confidence::likely, "no-driver",
+  return likely(
+      "no-driver",
       words("The driver's library is at {}, but there is no device file such as /dev/nvidia0.{}",
             m.driver.path, hardware_phrase(m)),
       needs_module
@@ -12188,7 +12067,7 @@ inline std::optional<hint> no_driver(const evidence& e) {
           : how_to_get_a_driver(bare));
 }
 
-inline std::optional<hint> stub_driver(const evidence& e) {
+inline finding stub_driver(const evidence& e) {
   const int code = setup_code(e);
   if (code != cuda_error::stub_library &&
       !(code == cuda_error::insufficient_driver && e.machine->driver.status == cuda_error::stub_library))
@@ -12200,11 +12079,11 @@ inline std::optional<hint> stub_driver(const evidence& e) {
   const std::string next = m.driver.other_path.empty()
                                ? " No real driver was found either. " + how_to_get_a_driver(m)
                                : " The real driver is " + m.driver.other_path + ".";
-  return found(confidence::proven, "stub-driver",
-               words("The driver that was loaded, {}{}, is the toolkit's stub: it is for linking only, and "
-                     "runs nothing.",
-                     m.driver.path, link),
-               stop_loading(m, m.driver.path) + next);
+  return proven("stub-driver",
+                words("The driver that was loaded, {}{}, is the toolkit's stub: it is for linking only, and "
+                      "runs nothing.",
+                      m.driver.path, link),
+                stop_loading(m, m.driver.path) + next);
 }
 
 /// The newest CUDA version that the program needs, and who needs it.
@@ -12227,7 +12106,7 @@ inline cuda_need newest_need(const evidence& e) {
 }
 
 // A driver runs every runtime of its own major version, except for calls that were added after it.
-inline std::optional<hint> driver_too_old(const evidence& e) {
+inline finding driver_too_old(const evidence& e) {
   const int code = setup_code(e);
   if (!e.machine ||
       (!is_audit(e) && code != cuda_error::insufficient_driver && code != cuda_error::needs_newer_driver))
@@ -12263,7 +12142,7 @@ inline std::string l4t_phrase(int l4t) {
 }
 
 // A Jetson's containers borrow the host's driver, which serves only its own JetPack.
-inline std::optional<hint> jetpack_mismatch(const evidence& e) {
+inline finding jetpack_mismatch(const evidence& e) {
   const machine_info& m = *e.machine;
   const int host = m.system.host_l4t;
   if (host == 0 || !m.system.in_container) return {};
@@ -12285,14 +12164,14 @@ inline std::optional<hint> jetpack_mismatch(const evidence& e) {
                      host));
 }
 
-inline std::optional<hint> driver_mismatch(const evidence& e) {
+inline finding driver_mismatch(const evidence& e) {
   if (!e.machine) return {};
   const int code = setup_code(e);
   const bool refused = code == cuda_error::driver_mismatch || code == cuda_error::compat_not_supported;
   if (refused || is_audit(e) ||
       is_one_of(code, {cuda_error::insufficient_driver, cuda_error::no_device, cuda_error::not_supported,
                        cuda_error::unknown})) {
-    if (std::optional<hint> jetson = jetpack_mismatch(e)) return jetson;
+    if (finding jetson = jetpack_mismatch(e)) return jetson;
   }
   if (!refused) return {};
   const machine_info& m = *e.machine;
@@ -12316,7 +12195,7 @@ inline std::optional<hint> driver_mismatch(const evidence& e) {
   return found(differ ? confidence::proven : confidence::likely, "driver-mismatch", facts, fix);
 }
 
-inline std::optional<hint> fabric_manager(const evidence& e) {
+inline finding fabric_manager(const evidence& e) {
   if (setup_code(e) != cuda_error::system_not_ready) return {};
   const machine_info& m = *e.machine;
   const std::string& release = m.driver.kernel_release.empty() ? m.driver.release : m.driver.kernel_release;
@@ -12387,7 +12266,7 @@ inline version_survey survey_running_code(const machine_info& m) {
 }
 
 // Mixed versions often work, so this is never proven, and is offered only for errors that a mix can cause.
-inline std::optional<hint> mixed_libraries(const evidence& e) {
+inline finding mixed_libraries(const evidence& e) {
   if (!e.machine) return {};
   const int code = setup_code(e);
   const bool may_be_cause = is_one_of(code, {cuda_error::not_supported, cuda_error::symbol_not_found,
@@ -12417,107 +12296,33 @@ inline std::optional<hint> mixed_libraries(const evidence& e) {
                "mixed-libraries", "CUDA versions are mixed: " + first_few(survey.parts, 8, "; ") + ".", fix);
 }
 
-inline std::string how_to_get(const library_info& library) {
-  const std::string stem(library_stem(library.name));
+/// "X needs Y, which the loader can't find (installed: Z)".
+inline std::string missing_phrase(const library_info& library) {
+  return words(
+      "{} needs {}, which the loader can't find{}", library.needed_by, library.name,
+      library.installed.empty() ? "" : " (installed: " + first_few(library.installed, 3, ", ") + ")");
+}
+
+/// For a library that is installed off the search path, or is a part of the driver; else nothing.
+inline std::string how_to_find(const library_info& library) {
   for (const std::string& path : library.installed) {
     if (base_name(path) == library.name)
       return "Put its folder on the library path: " + put_on_library_path(folder_of(path)) + ".";
   }
-  if (stem == "libnvToolsExt") {
-    return "Newer toolkits have only the header-only NVTX 3: rebuild with `#include <nvtx3/nvToolsExt.h>` "
-           "and CMake's "
-           "`CUDA::nvtx3` in place of `CUDA::nvToolsExt`, or install the old library with `pip install "
-           "nvidia-nvtx-cu12`.";
-  }
-  if (stem == "libnvidia") {
-    return "It is a part of the driver: reinstall that, or start the container with `-e "
-           "NVIDIA_DRIVER_CAPABILITIES=all`.";
-  }
-  if (!is_cuda_library(library.name))
-    return words("Install {}, or add its folder to LD_LIBRARY_PATH.", library.name);
-  const int major = cuda_major_of_library(library.name);
-  std::string how = "Install " + library.name;
-  if (major != 0) how += words(", a part of CUDA {},", major);
-  how += " and add its folder to LD_LIBRARY_PATH";
-  if (major == 11 || major == 12) {
-    const std::string package = stem == "libcudart"      ? "cuda-runtime"
-                                : stem == "libnvrtc"     ? "cuda-nvrtc"
-                                : stem == "libcublasLt"  ? "cublas"
-                                : stem == "libnvJitLink" ? "nvjitlink"
-                                                         : stem.substr(3);
-    how += words(" (`pip install nvidia-{}-cu{}` has it)", package, major);
-  }
-  if (library.installed.empty()) return how + ".";
-  return how + words(
-                   ", or get a build of {} for the version that is here. A link from one version to the "
-                   "other is unsafe.",
-                   base_name(library.needed_by));
+  if (library_stem(library.name) != "libnvidia") return {};
+  return "It is a part of the driver: reinstall that, or start the container with `-e "
+         "NVIDIA_DRIVER_CAPABILITIES=all`.";
 }
 
-inline std::optional<hint> missing_library(const evidence& e) {
-  if (!e.machine || (!is_audit(e) && cuda_code(e) != cuda_error::no_jit_compiler)) return {};
-  std::vector<std::string> facts;
-  const library_info* first = nullptr;
-  confidence level = confidence::possible;
+// A program that runs has all its own libraries. The doctor has the rule for files.
+inline finding missing_compiler(const evidence& e) {
+  if (!e.machine || e.machine->runtime_version == 0) return {};
   for (const library_info& library : e.machine->libraries) {
-    // The driver has a rule of its own, and a plug-in gets its framework's libraries from whoever loads it.
-    if (!library.path.empty() || library.name == "libcuda.so.1") continue;
-    if (!library.needed_at_start && !is_cuda_library(library.name)) continue;
-    const bool only_for_ptx = is_audit(e) && contains(library.name, "ptxjit");
-    const confidence own = library.needed_at_start ? confidence::proven
-                           : only_for_ptx          ? confidence::possible
-                                                   : confidence::likely;
-    if (first == nullptr || own < level) {
-      first = &library;
-      level = own;
-    }
-    facts.push_back(words(
-        "{} needs {}, which the loader can't find{}", library.needed_by, library.name,
-        library.installed.empty() ? "" : " (installed: " + first_few(library.installed, 3, ", ") + ")"));
+    if (library.path.empty())
+      return found(is_audit(e) ? confidence::possible : confidence::likely, "missing-library",
+                   missing_phrase(library) + ".", how_to_find(library));
   }
-  if (first == nullptr) return {};
-  const bool in_toolkit = is_cuda_library(first->name) && !starts_with(first->name, "libnvidia");
-  return found(level, "missing-library", first_few(facts, 4, "; ") + ".",
-               how_to_get(*first) + (in_toolkit ? wheel_runtime_note : ""));
-}
-
-// Such a build reports no GPUs on any machine, which people take for a fault of the driver.
-inline std::optional<hint> built_without_cuda(const evidence& e) {
-  if (!e.machine || !is_audit(e) || e.machine->runtime_version != 0) return {};
-  std::vector<std::string> paths;
-  for (const binary_info& binary : e.machine->binaries) {
-    if (binary.uses_cuda) return {};
-    if (binary.error.empty()) paths.push_back(binary.path);
-  }
-  if (paths.empty()) return {};
-  return found(
-      confidence::likely, "built-without-cuda",
-      words("There is no GPU code in {}, and no use of a CUDA library. Such a build sees no GPU, whatever is "
-            "installed, unless it loads a plug-in that does.",
-            first_few(paths, 4, ", ")),
-      std::string(
-          "Install the package's CUDA build, or name the plug-in that holds the kernels. For PyTorch, "
-          "`python -c \"import torch; print(torch.version.cuda)\"` prints None in a CPU build.") +
-          wheel_runtime_note);
-}
-
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-inline constexpr rule setup_rules[] = {
-    no_driver,       stub_driver,        driver_mismatch, driver_too_old,  fabric_manager,
-    forked_process,  no_visible_device,  arch_mismatch,   ptx_too_new,     arch_specific_target,
-    missing_library, built_without_cuda, vgpu_limit,      mixed_libraries,
-};
-
-/// An audit's verdict.
-inline bool can_run(const machine_info& m, const std::vector<hint>& hints) {
-  const gpu_info* gpu = current_gpu(m);
-  bool works = gpu != nullptr && gpu->trial && !gpu->trial->failed();
-  for (const binary_info& binary : m.binaries)
-    works = works && (binary.error.empty() || m.runtime_version != 0);
-  return works && (hints.empty() || hints[0].confidence == confidence::possible);
+  return {};
 }
 
 CUCTX_DETAIL_COLD_END
@@ -12536,7 +12341,7 @@ inline bool suits_parameter(const tensor_info& tensor, dtype read) {
   return same_bits || read == dtype::int8 || read == dtype::uint8 || read == part_of(tensor.type);
 }
 
-inline std::optional<hint> dtype_mismatch(const suspect_launch& s, const operand& o) {
+inline finding dtype_mismatch(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || o.argument == nullptr) return {};
   const dtype read = o.argument->parameter.element;
   if (suits_parameter(*o.tensor, read)) return {};
@@ -12562,7 +12367,7 @@ inline bool receives_strides(const launch_info& launch, const tensor_info& tenso
   return false;
 }
 
-inline std::optional<hint> not_contiguous(const suspect_launch& s, const operand& o) {
+inline finding not_contiguous(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || is_contiguous(*o.tensor) || !s.address_matters()) return {};
   const tensor_info& tensor = *o.tensor;
   std::string facts = words("{} has strides [{}]", operand_phrase(o),
@@ -12590,7 +12395,7 @@ inline std::string bad_element_phrase(const operand& o) {
 }
 
 // A dead context can't be read, so after a fault the values are beyond reach.
-inline std::optional<hint> index_out_of_range(const suspect_launch& s, const operand& o) {
+inline finding index_out_of_range(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || !o.tensor->indices_below || !is_integer(o.tensor->type) || o.empty()) return {};
   const std::int64_t bound = *o.tensor->indices_below;
   if (o.tensor->bad) {
@@ -12605,13 +12410,13 @@ inline std::optional<hint> index_out_of_range(const suspect_launch& s, const ope
   if (s.checking() || scanned || s.e.assertion ||
       (!s.address_matters() && cuda_code(s.e) != cuda_error::assertion))
     return {};
-  return found(confidence::possible, "index-out-of-range",
-               words("{} is declared to hold indices below {}, and its values were not scanned.",
-                     operand_phrase(o), bound),
-               "Run again with CUCTX_MODE=sync, which scans them before each launch.");
+  return possible("index-out-of-range",
+                  words("{} is declared to hold indices below {}, and its values were not scanned.",
+                        operand_phrase(o), bound),
+                  "Run again with CUCTX_MODE=sync, which scans them before each launch.");
 }
 
-inline std::optional<hint> non_finite(const suspect_launch& s, const operand& o) {
+inline finding non_finite(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || !o.tensor->bad || is_integer(o.tensor->type)) return {};
   return found(s.weigh(confidence::proven, &o), "non-finite",
                words("{}, and {} is declared finite.", bad_element_phrase(o), o.name()),
@@ -12619,7 +12424,7 @@ inline std::optional<hint> non_finite(const suspect_launch& s, const operand& o)
                "find the first.");
 }
 
-inline std::optional<hint> huge_tensor(const suspect_launch& s, const operand& o) {
+inline finding huge_tensor(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
   const std::uint64_t bytes = reach_of(*o.tensor).above;
   const std::uint64_t elements = bytes / o.tensor->element_bytes;
@@ -12637,17 +12442,17 @@ inline std::optional<hint> huge_tensor(const suspect_launch& s, const operand& o
                "blockDim.x + threadIdx.x;`.");
 }
 
-inline std::optional<hint> huge_grid(const suspect_launch& s) {
+inline finding huge_grid(const suspect_launch& s) {
   const std::uint64_t threads = capped_product(magnitude(s.launch.grid[0]), magnitude(s.launch.block[0]));
   if (s.checking() || !s.address_matters() || threads <= std::uint64_t{1} << 31) return {};
-  return found(
-      confidence::possible, "int32-overflow",
+  return possible(
+      "int32-overflow",
       words("The launch has {} threads along x, and an `int` index ends at 2147483647.", threads),
       "Compute the index in 64 bits: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.");
 }
 
 // A small negative number passed to an unsigned parameter is a mask or a sentinel.
-inline std::optional<hint> narrowed_argument(const suspect_launch& s) {
+inline finding narrowed_argument(const suspect_launch& s) {
   for (const argument_info& argument : s.launch.arguments) {
     const parameter_info& parameter = argument.parameter;
     if (!is_integer(argument.value) || !is_integer(parameter.element) ||
@@ -12659,11 +12464,11 @@ inline std::optional<hint> narrowed_argument(const suspect_launch& s) {
     const bool is_signed = parameter.kind == parameter_info::type::integer;
     if (given >= -half && given < (is_signed ? half : 2 * half)) continue;
     const std::int64_t low = given & (2 * half - 1);
-    return found(confidence::likely, "narrowed-argument",
-                 words("argument {} is {}, and its {} parameter receives {}.", argument.value.name,
-                       value_phrase(argument.value), name_of(parameter.element),
-                       is_signed && low >= half ? low - 2 * half : low),
-                 "Make the parameter an `int64_t`, and the indices that are computed from it too.");
+    return likely("narrowed-argument",
+                  words("argument {} is {}, and its {} parameter receives {}.", argument.value.name,
+                        value_phrase(argument.value), name_of(parameter.element),
+                        is_signed && low >= half ? low - 2 * half : low),
+                  "Make the parameter an `int64_t`, and the indices that are computed from it too.");
   }
   return {};
 }
@@ -12672,32 +12477,21 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline constexpr rule failure_rules[] = {
-    device_assert,
-    grid_too_large,
-    negative_block_count,
-    grid_empty,
-    block_too_large,
-    too_many_registers,
-    shared_memory_opt_in,
-    shared_memory_too_large,
-    cluster_shape,
-    cooperative_too_large,
-    hang,
-    watchdog_timeout,
-    hardware_fault,
-    negative_size,
-    lacks_memory,
-    copy_out_of_range,
-    copy_direction,
-    copy_without_memory,
-    invalid_free,
-    invalid_device,
-    stale_error,
-    capture_violation,
-    runtime_unloaded,
-    logged_limit,
+/// They read `evidence::machine`, in audits and in failures.
+inline constexpr rule setup_rules[] = {
+    no_driver,        stub_driver,       driver_mismatch, driver_too_old, fabric_manager,
+    forked_process,   no_visible_device, arch_mismatch,   ptx_too_new,    arch_specific_target,
+    missing_compiler, vgpu_limit,        mixed_libraries,
 };
+
+// clang-format off
+inline constexpr rule failure_rules[] = {
+    device_assert, grid_too_large, negative_block_count, grid_empty, block_too_large, too_many_registers,
+    shared_memory_opt_in, shared_memory_too_large, cluster_shape, cooperative_too_large, hang,
+    watchdog_timeout, hardware_fault, negative_size, lacks_memory, copy_out_of_range, copy_direction,
+    copy_without_memory, invalid_free, invalid_device, stale_error, capture_violation, runtime_unloaded,
+    logged_limit};
+// clang-format on
 
 inline constexpr operand_rule operand_rules[] = {
     dtype_mismatch, host_pointer,       freed_pointer, wrong_device, out_of_allocation, misaligned_pointer,
@@ -12715,13 +12509,13 @@ inline bool has_hint(const std::vector<hint>& hints, const std::string& id) {
 
 /// Keeps the most certain first, and among equals the order of arrival.
 inline void add_hint(std::vector<hint>& hints, hint added) {
-  auto at = hints.begin();
-  while (at != hints.end() && at->confidence <= added.confidence) ++at;
-  hints.insert(at, std::move(added));
+  hints.push_back(std::move(added));
+  for (hint* at = &hints.back(); at != hints.data() && at->confidence < at[-1].confidence; --at)
+    std::swap(*at, at[-1]);
 }
 
 /// Of two hints with one id, the more certain stays.
-inline void offer(std::vector<hint>& hints, std::optional<hint> offered) {
+inline void offer(std::vector<hint>& hints, finding offered) {
   if (!offered) return;
   for (auto at = hints.begin(); at != hints.end(); ++at) {
     if (at->id != offered->id) continue;
@@ -12769,14 +12563,14 @@ inline std::vector<hint> rank_suspects(evidence& e) {
     differ = differ || scores.back() != scores[0];
   }
   if (differ) {
-    std::vector<launch_info> ranked;
-    ranked.reserve(launches.size());
+    std::vector<launch_info> ranked(launches.size());
+    launch_info* next = ranked.data();
     for (int score = highest; score >= 0; --score) {
       for (std::size_t i = 0; i < launches.size(); ++i) {
-        if (scores[i] == score) ranked.push_back(std::move(launches[i]));
+        if (scores[i] == score) *next++ = std::move(launches[i]);
       }
     }
-    launches = std::move(ranked);
+    launches.swap(ranked);
   }
   std::vector<hint> hints = launches.empty() ? std::vector<hint>() : argument_hints(e, launches[0]);
   for (hint& h : hints) {
@@ -12796,12 +12590,21 @@ inline std::vector<hint> explain(evidence& e) {
   for (const rule test : failure_rules) offer(hints, test(e));
   for (hint& h : from_arguments) offer(hints, std::move(h));
   // Recursion is weak evidence beside a bad argument.
-  std::optional<hint> deep = stack_overflow(e);
+  finding deep = stack_overflow(e);
   if (deep && !hints.empty() && hints[0].confidence != confidence::possible)
     deep->confidence = confidence::possible;
   offer(hints, std::move(deep));
   offer(hints, earlier_fault(e));
   return hints;
+}
+
+/// An audit's verdict.
+inline bool can_run(const machine_info& m, const std::vector<hint>& hints) {
+  const gpu_info* gpu = current_gpu(m);
+  bool works = gpu != nullptr && gpu->trial && !gpu->trial->failed();
+  for (const binary_info& binary : m.binaries)
+    works = works && (binary.error.empty() || m.runtime_version != 0);
+  return works && (hints.empty() || hints[0].confidence == confidence::possible);
 }
 
 CUCTX_DETAIL_COLD_END
@@ -13066,14 +12869,13 @@ class judge {
   void state_assumptions() {
     std::vector<std::string>& assumed = blame_.assumptions;
     if (asked_.is_fault && blame_.verdict == verdict::exact) {
-      assumed.emplace_back(
-          "no unwrapped work ran at the same time, on another stream or from another thread");
+      assumed.push_back("no unwrapped work ran at the same time, on another stream or from another thread");
     }
     if (asked_.is_fault && (blame_.after || blame_.before)) {
-      assumed.emplace_back("the unwrapped work was on the stream of its two neighbours");
+      assumed.push_back("the unwrapped work was on the stream of its two neighbours");
     }
     if (blame_.verdict == verdict::exact && has_call_in_arguments(blame_.launches[0].expression)) {
-      assumed.emplace_back("the launch's arguments enqueue no work");
+      assumed.push_back("the launch's arguments enqueue no work");
     }
     for (const observed_stream& stream : seen_.streams) {
       if (stream.graph != 0) add_once(assumed, "two execs of one graph never run at once");
@@ -13223,7 +13025,7 @@ class live_witness final : public witness {
       if (!attempt([&] { observe_history(history_, devices_, q.seen, records_); })) q.seen = {};
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
-      if (incident_.launch != nullptr) observe_launch(q.blame.launches.emplace_back());
+      if (incident_.launch != nullptr) observe_launch((q.blame.launches = std::vector<launch_info>(1))[0]);
     }
     return {};
   }
@@ -13371,7 +13173,7 @@ class live_witness final : public witness {
     for (const char* name : {"CUCTX_MODE", "CUCTX_SYNC", "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING"}) {
       if (const char* value = std::getenv(name)) add(name, value);
     }
-    for (const std::string& complaint : chosen.complaints) r.notes.push_back(complaint);
+    for (const std::string& complaint : chosen.complaints) add_once(r.notes, complaint);
     const context_entry* context = this_thread().context;
     if (context != nullptr && context->refuses_write_value)
       r.notes.push_back("This driver has no stream write-value operations, so the marks are slower memsets.");
@@ -13459,16 +13261,9 @@ inline void forget_parent() {
   }
 }
 
-/// Libraries are initialized one at a time, so no two of them make a page.
-inline const bool is_prepared = (shared_word(), platform::call_in_forked_child(forget_parent), true);
-
-/// It bypasses operator new, which the program may have replaced with code that opens a scope.
-template <class T>
-T* lasting() {
-  void* memory = std::aligned_alloc(64, (sizeof(T) + 63) / 64 * 64);
-  if (memory == nullptr) platform::no_memory();
-  return new (memory) T();
-}
+/// Libraries are initialized one at a time, so no two of them make a page. A fork may have come while none
+/// was loaded.
+inline const bool is_prepared = (forget_parent(), platform::call_in_forked_child(forget_parent), true);
 
 inline void warn_of_other_history() {
   platform::mappings all;
@@ -13527,15 +13322,16 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
     for (state = p.threads; state != nullptr && !take_if_gone(*state);) state = state->next;
     if (state == nullptr) {
       state = lasting<thread_state>();
-      state->innermost = state;
       while (!p.threads.compare_exchange_weak(state->next, state)) {
       }
     }
-    // Frames that are still open belong to scopes that outlived their thread.
-    for (scope_frame* spare = state->innermost->inner; spare != nullptr;)
-      std::free(std::exchange(spare, spare->inner));
-    state->innermost = state;
-    state->inner = nullptr;
+    // A frame that is still open belongs to a scope that outlived its thread.
+    for (scope_link* link = state->spare->outer; link != state;) {
+      auto* frame = static_cast<scope_frame*>(std::exchange(link, link->outer));
+      if (frame->ended_elsewhere) std::free(frame);
+    }
+    while (state->spare != state) std::free(std::exchange(state->spare, state->spare->inner));
+    state->outer = state->inner = state;
     state->mode = no_mode;
     state->enclosing = {};
     state->own_work = 0;
@@ -13595,36 +13391,32 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// Takes an open frame out of its place in the chain, and makes it the first spare one.
+/// Takes a frame that isn't spare out of its place in the ring, and makes it the first spare one.
 inline void retire(scope_stack& stack, scope_frame& frame) {
   frame.ended_elsewhere = false;
-  if (stack.innermost == &frame) {
-    stack.innermost = frame.outer;
-    return;
-  }
   frame.outer->inner = frame.inner;
   frame.inner->outer = frame.outer;
-  frame.outer = stack.innermost;
-  frame.inner = std::exchange(stack.innermost->inner, &frame);
-  if (frame.inner != nullptr) frame.inner->outer = &frame;
+  frame.inner = std::exchange(stack.spare, &frame);
+  frame.outer = std::exchange(frame.inner->outer, &frame);
+  frame.outer->inner = &frame;
 }
 
 CUCTX_DETAIL_DEFINE scope_stack* make_room_for_scope() noexcept {
   thread_state& thread = this_thread();
-  for (scope_link* link = thread.has_ended_frames.exchange(false) ? thread.innermost : &thread;
-       link != &thread;) {
+  scope_link* link = thread.has_ended_frames.exchange(false) ? thread.spare->outer : &thread;
+  while (link != &thread) {
     auto& frame = static_cast<scope_frame&>(*std::exchange(link, link->outer));
     if (frame.ended_elsewhere) retire(thread, frame);
   }
-  if (thread.innermost->inner != nullptr) return &thread;
-  void* memory = std::malloc(sizeof(scope_frame));
-  if (memory == nullptr) std::abort();
-  thread.innermost->inner =
-      new (memory) scope_frame{{thread.innermost, nullptr}, &thread, thread.serial, nullptr, {false}, {}};
+  if (thread.spare != &thread) return &thread;
+  auto* added = lasting<scope_frame>();
+  added->owner = &thread;
+  added->owner_serial = thread.serial;
+  retire(thread, *added);
   return &thread;
 }
 
-/// Only its own thread may touch a chain, so another one just marks the frame.
+/// Only its own thread may touch a ring, so another one just marks the frame.
 CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept {
   if (frame.owner_serial == this_thread().serial) return retire(this_thread(), frame);
   if (!may_end_anywhere && frame.written.head.bytes != 0 && !this_process().warned_of_scope.exchange(true)) {

@@ -6,6 +6,7 @@
 
 #include "commands.hpp"
 #include "dependencies.hpp"
+#include "file_rules.hpp"
 
 int command::doctor(const arguments& given) {
   using namespace cuctx::detail;
@@ -34,6 +35,8 @@ int command::doctor(const arguments& given) {
     }
     add_with_dependencies(machine, std::move(file));
   }
+  cuctx::add_rule(missing_library);
+  cuctx::add_rule(built_without_cuda);
   incident audit;
   audit.why = cuctx::occasion::audit;
   audit.machine = &machine;

@@ -78,12 +78,12 @@ TEST_CASE("a launch in the JSON has the keys of schema 1") {
 
 TEST_CASE("docs/hints.md lists exactly the hints that the rules give") {
   std::set<std::string> in_rules{"hang", "shutdown"};
+  std::string rules = content_of(source / "src/command/file_rules.cpp");
   for (const fs::directory_entry& file :
        fs::recursive_directory_iterator(source / "include/cuctx/detail/diagnose")) {
-    if (file.is_regular_file())
-      in_rules.merge(
-          all_matches(content_of(file.path()), std::regex(R"re("([a-z][a-z0-9]*(-[a-z0-9]+)+)"[,)])re")));
+    if (file.is_regular_file()) rules += content_of(file.path());
   }
+  in_rules.merge(all_matches(rules, std::regex(R"re("([a-z][a-z0-9]*(-[a-z0-9]+)+)"[,)])re")));
   for (const char* package : {"cuda-runtime", "cuda-nvrtc"}) in_rules.erase(package);
   const std::set<std::string> in_docs = all_matches(
       content_of(source / "docs/hints.md"), std::regex(R"(^\| `([a-z0-9-]+)` \|.*\| (?:GPU|CPU|facts) \|$)"));

@@ -1,4 +1,4 @@
-// A step whose failure must not become the program's.
+// Guards, and steps whose failure must not become the program's.
 #pragma once
 
 #include <cstdlib>
@@ -9,6 +9,13 @@
 #include "config.hpp"
 
 CUCTX_DETAIL_BEGIN
+
+/// The base of a guard, which belongs to its block.
+struct immovable {
+  immovable() = default;
+  immovable(const immovable&) = delete;
+  immovable& operator=(const immovable&) = delete;
+};
 
 /// Runs `step`; false if it threw. The cancellation of a thread passes through.
 template <class Step>

@@ -1,7 +1,6 @@
 // All that cuctx asks of the operating system goes through platform/.
 #pragma once
 
-#include "attempt.hpp"
 #include "escape.hpp"
 
 #if defined(__linux__)
@@ -15,12 +14,10 @@
 CUCTX_DETAIL_COLD_BEGIN
 
 /// Holds a mutex until the end of the block. docs/internals.md has the order of locks.
-class locked {
+class locked : immovable {
  public:
   explicit locked(platform::mutex& held) : held_(held) { held_.lock(); }
   ~locked() { held_.unlock(); }
-  locked(const locked&) = delete;
-  locked& operator=(const locked&) = delete;
 
  private:
   platform::mutex& held_;

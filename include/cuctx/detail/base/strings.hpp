@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "attempt.hpp"
 #include "words.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -39,7 +40,7 @@ inline std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
   for (;;) {
     const std::size_t end = text.find(separator);
-    parts.emplace_back(text.substr(0, end));
+    parts.push_back(std::string(text.substr(0, end)));
     if (end == std::string_view::npos) return parts;
     text.remove_prefix(end + 1);
   }
@@ -86,11 +87,11 @@ inline bool is_name_character(char c) {
 }
 
 /// True if `one` was new.
-inline bool add_once(std::vector<std::string>& all, const std::string& one) {
+inline bool add_once(std::vector<std::string>& all, std::string one) {
   for (const std::string& known : all) {
     if (known == one) return false;
   }
-  all.push_back(one);
+  all.push_back(std::move(one));
   return true;
 }
 

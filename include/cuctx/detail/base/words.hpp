@@ -31,7 +31,7 @@ struct word {
   void append_to(std::string& out) const {
     const bool negative = kind == 'i' && bits >> 63U != 0;
     out += negative ? "-" : text;
-    if (kind != 't') append_digits(out, negative ? 0 - bits : bits, 10);
+    if (kind == 'i' || kind == 'u') append_digits(out, negative ? 0 - bits : bits, 10);
   }
 
   std::string_view text;

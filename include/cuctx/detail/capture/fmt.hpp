@@ -62,7 +62,7 @@ CUCTX_DETAIL_BEGIN
 template <class T>
 constexpr bool is_formatted() {
   if constexpr (std::is_enum_v<T>) {
-    return std::is_constructible_v<fmt::formatter<T>>;
+    return std::is_constructible_v<fmt::formatter<T>> && !std::is_same_v<T, std::byte>;
   } else if constexpr (std::is_array_v<T> || item_kind<T> != item::opaque) {
     return false;
   } else {

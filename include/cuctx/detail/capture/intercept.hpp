@@ -108,24 +108,18 @@ namespace stand_in {
     __VA_ARGS__                          \
   };                                     \
   [[maybe_unused]] inline constexpr name##_type name {}
+#define CUCTX_DETAIL_FORWARD(name, parameters, ...) \
+  CUCTX_DETAIL_STAND_IN(name, cudaError_t operator() parameters const { return __VA_ARGS__; })
 
 // clang-format off
-CUCTX_DETAIL_STAND_IN(cudaMalloc,
-  cudaError_t operator()(out_pointer p, size_t size) const {
-    return p.allocated(::cudaMalloc(p.to, size), "cudaMalloc size", size);
-  });
-CUCTX_DETAIL_STAND_IN(cudaMallocManaged,
-  cudaError_t operator()(out_pointer p, size_t size, unsigned flags = cudaMemAttachGlobal) const {
-    return p.allocated(::cudaMallocManaged(p.to, size, flags), "cudaMallocManaged size", size);
-  });
-CUCTX_DETAIL_STAND_IN(cudaMallocHost,
-  cudaError_t operator()(out_pointer p, size_t size, unsigned flags = 0) const {
-    return p.allocated(::cudaMallocHost(p.to, size, flags), "cudaMallocHost size", size);
-  });
-CUCTX_DETAIL_STAND_IN(cudaHostAlloc,
-  cudaError_t operator()(out_pointer p, size_t size, unsigned flags) const {
-    return p.allocated(::cudaHostAlloc(p.to, size, flags), "cudaHostAlloc size", size);
-  });
+CUCTX_DETAIL_FORWARD(cudaMalloc, (out_pointer p, size_t size),
+  p.allocated(::cudaMalloc(p.to, size), "cudaMalloc size", size));
+CUCTX_DETAIL_FORWARD(cudaMallocManaged, (out_pointer p, size_t size, unsigned flags = cudaMemAttachGlobal),
+  p.allocated(::cudaMallocManaged(p.to, size, flags), "cudaMallocManaged size", size));
+CUCTX_DETAIL_FORWARD(cudaMallocHost, (out_pointer p, size_t size, unsigned flags = 0),
+  p.allocated(::cudaMallocHost(p.to, size, flags), "cudaMallocHost size", size));
+CUCTX_DETAIL_FORWARD(cudaHostAlloc, (out_pointer p, size_t size, unsigned flags),
+  p.allocated(::cudaHostAlloc(p.to, size, flags), "cudaHostAlloc size", size));
 CUCTX_DETAIL_STAND_IN(cudaMallocAsync,
   cudaError_t operator()(out_pointer p, size_t size, cudaStream_t stream) const {
     return p.allocated(::cudaMallocAsync(p.to, size, stream), "cudaMallocAsync size", size);
@@ -134,18 +128,12 @@ CUCTX_DETAIL_STAND_IN(cudaMallocAsync,
     return p.allocated(::cudaMallocAsync(p.to, size, pool, stream), "cudaMallocAsync size", size);
   });
 
-CUCTX_DETAIL_STAND_IN(cudaFree,
-  cudaError_t operator()(void* p) const {
-    return noted(freeing(p, false, [&] { return ::cudaFree(p); }), "cudaFree devPtr", p);
-  });
-CUCTX_DETAIL_STAND_IN(cudaFreeHost,
-  cudaError_t operator()(void* p) const {
-    return noted(freeing(p, false, [&] { return ::cudaFreeHost(p); }), "cudaFreeHost ptr", p);
-  });
-CUCTX_DETAIL_STAND_IN(cudaFreeAsync,
-  cudaError_t operator()(void* p, cudaStream_t stream) const {
-    return noted(freeing(p, true, [&] { return ::cudaFreeAsync(p, stream); }), "cudaFreeAsync devPtr stream", p, stream);
-  });
+CUCTX_DETAIL_FORWARD(cudaFree, (void* p),
+  noted(freeing(p, false, [&] { return ::cudaFree(p); }), "cudaFree devPtr", p));
+CUCTX_DETAIL_FORWARD(cudaFreeHost, (void* p),
+  noted(freeing(p, false, [&] { return ::cudaFreeHost(p); }), "cudaFreeHost ptr", p));
+CUCTX_DETAIL_FORWARD(cudaFreeAsync, (void* p, cudaStream_t stream),
+  noted(freeing(p, true, [&] { return ::cudaFreeAsync(p, stream); }), "cudaFreeAsync devPtr stream", p, stream));
 
 // Only a copy from the device to the host is sure to have waited for its stream.
 CUCTX_DETAIL_STAND_IN(cudaMemcpy,
@@ -154,21 +142,14 @@ CUCTX_DETAIL_STAND_IN(cudaMemcpy,
     const sync_ticket ticket = waits ? begin_sync(explicit_stream(nullptr)) : sync_ticket{};
     return noted(end_sync(ticket, ::cudaMemcpy(dst, src, count, kind)), "cudaMemcpy dst src count kind", dst, src, count, kind);
   });
-CUCTX_DETAIL_STAND_IN(cudaMemcpyAsync,
-  cudaError_t operator()(void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t stream = nullptr) const {
-    return noted(::cudaMemcpyAsync(dst, src, count, kind, stream), "cudaMemcpyAsync dst src count kind stream", dst, src, count, kind, stream);
-  });
-CUCTX_DETAIL_STAND_IN(cudaMemset,
-  cudaError_t operator()(void* p, int value, size_t count) const {
-    return noted(::cudaMemset(p, value, count), "cudaMemset devPtr value count", p, value, count);
-  });
-CUCTX_DETAIL_STAND_IN(cudaMemsetAsync,
-  cudaError_t operator()(void* p, int value, size_t count, cudaStream_t stream = nullptr) const {
-    return noted(::cudaMemsetAsync(p, value, count, stream), "cudaMemsetAsync devPtr value count stream", p, value, count, stream);
-  });
+CUCTX_DETAIL_FORWARD(cudaMemcpyAsync, (void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t stream = nullptr),
+  noted(::cudaMemcpyAsync(dst, src, count, kind, stream), "cudaMemcpyAsync dst src count kind stream", dst, src, count, kind, stream));
+CUCTX_DETAIL_FORWARD(cudaMemset, (void* p, int value, size_t count),
+  noted(::cudaMemset(p, value, count), "cudaMemset devPtr value count", p, value, count));
+CUCTX_DETAIL_FORWARD(cudaMemsetAsync, (void* p, int value, size_t count, cudaStream_t stream = nullptr),
+  noted(::cudaMemsetAsync(p, value, count, stream), "cudaMemsetAsync devPtr value count stream", p, value, count, stream));
 
-CUCTX_DETAIL_STAND_IN(cudaSetDevice,
-  cudaError_t operator()(int device) const { return noted(::cudaSetDevice(device), "cudaSetDevice device", device); });
+CUCTX_DETAIL_FORWARD(cudaSetDevice, (int device), noted(::cudaSetDevice(device), "cudaSetDevice device", device));
 CUCTX_DETAIL_STAND_IN(cudaDeviceSetLimit,
   cudaError_t operator()(cudaLimit limit, size_t value) const {
     const cudaError_t status = ::cudaDeviceSetLimit(limit, value);
@@ -200,10 +181,8 @@ CUCTX_DETAIL_STAND_IN(cudaStreamBeginCapture,
     before_capture();
     return noted(::cudaStreamBeginCapture(stream, capture_mode), "cudaStreamBeginCapture stream mode", stream, capture_mode);
   });
-CUCTX_DETAIL_STAND_IN(cudaStreamEndCapture,
-  cudaError_t operator()(cudaStream_t stream, cudaGraph_t* graph) const {
-    return noted(::cudaStreamEndCapture(stream, graph), "cudaStreamEndCapture stream", stream);
-  });
+CUCTX_DETAIL_FORWARD(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph),
+  noted(::cudaStreamEndCapture(stream, graph), "cudaStreamEndCapture stream", stream));
 
 CUCTX_DETAIL_STAND_IN(cudaGraphInstantiate,
   cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0) const {
@@ -212,10 +191,8 @@ CUCTX_DETAIL_STAND_IN(cudaGraphInstantiate,
   cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, cudaGraphNode_t* node, char* log, size_t log_size) const {
     return instantiated(::cudaGraphInstantiate(exec, graph, node, log, log_size), exec, graph);
   });
-CUCTX_DETAIL_STAND_IN(cudaGraphInstantiateWithFlags,
-  cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0) const {
-    return instantiated(::cudaGraphInstantiateWithFlags(exec, graph, flags), exec, graph);
-  });
+CUCTX_DETAIL_FORWARD(cudaGraphInstantiateWithFlags, (cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0),
+  instantiated(::cudaGraphInstantiateWithFlags(exec, graph, flags), exec, graph));
 CUCTX_DETAIL_STAND_IN(cudaGraphExecUpdate,
   cudaError_t operator()(cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result) const {
     const cudaError_t status = ::cudaGraphExecUpdate(exec, graph, result);
@@ -248,10 +225,8 @@ CUCTX_DETAIL_STAND_IN(cudaLaunchCooperativeKernel,
     return recorded(request_for(launch_kind::kernel, explicit_stream(stream), function, shape_of(grid, block, shared, launch_shape::cooperative)),
                     [&] { return ::cudaLaunchCooperativeKernel(function, grid, block, args, shared, stream); });
   });
-CUCTX_DETAIL_STAND_IN(cudaLaunchKernelExC,
-  cudaError_t operator()(const cudaLaunchConfig_t* config, const void* function, void** args) const {
-    return configured(config, function, [&] { return ::cudaLaunchKernelExC(config, function, args); });
-  });
+CUCTX_DETAIL_FORWARD(cudaLaunchKernelExC, (const cudaLaunchConfig_t* config, const void* function, void** args),
+  configured(config, function, [&] { return ::cudaLaunchKernelExC(config, function, args); }));
 CUCTX_DETAIL_STAND_IN(cudaLaunchKernelEx,
   template <class... Parameters, class... Given>
   cudaError_t operator()(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...), Given&&... given) const {
@@ -264,6 +239,7 @@ CUCTX_DETAIL_STAND_IN(cudaLaunchKernelEx,
 // clang-format on
 
 #undef CUCTX_DETAIL_STAND_IN
+#undef CUCTX_DETAIL_FORWARD
 
 #if defined(__CUDACC__)
 /// nvcc turns `<<<>>>` into a call of this name, and skips the launch unless it returns 0. It has to be a

@@ -48,7 +48,7 @@ constexpr std::size_t no_text = ~std::size_t{0};
 /// A `char*` is as often a workspace on the GPU as a string, and then only its address is kept.
 template <class T>
 CUCTX_DETAIL_INLINE kept_text keep_text(const T& given) {
-  if constexpr (is_formatted<T>() && !is_text<T>) {
+  if constexpr (!is_text<T>) {
     return {label(format_short("{}", given)), nullptr};
   } else if constexpr (std::is_pointer_v<T>) {
     char text[max_text_bytes + 1];

@@ -20,7 +20,7 @@ inline std::vector<std::string> read_driver_log(std::int64_t position) {
       entries.pop_back();
     } else if (!line.empty()) {
       if (entries.size() == most_entries) entries.erase(entries.begin());
-      entries.push_back(line);
+      entries.push_back(std::string(line));
     }
   }
   return entries;

@@ -32,7 +32,7 @@ inline void add_loaded_files(machine_info& m, const void* code, bool others) {
   const reading_plan plan{platform::monotonic_seconds() + 2, 0};
   const std::string own = file_holding(code);
   std::vector<std::string> paths;
-  if (!own.empty()) paths.push_back(own);
+  if (!own.empty()) add_once(paths, own);
   platform::mappings all;
   for (platform::mapping mapping; all.next(mapping);) {
     if (starts_with(mapping.path, "/") && contains(mapping.path, ".so")) add_once(paths, mapping.path);

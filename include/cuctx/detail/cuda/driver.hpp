@@ -58,7 +58,7 @@ inline driver_functions driver_table;
 /// here store the same addresses. Tests give it a simulated driver.
 CUCTX_DETAIL_RARE inline void resolve_driver(void* library, void* (*find)(void*, const char*)) {
 #define CUCTX_DETAIL_KNOWN(name) {&driver_table.name.address, CUCTX_DETAIL_QUOTE(name)},
-#define CUCTX_DETAIL_AS(name, ...) CUCTX_DETAIL_KNOWN(name)
+#define CUCTX_DETAIL_AS(name, ...) {&driver_table.name.address, #name},
   static constexpr struct {
     void** address;
     const char* name;
@@ -94,14 +94,12 @@ inline CUcontext current_handle() {
 }
 
 /// A capture in global mode forbids many calls in every thread. This lifts the ban for cuctx's own calls.
-class relaxed_capture {
+class relaxed_capture : immovable {
  public:
   relaxed_capture() : exchanged_(exchange()) {}
   ~relaxed_capture() {
     if (exchanged_) exchange();
   }
-  relaxed_capture(const relaxed_capture&) = delete;
-  relaxed_capture& operator=(const relaxed_capture&) = delete;
 
  private:
   bool exchange() { return driver().cuThreadExchangeStreamCaptureMode(&other_) == CUDA_SUCCESS; }
@@ -111,15 +109,13 @@ class relaxed_capture {
 };
 
 /// Makes a context current until the end of the block.
-class context_visit {
+class context_visit : immovable {
  public:
   explicit context_visit(CUcontext context = nullptr) { enter(context); }
   ~context_visit() {
     CUcontext popped = nullptr;
     if (pushed_) driver().cuCtxPopCurrent(&popped);
   }
-  context_visit(const context_visit&) = delete;
-  context_visit& operator=(const context_visit&) = delete;
 
   void enter(CUcontext context) {
     pushed_ = context != nullptr && context != current_handle() &&

@@ -19,31 +19,30 @@ inline const argument_info* byte_count(const evidence& e) {
   return size != nullptr ? size : call_argument(e, "count");
 }
 
-inline std::optional<hint> negative_size(const evidence& e) {
+inline finding negative_size(const evidence& e) {
   const argument_info* size = byte_count(e);
   if (size == nullptr || size->value.integer() >= 0 ||
       (cuda_code(e) != cuda_error::invalid_value && cuda_code(e) != cuda_error::out_of_memory))
     return {};
-  return found(confidence::proven, "negative-size",
-               words("{} was given {} bytes, which is {} as a signed number.", e.noticed.function,
-                     size->value.bits, size->value.integer()),
-               "An `int` product wraps past 2147483647. Compute it in 64 bits, from the first factor on: "
-               "`size_t(rows) * columns * sizeof(T)`.");
+  return proven("negative-size",
+                words("{} was given {} bytes, which is {} as a signed number.", e.noticed.function,
+                      size->value.bits, size->value.integer()),
+                "An `int` product wraps past 2147483647. Compute it in 64 bits, from the first factor on: "
+                "`size_t(rows) * columns * sizeof(T)`.");
 }
 
-inline std::optional<hint> lacks_memory(const evidence& e) {
+inline finding lacks_memory(const evidence& e) {
   if (e.sticky || e.stale || !is_out_of_memory(e.status) || negative_size(e)) return {};
   const argument_info* size = byte_count(e);
   const std::string asked = size != nullptr
                                 ? words("{} asked for {}", e.noticed.function, byte_size(size->value.bits))
                                 : "An allocation failed";
   if (contains(e.noticed.function, "Host")) {
-    return found(confidence::likely, "out-of-memory", asked + " of pinned host memory.",
-                 "Pin less at a time, or raise the host's limit: see `free -h` and `ulimit -l`.");
+    return likely("out-of-memory", asked + " of pinned host memory.",
+                  "Pin less at a time, or raise the host's limit: see `free -h` and `ulimit -l`.");
   }
   if (!e.device || !e.device->free_bytes)
-    return found(confidence::likely, "out-of-memory", asked + ".",
-                 "`nvidia-smi` shows who holds the device's memory.");
+    return likely("out-of-memory", asked + ".", "`nvidia-smi` shows who holds the device's memory.");
   const std::uint64_t available = *e.device->free_bytes;
   const std::uint64_t wanted = size != nullptr ? size->value.bits : 0;
   return found(
@@ -60,76 +59,70 @@ inline std::optional<hint> lacks_memory(const evidence& e) {
 }
 
 /// Tries `test` on each pointer of a copy or a memset that CUDA found invalid.
-inline std::optional<hint> first_in_copy(const evidence& e,
-                                         std::optional<hint> (*test)(const evidence&, const argument_info&,
-                                                                     std::uint64_t)) {
+inline finding first_in_copy(const evidence& e,
+                             finding (*test)(const evidence&, const argument_info&, std::uint64_t)) {
   const argument_info* count = call_argument(e, "count");
   if (count == nullptr || count->value.integer() <= 0 ||
       (cuda_code(e) != cuda_error::invalid_value && cuda_code(e) != cuda_error::invalid_direction))
     return {};
   for (const char* name : {"dst", "src", "devPtr"}) {
     const argument_info* pointer = call_argument(e, name);
-    if (std::optional<hint> h = pointer != nullptr ? test(e, *pointer, count->value.bits) : std::nullopt)
-      return h;
+    if (finding h = pointer != nullptr ? test(e, *pointer, count->value.bits) : std::nullopt) return h;
   }
   return {};
 }
 
-inline std::optional<hint> copy_out_of_range(const evidence& e) {
-  return first_in_copy(
-      e, [](const evidence&, const argument_info& pointer, std::uint64_t count) -> std::optional<hint> {
-        const memory_info& memory = pointer.memory;
-        const std::uint64_t offset = pointer.value.bits - memory.base;
-        if (!is_allocation(memory) || memory.bytes == 0 || memory.freed || offset > memory.bytes ||
-            count <= memory.bytes - offset)
-          return {};
-        return found(
-            offset < memory.bytes ? confidence::proven : confidence::likely, "copy-out-of-range",
-            words("{} bytes at offset {} of {} don't fit its allocation of {} bytes: they end {} past it.",
-                  count, offset, pointer.value.name, memory.bytes, offset + count - memory.bytes),
-            words("Use at most {} bytes there, or allocate {}. The count is in bytes, and pointer arithmetic "
-                  "in elements.",
-                  memory.bytes - offset, offset + count));
-      });
+inline finding copy_out_of_range(const evidence& e) {
+  return first_in_copy(e, [](const evidence&, const argument_info& pointer, std::uint64_t count) -> finding {
+    const memory_info& memory = pointer.memory;
+    const std::uint64_t offset = pointer.value.bits - memory.base;
+    if (!is_allocation(memory) || memory.bytes == 0 || memory.freed || offset > memory.bytes ||
+        count <= memory.bytes - offset)
+      return {};
+    return found(
+        offset < memory.bytes ? confidence::proven : confidence::likely, "copy-out-of-range",
+        words("{} bytes at offset {} of {} don't fit its allocation of {} bytes: they end {} past it.", count,
+              offset, pointer.value.name, memory.bytes, offset + count - memory.bytes),
+        words("Use at most {} bytes there, or allocate {}. The count is in bytes, and pointer arithmetic "
+              "in elements.",
+              memory.bytes - offset, offset + count));
+  });
 }
 
-inline std::optional<hint> copy_direction(const evidence& e) {
-  return first_in_copy(
-      e, [](const evidence& all, const argument_info& pointer, std::uint64_t) -> std::optional<hint> {
-        constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice"};
-        const argument_info* kind = call_argument(all, "kind");
-        if (kind == nullptr || kind->value.bits > 3) return {};
-        const bool wants_device = (kind->value.bits & (pointer.value.name == "dst" ? 1U : 2U)) != 0;
-        if (pointer.memory.kind != (wants_device ? memory_info::type::host : memory_info::type::device))
-          return {};
-        // CUDA often forgives a device pointer on the host's side, so then another cause comes first.
-        if (!wants_device && copy_out_of_range(all)) return {};
-        return found(confidence::likely, "copy-direction",
-                     words("The kind is cudaMemcpy{}, but {} ({}) is {} memory.", kinds[kind->value.bits],
-                           pointer.value.name, hex(pointer.value.bits), memory_phrase(pointer.memory)),
-                     "The destination comes first. Swap the pointers, or pass `cudaMemcpyDefault`, which "
-                     "takes the direction from them.");
-      });
+inline finding copy_direction(const evidence& e) {
+  return first_in_copy(e, [](const evidence& all, const argument_info& pointer, std::uint64_t) -> finding {
+    constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice"};
+    const argument_info* kind = call_argument(all, "kind");
+    if (kind == nullptr || kind->value.bits > 3) return {};
+    const bool wants_device = (kind->value.bits & (pointer.value.name == "dst" ? 1U : 2U)) != 0;
+    if (pointer.memory.kind != (wants_device ? memory_info::type::host : memory_info::type::device))
+      return {};
+    // CUDA often forgives a device pointer on the host's side, so then another cause comes first.
+    if (!wants_device && copy_out_of_range(all)) return {};
+    return likely("copy-direction",
+                  words("The kind is cudaMemcpy{}, but {} ({}) is {} memory.", kinds[kind->value.bits],
+                        pointer.value.name, hex(pointer.value.bits), memory_phrase(pointer.memory)),
+                  "The destination comes first. Swap the pointers, or pass `cudaMemcpyDefault`, which "
+                  "takes the direction from them.");
+  });
 }
 
-inline std::optional<hint> copy_without_memory(const evidence& e) {
-  return first_in_copy(
-      e, [](const evidence& all, const argument_info& pointer, std::uint64_t) -> std::optional<hint> {
-        const std::string subject = words("{} of {}", pointer.value.name, all.noticed.function);
-        if (pointer.memory.kind == memory_info::type::null) {
-          return found(confidence::likely, "null-pointer",
-                       words("{} is {}.", subject, hex(pointer.value.bits)),
-                       "Allocate it first, and check that allocation.");
-        }
-        if (!pointer.memory.freed || pointer.memory.kind == memory_info::type::host) return {};
-        return found(confidence::likely, "freed-pointer",
-                     words("{} was freed at {}.", subject,
-                           place(pointer.memory.freed->file, pointer.memory.freed->line)),
-                     "Keep the memory, or the object that owns it, alive until after this call.");
-      });
+inline finding copy_without_memory(const evidence& e) {
+  return first_in_copy(e, [](const evidence& all, const argument_info& pointer, std::uint64_t) -> finding {
+    const std::string subject = words("{} of {}", pointer.value.name, all.noticed.function);
+    if (pointer.memory.kind == memory_info::type::null) {
+      return likely("null-pointer", words("{} is {}.", subject, hex(pointer.value.bits)),
+                    "Allocate it first, and check that allocation.");
+    }
+    if (!pointer.memory.freed || pointer.memory.kind == memory_info::type::host) return {};
+    return likely(
+        "freed-pointer",
+        words("{} was freed at {}.", subject, place(pointer.memory.freed->file, pointer.memory.freed->line)),
+        "Keep the memory, or the object that owns it, alive until after this call.");
+  });
 }
 
-inline std::optional<hint> invalid_free(const evidence& e) {
+inline finding invalid_free(const evidence& e) {
   const argument_info* pointer = call_argument(e, e.noticed.function == "cudaFreeHost" ? "ptr" : "devPtr");
   if (pointer == nullptr || !starts_with(e.noticed.function, "cudaFree") ||
       cuda_code(e) != cuda_error::invalid_value)
@@ -164,7 +157,7 @@ inline std::optional<hint> invalid_free(const evidence& e) {
              pinned ? "Use `cudaFreeHost`." : "Use `cudaFree`.");
 }
 
-inline std::optional<hint> invalid_device(const evidence& e) {
+inline finding invalid_device(const evidence& e) {
   if (cuda_code(e) != cuda_error::invalid_device || !e.device || e.stale) return {};
   const argument_info* asked = call_argument(e, "device");
   const int count = e.device->count;
@@ -179,17 +172,18 @@ inline std::optional<hint> invalid_device(const evidence& e) {
                      count));
 }
 
-inline std::optional<hint> stale_error(const evidence& e) {
+inline finding stale_error(const evidence& e) {
   if (!e.stale) return {};
-  return found(confidence::likely, "stale-error",
-               words("{} was already pending: an earlier unchecked call on this thread left it, and this "
-                     "launch had no part in it.",
-                     e.status.name),
-               "Wrap the calls and launches before this one in CUCTX_CHECK. After an error that is expected, "
-               "call `cudaGetLastError()` to clear it.");
+  return likely(
+      "stale-error",
+      words("{} was already pending: an earlier unchecked call on this thread left it, and this "
+            "launch had no part in it.",
+            e.status.name),
+      "Wrap the calls and launches before this one in CUCTX_CHECK. After an error that is expected, "
+      "call `cudaGetLastError()` to clear it.");
 }
 
-inline std::optional<hint> earlier_fault(const evidence& e) {
+inline finding earlier_fault(const evidence& e) {
   if (!e.fault && !e.first_noticed) return {};
   const std::string fault = (e.fault ? *e.fault : e.status).name;
   const std::string when =
@@ -197,13 +191,12 @@ inline std::optional<hint> earlier_fault(const evidence& e) {
       : e.first_noticed->file.empty()
           ? "and " + e.first_noticed->expression + " reported that first"
           : "and that was first reported at " + place(e.first_noticed->file, e.first_noticed->line);
-  return found(
-      confidence::likely, "earlier-fault",
-      words("The GPU had faulted with {} {}. Every call fails from then on.", fault, when),
+  return likely(
+      "earlier-fault", words("The GPU had faulted with {} {}. Every call fails from then on.", fault, when),
       "Mend that fault, not this call. Work that fails after it may be sound, and pass in a new process.");
 }
 
-inline std::optional<hint> capture_violation(const evidence& e) {
+inline finding capture_violation(const evidence& e) {
   const int code = cuda_code(e);
   if (code < cuda_error::capture_unsupported || code > cuda_error::capture_wrong_thread) return {};
   const auto named = [](const call_info& call) {
@@ -245,13 +238,13 @@ inline std::optional<hint> capture_violation(const evidence& e) {
              "Inside a capture, wait only for events that were recorded in it, and don't query them.");
 }
 
-inline std::optional<hint> runtime_unloaded(const evidence& e) {
+inline finding runtime_unloaded(const evidence& e) {
   if (cuda_code(e) != cuda_error::unloading) return {};
-  return found(confidence::likely, "shutdown",
-               "The process is exiting, and CUDA was shut down before this call, as happens in a static "
-               "object's destructor.",
-               "Release it before `main` returns, or never: the driver frees everything at exit. In a "
-               "destructor, this error is safe to ignore.");
+  return likely("shutdown",
+                "The process is exiting, and CUDA was shut down before this call, as happens in a static "
+                "object's destructor.",
+                "Release it before `main` returns, or never: the driver frees everything at exit. In a "
+                "destructor, this error is safe to ignore.");
 }
 
 CUCTX_DETAIL_COLD_END

@@ -10,32 +10,32 @@ inline const launch_info* exact_launch(const evidence& e) {
   return e.blame.verdict == verdict::exact && !e.blame.launches.empty() ? e.blame.launches.data() : nullptr;
 }
 
-inline std::optional<hint> device_assert(const evidence& e) {
+inline finding device_assert(const evidence& e) {
   const int code = cuda_code(e);
   const launch_info* launch = exact_launch(e);
   const std::string where = launch != nullptr ? launch->kernel : "a kernel";
   if (e.assertion) {
     const assertion_info& a = *e.assertion;
-    return found(
-        confidence::proven, "device-assert",
+    return proven(
+        "device-assert",
         words("`{}` is false{}{}.", a.condition, a.values.empty() ? "" : " for ", values_phrase(a.values)),
         "Mend the input, or the earlier work that wrote it: the kernel that asserts may only have noticed.");
   }
   const char* better =
       "`CUCTX_DEVICE_ASSERT(condition, values...)` puts the condition and its values in this report.";
   if (code == cuda_error::assertion) {
-    return found(confidence::proven, "device-assert",
-                 words("An assertion in {} failed. CUDA prints its condition and line to stderr.", where),
-                 std::string("Mend the input that breaks it. ") + better);
+    return proven("device-assert",
+                  words("An assertion in {} failed. CUDA prints its condition and line to stderr.", where),
+                  std::string("Mend the input that breaks it. ") + better);
   }
   if (code != cuda_error::launch_failure) return {};
-  return found(confidence::likely, "device-assert",
-               words("This is the error that `__trap()` gives, so {} probably stopped itself.", where),
-               std::string("Look for a trap in the kernel and the libraries that it uses. ") + better);
+  return likely("device-assert",
+                words("This is the error that `__trap()` gives, so {} probably stopped itself.", where),
+                std::string("Look for a trap in the kernel and the libraries that it uses. ") + better);
 }
 
 // CUDA sizes the stack for any kernel whose depth the compiler knows, however large its frames are.
-inline std::optional<hint> stack_overflow(const evidence& e) {
+inline finding stack_overflow(const evidence& e) {
   const int code = cuda_code(e);
   if (code != cuda_error::illegal_address && code != cuda_error::stack_error) return {};
   const std::uint64_t limit = e.device && e.device->stack_limit != 0 ? e.device->stack_limit : 1024;
@@ -59,12 +59,12 @@ inline std::optional<hint> stack_overflow(const evidence& e) {
     }
   }
   if (code != cuda_error::stack_error) return {};
-  return found(confidence::likely, "stack-overflow",
-               words("The device found an error in its call stack; each thread had {} bytes.", limit), fix);
+  return likely("stack-overflow",
+                words("The device found an error in its call stack; each thread had {} bytes.", limit), fix);
 }
 
 // Slow work looks the same as stuck work.
-inline std::optional<hint> hang(const evidence& e) {
+inline finding hang(const evidence& e) {
   if (e.occasion != occasion::hang) return {};
   const char* fix =
       "Look for a loop that can't end, a barrier that some threads skip, or a wait for work that is queued "
@@ -77,13 +77,13 @@ inline std::optional<hint> hang(const evidence& e) {
                        decimal(e.waited_seconds)),
                  fix);
   }
-  return found(confidence::possible, "hang",
-               words("The work had not ended at the deadline of {} s, and no marked launch was running.",
-                     decimal(e.waited_seconds)),
-               fix);
+  return possible("hang",
+                  words("The work had not ended at the deadline of {} s, and no marked launch was running.",
+                        decimal(e.waited_seconds)),
+                  fix);
 }
 
-inline std::optional<hint> watchdog_timeout(const evidence& e) {
+inline finding watchdog_timeout(const evidence& e) {
   if (cuda_code(e) != cuda_error::launch_timeout) return {};
   const bool limited = e.device && e.device->has_watchdog;
   return found(limited ? confidence::likely : confidence::possible, "watchdog-timeout",
@@ -96,7 +96,7 @@ inline std::optional<hint> watchdog_timeout(const evidence& e) {
                "\"Interactive\" \"0\"` lifts the limit.");
 }
 
-inline std::optional<hint> hardware_fault(const evidence& e) {
+inline finding hardware_fault(const evidence& e) {
   const int code = cuda_code(e);
   if (!is_one_of(code,
                  {cuda_error::ecc_uncorrectable, cuda_error::nvlink_uncorrectable, cuda_error::contained}))

@@ -5,37 +5,29 @@
 #include "device_rules.hpp"
 #include "launch_rules.hpp"
 #include "pointer_rules.hpp"
-#include "setup_rules.hpp"
+#include "setup/access_rules.hpp"
+#include "setup/code_rules.hpp"
+#include "setup/driver_rules.hpp"
+#include "setup/library_rules.hpp"
 #include "value_rules.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline constexpr rule failure_rules[] = {
-    device_assert,
-    grid_too_large,
-    negative_block_count,
-    grid_empty,
-    block_too_large,
-    too_many_registers,
-    shared_memory_opt_in,
-    shared_memory_too_large,
-    cluster_shape,
-    cooperative_too_large,
-    hang,
-    watchdog_timeout,
-    hardware_fault,
-    negative_size,
-    lacks_memory,
-    copy_out_of_range,
-    copy_direction,
-    copy_without_memory,
-    invalid_free,
-    invalid_device,
-    stale_error,
-    capture_violation,
-    runtime_unloaded,
-    logged_limit,
+/// They read `evidence::machine`, in audits and in failures.
+inline constexpr rule setup_rules[] = {
+    no_driver,        stub_driver,       driver_mismatch, driver_too_old, fabric_manager,
+    forked_process,   no_visible_device, arch_mismatch,   ptx_too_new,    arch_specific_target,
+    missing_compiler, vgpu_limit,        mixed_libraries,
 };
+
+// clang-format off
+inline constexpr rule failure_rules[] = {
+    device_assert, grid_too_large, negative_block_count, grid_empty, block_too_large, too_many_registers,
+    shared_memory_opt_in, shared_memory_too_large, cluster_shape, cooperative_too_large, hang,
+    watchdog_timeout, hardware_fault, negative_size, lacks_memory, copy_out_of_range, copy_direction,
+    copy_without_memory, invalid_free, invalid_device, stale_error, capture_violation, runtime_unloaded,
+    logged_limit};
+// clang-format on
 
 inline constexpr operand_rule operand_rules[] = {
     dtype_mismatch, host_pointer,       freed_pointer, wrong_device, out_of_allocation, misaligned_pointer,
@@ -53,13 +45,13 @@ inline bool has_hint(const std::vector<hint>& hints, const std::string& id) {
 
 /// Keeps the most certain first, and among equals the order of arrival.
 inline void add_hint(std::vector<hint>& hints, hint added) {
-  auto at = hints.begin();
-  while (at != hints.end() && at->confidence <= added.confidence) ++at;
-  hints.insert(at, std::move(added));
+  hints.push_back(std::move(added));
+  for (hint* at = &hints.back(); at != hints.data() && at->confidence < at[-1].confidence; --at)
+    std::swap(*at, at[-1]);
 }
 
 /// Of two hints with one id, the more certain stays.
-inline void offer(std::vector<hint>& hints, std::optional<hint> offered) {
+inline void offer(std::vector<hint>& hints, finding offered) {
   if (!offered) return;
   for (auto at = hints.begin(); at != hints.end(); ++at) {
     if (at->id != offered->id) continue;
@@ -107,14 +99,14 @@ inline std::vector<hint> rank_suspects(evidence& e) {
     differ = differ || scores.back() != scores[0];
   }
   if (differ) {
-    std::vector<launch_info> ranked;
-    ranked.reserve(launches.size());
+    std::vector<launch_info> ranked(launches.size());
+    launch_info* next = ranked.data();
     for (int score = highest; score >= 0; --score) {
       for (std::size_t i = 0; i < launches.size(); ++i) {
-        if (scores[i] == score) ranked.push_back(std::move(launches[i]));
+        if (scores[i] == score) *next++ = std::move(launches[i]);
       }
     }
-    launches = std::move(ranked);
+    launches.swap(ranked);
   }
   std::vector<hint> hints = launches.empty() ? std::vector<hint>() : argument_hints(e, launches[0]);
   for (hint& h : hints) {
@@ -134,12 +126,21 @@ inline std::vector<hint> explain(evidence& e) {
   for (const rule test : failure_rules) offer(hints, test(e));
   for (hint& h : from_arguments) offer(hints, std::move(h));
   // Recursion is weak evidence beside a bad argument.
-  std::optional<hint> deep = stack_overflow(e);
+  finding deep = stack_overflow(e);
   if (deep && !hints.empty() && hints[0].confidence != confidence::possible)
     deep->confidence = confidence::possible;
   offer(hints, std::move(deep));
   offer(hints, earlier_fault(e));
   return hints;
+}
+
+/// An audit's verdict.
+inline bool can_run(const machine_info& m, const std::vector<hint>& hints) {
+  const gpu_info* gpu = current_gpu(m);
+  bool works = gpu != nullptr && gpu->trial && !gpu->trial->failed();
+  for (const binary_info& binary : m.binaries)
+    works = works && (binary.error.empty() || m.runtime_version != 0);
+  return works && (hints.empty() || hints[0].confidence == confidence::possible);
 }
 
 CUCTX_DETAIL_COLD_END

@@ -50,28 +50,29 @@ inline std::string origin_of(const launch_info& launch, std::int64_t count) {
   return origin.empty() ? origin : " It equals " + origin + ".";
 }
 
-inline std::optional<hint> grid_too_large(const evidence& e) {
+inline finding grid_too_large(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   const device_info device = launch != nullptr ? limits_of(e) : device_info{};
   for (int axis = 0; launch != nullptr && axis < 3; ++axis) {
     const std::int64_t size = launch->grid[axis];
     if (size <= device.max_grid[axis]) continue;
     const char* name = axis_name(axis);
-    return found(confidence::proven, "grid-too-large",
-                 words("grid.{} is {}, and its limit is {}.{}", name, size, device.max_grid[axis],
-                       origin_of(*launch, size)),
-                 words("{} at most {} blocks there, and loop in the kernel: `for (int64_t i = blockIdx.{}; i "
-                       "< n; i += gridDim.{})`.",
-                       axis == 0 ? "Launch"
-                                 : words("Put that dimension on grid.x, whose limit is {}. Or launch",
-                                         device.max_grid[0]),
-                       device.max_grid[axis], name, name));
+    return proven(
+        "grid-too-large",
+        words("grid.{} is {}, and its limit is {}.{}", name, size, device.max_grid[axis],
+              origin_of(*launch, size)),
+        words("{} at most {} blocks there, and loop in the kernel: `for (int64_t i = blockIdx.{}; i "
+              "< n; i += gridDim.{})`.",
+              axis == 0
+                  ? "Launch"
+                  : words("Put that dimension on grid.x, whose limit is {}. Or launch", device.max_grid[0]),
+              device.max_grid[axis], name, name));
   }
   return {};
 }
 
 // A negative count that went through `dim3` reads as one above 2^31.
-inline std::optional<hint> negative_block_count(const evidence& e) {
+inline finding negative_block_count(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   for (int i = 0; launch != nullptr && i < 6; ++i) {
     const std::int64_t size = i < 3 ? launch->grid[i] : launch->block[i - 3];
@@ -85,14 +86,14 @@ inline std::optional<hint> negative_block_count(const evidence& e) {
       facts += words(" {} has {} elements.", tensor_phrase(*o.tensor), element_count(*o.tensor));
       break;
     }
-    return found(confidence::likely, "int32-overflow", facts,
-                 "Compute the count in 64 bits, from its first factor on: `(int64_t{rows} * columns + "
-                 "threads - 1) / threads`.");
+    return likely("int32-overflow", facts,
+                  "Compute the count in 64 bits, from its first factor on: `(int64_t{rows} * columns + "
+                  "threads - 1) / threads`.");
   }
   return {};
 }
 
-inline std::optional<hint> grid_empty(const evidence& e) {
+inline finding grid_empty(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   for (int i = 0; launch != nullptr && i < 6; ++i) {
     if ((i < 3 ? launch->grid[i] : launch->block[i - 3]) != 0) continue;
@@ -100,12 +101,12 @@ inline std::optional<hint> grid_empty(const evidence& e) {
         words("{}.{} is 0, and CUDA needs at least 1.", i < 3 ? "grid" : "block", axis_name(i % 3));
     for (const operand& o : operands_of(*launch)) {
       if (!o.empty()) continue;
-      return found(confidence::proven, "grid-empty", facts + " " + operand_phrase(o) + " is empty.",
-                   "Skip the launch when there is no work: `if (count == 0) return;`.");
+      return proven("grid-empty", facts + " " + operand_phrase(o) + " is empty.",
+                    "Skip the launch when there is no work: `if (count == 0) return;`.");
     }
-    return found(confidence::proven, "grid-empty", facts,
-                 "Skip the launch when there is no work, and round the block count up: `(count + threads - "
-                 "1) / threads`.");
+    return proven("grid-empty", facts,
+                  "Skip the launch when there is no work, and round the block count up: `(count + threads - "
+                  "1) / threads`.");
   }
   return {};
 }
@@ -117,36 +118,36 @@ inline std::int64_t threads_that_fit(const device_info& device, int registers) {
   return device.registers_per_block / per_warp / 4 * 4 * 32;
 }
 
-inline std::optional<hint> block_too_large(const evidence& e) {
+inline finding block_too_large(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr) return {};
   const device_info device = limits_of(e);
   const std::int64_t threads = volume(launch->block);
   if (threads > device.max_threads) {
-    return found(confidence::proven, "block-too-large",
-                 words("The block {} has {} threads, and the limit is {}.{}", triple(launch->block), threads,
-                       device.max_threads, origin_of(*launch, threads)),
-                 words("Launch at most {} threads a block, and give each more work: `for (int i = "
-                       "threadIdx.x; i < n; i += blockDim.x)`.",
-                       device.max_threads));
+    return proven("block-too-large",
+                  words("The block {} has {} threads, and the limit is {}.{}", triple(launch->block), threads,
+                        device.max_threads, origin_of(*launch, threads)),
+                  words("Launch at most {} threads a block, and give each more work: `for (int i = "
+                        "threadIdx.x; i < n; i += blockDim.x)`.",
+                        device.max_threads));
   }
   if (launch->block[2] > device.max_block[2]) {
-    return found(confidence::proven, "block-too-large",
-                 words("block.z is {}, and its limit is {}.", launch->block[2], device.max_block[2]),
-                 words("Put that dimension on block.x or block.y, whose limit is {}.", device.max_block[0]));
+    return proven("block-too-large",
+                  words("block.z is {}, and its limit is {}.", launch->block[2], device.max_block[2]),
+                  words("Put that dimension on block.x or block.y, whose limit is {}.", device.max_block[0]));
   }
   const std::optional<kernel_info>& kernel = launch->attributes;
   if (!kernel || threads <= kernel->max_threads ||
       kernel->max_threads >= threads_that_fit(device, kernel->registers))
     return {};
-  return found(confidence::proven, "block-too-large",
-               words("The block has {} threads, and the kernel's launch bounds allow {}.", threads,
-                     kernel->max_threads),
-               words("Launch at most {} threads a block, or declare `__launch_bounds__({})`.",
-                     kernel->max_threads, threads));
+  return proven("block-too-large",
+                words("The block has {} threads, and the kernel's launch bounds allow {}.", threads,
+                      kernel->max_threads),
+                words("Launch at most {} threads a block, or declare `__launch_bounds__({})`.",
+                      kernel->max_threads, threads));
 }
 
-inline std::optional<hint> too_many_registers(const evidence& e) {
+inline finding too_many_registers(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr || !e.device) return {};
   const std::int64_t threads = volume(launch->block);
@@ -159,16 +160,16 @@ inline std::optional<hint> too_many_registers(const evidence& e) {
     // A thread has at most 255 registers.
     if (cuda_code(e) != cuda_error::out_of_resources || threads <= threads_that_fit(*e.device, 255))
       return {};
-    return found(confidence::likely, "too-many-registers",
-                 words("{} threads share {} registers, so the kernel may use at most {} a thread. `-Xptxas "
-                       "-v` prints what it uses.",
-                       threads, available, available / threads / 8 * 8),
-                 "Launch a smaller block, or " + bounds);
+    return likely("too-many-registers",
+                  words("{} threads share {} registers, so the kernel may use at most {} a thread. `-Xptxas "
+                        "-v` prints what it uses.",
+                        threads, available, available / threads / 8 * 8),
+                  "Launch a smaller block, or " + bounds);
   }
   const std::int64_t fit = threads_that_fit(*e.device, kernel->registers);
   if (threads <= kernel->max_threads || kernel->max_threads < fit) return {};
-  return found(
-      confidence::proven, "too-many-registers",
+  return proven(
+      "too-many-registers",
       words(
           "{} registers × {} threads need {}, once rounded up as the device allots them, and a block has {}.",
           kernel->registers, threads, (kernel->registers + 7) / 8 * 8 * ((threads + 127) / 128 * 128),
@@ -188,7 +189,7 @@ inline bool exceeds_device_shared(const launch_info& launch, const device_info& 
 }
 
 // Static shared memory counts against the same default limit as dynamic.
-inline std::optional<hint> shared_memory_opt_in(const evidence& e) {
+inline finding shared_memory_opt_in(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr || !e.device || exceeds_device_shared(*launch, *e.device)) return {};
   const std::int64_t allowed =
@@ -206,19 +207,19 @@ inline std::optional<hint> shared_memory_opt_in(const evidence& e) {
                      launch->kernel, launch->shared_bytes));
 }
 
-inline std::optional<hint> shared_memory_too_large(const evidence& e) {
+inline finding shared_memory_too_large(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr || !e.device || !exceeds_device_shared(*launch, *e.device)) return {};
   const std::int64_t limit = e.device->max_shared_opt_in;
-  return found(confidence::proven, "shared-memory-too-large",
-               words("{}, and this device has {} a block in all, so opting in can't help.",
-                     shared_phrase(*launch), limit),
-               words("Use smaller tiles or fewer stages, so that the dynamic part is at most {} bytes. "
-                     "`cudaDevAttrMaxSharedMemoryPerBlockOptin` gives each device's limit.",
-                     limit - (launch->attributes ? launch->attributes->static_shared : 0)));
+  return proven("shared-memory-too-large",
+                words("{}, and this device has {} a block in all, so opting in can't help.",
+                      shared_phrase(*launch), limit),
+                words("Use smaller tiles or fewer stages, so that the dynamic part is at most {} bytes. "
+                      "`cudaDevAttrMaxSharedMemoryPerBlockOptin` gives each device's limit.",
+                      limit - (launch->attributes ? launch->attributes->static_shared : 0)));
 }
 
-inline std::optional<hint> cluster_shape(const evidence& e) {
+inline finding cluster_shape(const evidence& e) {
   const launch_info* launch = refused_kernel(e);
   if (launch == nullptr) return {};
   const kernel_info kernel = launch->attributes.value_or(kernel_info{});
@@ -230,9 +231,9 @@ inline std::optional<hint> cluster_shape(const evidence& e) {
   };
   if (volume(cluster) == 0) {
     if (cuda_code(e) != cuda_error::invalid_cluster) return {};
-    return found(confidence::likely, "cluster-shape",
-                 words("The grid {} doesn't suit the kernel's cluster.", triple(launch->grid)),
-                 "Round each dimension of the grid up to a multiple of the kernel's `__cluster_dims__`.");
+    return likely("cluster-shape",
+                  words("The grid {} doesn't suit the kernel's cluster.", triple(launch->grid)),
+                  "Round each dimension of the grid up to a multiple of the kernel's `__cluster_dims__`.");
   }
   if (e.device && e.device->major < 9)
     return say(confidence::proven, "needs sm_90 or later", "Launch without a cluster on this device.");
@@ -256,26 +257,26 @@ inline std::optional<hint> cluster_shape(const evidence& e) {
                    launch->kernel));
 }
 
-inline std::optional<hint> cooperative_too_large(const evidence& e) {
+inline finding cooperative_too_large(const evidence& e) {
   if (cuda_code(e) != cuda_error::cooperative_too_large || e.stale) return {};
   const launch_info* launch = refused_kernel(e);
   const int resident = launch != nullptr && launch->attributes ? launch->attributes->resident_blocks : -1;
   const char* how =
       "`cudaOccupancyMaxActiveBlocksPerMultiprocessor` times the multiprocessor count gives the limit.";
   if (resident < 0 || volume(launch->grid) <= resident) {
-    return found(confidence::likely, "cooperative-too-large",
-                 "The blocks of a cooperative launch must all be resident at once, and these don't fit.",
-                 std::string("Launch fewer blocks, and loop in the kernel. ") + how);
+    return likely("cooperative-too-large",
+                  "The blocks of a cooperative launch must all be resident at once, and these don't fit.",
+                  std::string("Launch fewer blocks, and loop in the kernel. ") + how);
   }
-  return found(
-      confidence::proven, "cooperative-too-large",
+  return proven(
+      "cooperative-too-large",
       words("The cooperative launch has {} blocks, and only {} of this kernel can be resident at once.",
             volume(launch->grid), resident),
       words("Launch at most {} blocks, and loop in the kernel. {}", resident, how));
 }
 
 // A launch that wasn't wrapped leaves nothing but what the driver logged about it.
-inline std::optional<hint> logged_limit(const evidence& e) {
+inline finding logged_limit(const evidence& e) {
   const std::size_t count = e.driver_log.size();
   if (!e.blame.launches.empty() || e.sticky || count < 2) return {};
   if (!contains(e.driver_log[count - 1], words("Returning {} (", cuda_code(e))) ||
@@ -292,8 +293,7 @@ inline std::optional<hint> logged_limit(const evidence& e) {
       {"Cluster dimensions", "divide", "cluster-shape", "Round the grid up to a multiple of the cluster."}};
   for (const auto& kind : kinds) {
     if (!contains(said, kind[0]) || !contains(said, kind[1])) continue;
-    return found(confidence::likely, kind[2],
-                 words("Of an unwrapped launch, the driver logged: \"{}\".", said), kind[3]);
+    return likely(kind[2], words("Of an unwrapped launch, the driver logged: \"{}\".", said), kind[3]);
   }
   return {};
 }

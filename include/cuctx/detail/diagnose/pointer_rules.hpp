@@ -1,14 +1,14 @@
 // A pointer that the launch's device can't use.
 #pragma once
 
-#include "suspect.hpp"
+#include "rule.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
 
 // An unused null is legal, so a raw one is only ever a possible cause.
-inline std::optional<hint> null_pointer(const suspect_launch& s, const operand& o) {
+inline finding null_pointer(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.empty() || o.address >= 0x10000) return {};
   // A null with a shape is also how an absent optional tensor is often described.
   const bool vouched = o.tensor != nullptr && (!s.checking() || from_framework(o));
@@ -18,7 +18,7 @@ inline std::optional<hint> null_pointer(const suspect_launch& s, const operand& 
                "Allocate it before the launch and check that allocation, or test for null in the kernel.");
 }
 
-inline std::optional<hint> host_pointer(const suspect_launch& s, const operand& o) {
+inline finding host_pointer(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::host || o.memory->reachable)
     return {};
   return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "host-pointer",
@@ -39,7 +39,7 @@ inline bool is_end_pointer(const suspect_launch& s, const operand& o) {
   return !o.memory->freed;
 }
 
-inline std::optional<hint> freed_pointer(const suspect_launch& s, const operand& o) {
+inline finding freed_pointer(const suspect_launch& s, const operand& o) {
   const memory_info& memory = *o.memory;
   const bool gone = memory.kind == memory_info::type::unmapped || borders(memory, o.address);
   if (!s.address_matters() || o.empty() || !gone || is_end_pointer(s, o)) return {};
@@ -69,7 +69,7 @@ inline std::optional<hint> freed_pointer(const suspect_launch& s, const operand&
                fix);
 }
 
-inline std::optional<hint> wrong_device(const suspect_launch& s, const operand& o) {
+inline finding wrong_device(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::device || o.memory->reachable)
     return {};
   return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "wrong-device",
@@ -80,7 +80,7 @@ inline std::optional<hint> wrong_device(const suspect_launch& s, const operand& 
                      o.memory->device, s.launch.device));
 }
 
-inline std::optional<hint> out_of_allocation(const suspect_launch& s, const operand& o) {
+inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.tensor == nullptr || o.empty() || !layout_known(*o.tensor)) return {};
   const memory_info& memory = *o.memory;
   if (!is_allocation(memory) || !holds(memory, o.address) || lies_within_memory(*o.tensor)) return {};
@@ -97,7 +97,7 @@ inline std::optional<hint> out_of_allocation(const suspect_launch& s, const oper
 }
 
 // Kernels often load 16 bytes at a time through a pointer to their element type.
-inline std::optional<hint> misaligned_pointer(const suspect_launch& s, const operand& o) {
+inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
   if (o.empty() || o.address < 0x10000 || o.address >> 56U != 0 ||
       (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
     return {};

@@ -1,7 +1,7 @@
 // An argument whose type, layout or values aren't what the kernel takes.
 #pragma once
 
-#include "suspect.hpp"
+#include "rule.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -15,7 +15,7 @@ inline bool suits_parameter(const tensor_info& tensor, dtype read) {
   return same_bits || read == dtype::int8 || read == dtype::uint8 || read == part_of(tensor.type);
 }
 
-inline std::optional<hint> dtype_mismatch(const suspect_launch& s, const operand& o) {
+inline finding dtype_mismatch(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || o.argument == nullptr) return {};
   const dtype read = o.argument->parameter.element;
   if (suits_parameter(*o.tensor, read)) return {};
@@ -41,7 +41,7 @@ inline bool receives_strides(const launch_info& launch, const tensor_info& tenso
   return false;
 }
 
-inline std::optional<hint> not_contiguous(const suspect_launch& s, const operand& o) {
+inline finding not_contiguous(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || is_contiguous(*o.tensor) || !s.address_matters()) return {};
   const tensor_info& tensor = *o.tensor;
   std::string facts = words("{} has strides [{}]", operand_phrase(o),
@@ -69,7 +69,7 @@ inline std::string bad_element_phrase(const operand& o) {
 }
 
 // A dead context can't be read, so after a fault the values are beyond reach.
-inline std::optional<hint> index_out_of_range(const suspect_launch& s, const operand& o) {
+inline finding index_out_of_range(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || !o.tensor->indices_below || !is_integer(o.tensor->type) || o.empty()) return {};
   const std::int64_t bound = *o.tensor->indices_below;
   if (o.tensor->bad) {
@@ -84,13 +84,13 @@ inline std::optional<hint> index_out_of_range(const suspect_launch& s, const ope
   if (s.checking() || scanned || s.e.assertion ||
       (!s.address_matters() && cuda_code(s.e) != cuda_error::assertion))
     return {};
-  return found(confidence::possible, "index-out-of-range",
-               words("{} is declared to hold indices below {}, and its values were not scanned.",
-                     operand_phrase(o), bound),
-               "Run again with CUCTX_MODE=sync, which scans them before each launch.");
+  return possible("index-out-of-range",
+                  words("{} is declared to hold indices below {}, and its values were not scanned.",
+                        operand_phrase(o), bound),
+                  "Run again with CUCTX_MODE=sync, which scans them before each launch.");
 }
 
-inline std::optional<hint> non_finite(const suspect_launch& s, const operand& o) {
+inline finding non_finite(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || !o.tensor->bad || is_integer(o.tensor->type)) return {};
   return found(s.weigh(confidence::proven, &o), "non-finite",
                words("{}, and {} is declared finite.", bad_element_phrase(o), o.name()),
@@ -98,7 +98,7 @@ inline std::optional<hint> non_finite(const suspect_launch& s, const operand& o)
                "find the first.");
 }
 
-inline std::optional<hint> huge_tensor(const suspect_launch& s, const operand& o) {
+inline finding huge_tensor(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
   const std::uint64_t bytes = reach_of(*o.tensor).above;
   const std::uint64_t elements = bytes / o.tensor->element_bytes;
@@ -116,17 +116,17 @@ inline std::optional<hint> huge_tensor(const suspect_launch& s, const operand& o
                "blockDim.x + threadIdx.x;`.");
 }
 
-inline std::optional<hint> huge_grid(const suspect_launch& s) {
+inline finding huge_grid(const suspect_launch& s) {
   const std::uint64_t threads = capped_product(magnitude(s.launch.grid[0]), magnitude(s.launch.block[0]));
   if (s.checking() || !s.address_matters() || threads <= std::uint64_t{1} << 31) return {};
-  return found(
-      confidence::possible, "int32-overflow",
+  return possible(
+      "int32-overflow",
       words("The launch has {} threads along x, and an `int` index ends at 2147483647.", threads),
       "Compute the index in 64 bits: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.");
 }
 
 // A small negative number passed to an unsigned parameter is a mask or a sentinel.
-inline std::optional<hint> narrowed_argument(const suspect_launch& s) {
+inline finding narrowed_argument(const suspect_launch& s) {
   for (const argument_info& argument : s.launch.arguments) {
     const parameter_info& parameter = argument.parameter;
     if (!is_integer(argument.value) || !is_integer(parameter.element) ||
@@ -138,11 +138,11 @@ inline std::optional<hint> narrowed_argument(const suspect_launch& s) {
     const bool is_signed = parameter.kind == parameter_info::type::integer;
     if (given >= -half && given < (is_signed ? half : 2 * half)) continue;
     const std::int64_t low = given & (2 * half - 1);
-    return found(confidence::likely, "narrowed-argument",
-                 words("argument {} is {}, and its {} parameter receives {}.", argument.value.name,
-                       value_phrase(argument.value), name_of(parameter.element),
-                       is_signed && low >= half ? low - 2 * half : low),
-                 "Make the parameter an `int64_t`, and the indices that are computed from it too.");
+    return likely("narrowed-argument",
+                  words("argument {} is {}, and its {} parameter receives {}.", argument.value.name,
+                        value_phrase(argument.value), name_of(parameter.element),
+                        is_signed && low >= half ? low - 2 * half : low),
+                  "Make the parameter an `int64_t`, and the indices that are computed from it too.");
   }
   return {};
 }

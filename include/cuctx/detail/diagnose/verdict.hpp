@@ -165,14 +165,13 @@ class judge {
   void state_assumptions() {
     std::vector<std::string>& assumed = blame_.assumptions;
     if (asked_.is_fault && blame_.verdict == verdict::exact) {
-      assumed.emplace_back(
-          "no unwrapped work ran at the same time, on another stream or from another thread");
+      assumed.push_back("no unwrapped work ran at the same time, on another stream or from another thread");
     }
     if (asked_.is_fault && (blame_.after || blame_.before)) {
-      assumed.emplace_back("the unwrapped work was on the stream of its two neighbours");
+      assumed.push_back("the unwrapped work was on the stream of its two neighbours");
     }
     if (blame_.verdict == verdict::exact && has_call_in_arguments(blame_.launches[0].expression)) {
-      assumed.emplace_back("the launch's arguments enqueue no work");
+      assumed.push_back("the launch's arguments enqueue no work");
     }
     for (const observed_stream& stream : seen_.streams) {
       if (stream.graph != 0) add_once(assumed, "two execs of one graph never run at once");

@@ -71,8 +71,9 @@ inline void forget_parent() {
   }
 }
 
-/// Libraries are initialized one at a time, so no two of them make a page.
-inline const bool is_prepared = (shared_word(), platform::call_in_forked_child(forget_parent), true);
+/// Libraries are initialized one at a time, so no two of them make a page. A fork may have come while none
+/// was loaded.
+inline const bool is_prepared = (forget_parent(), platform::call_in_forked_child(forget_parent), true);
 
 inline void warn_of_other_history() {
   platform::mappings all;
@@ -134,7 +135,11 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
       while (!p.threads.compare_exchange_weak(state->next, state)) {
       }
     }
-    // Frames that are still open belong to scopes that outlived their thread.
+    // A frame that is still open belongs to a scope that outlived its thread.
+    for (scope_link* link = state->spare->outer; link != state;) {
+      auto* frame = static_cast<scope_frame*>(std::exchange(link, link->outer));
+      if (frame->ended_elsewhere) std::free(frame);
+    }
     while (state->spare != state) std::free(std::exchange(state->spare, state->spare->inner));
     state->outer = state->inner = state;
     state->mode = no_mode;

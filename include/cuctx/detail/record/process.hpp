@@ -73,12 +73,10 @@ inline thread_state& this_thread() {
 }
 
 /// Tells a watch that the CUDA calls in this block aren't the program's.
-class own_work {
+class own_work : immovable {
  public:
   explicit own_work(thread_state& thread = this_thread()) : thread_(thread) { ++thread_.own_work; }
   ~own_work() { --thread_.own_work; }
-  own_work(const own_work&) = delete;
-  own_work& operator=(const own_work&) = delete;
 
  private:
   thread_state& thread_;

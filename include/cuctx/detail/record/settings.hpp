@@ -42,7 +42,7 @@ inline std::vector<std::string> list_entries(std::string_view list) {
     if (at < list.size()) depth += list[at] == '<' ? 1 : list[at] == '>' ? -1 : 0;
     if (at < list.size() && (list[at] != ',' || depth > 0)) continue;
     const std::string_view entry = trimmed(list.substr(start, at - start));
-    if (!entry.empty()) entries.emplace_back(entry);
+    if (!entry.empty()) entries.push_back(std::string(entry));
     start = at + 1;
   }
   return entries;
@@ -83,7 +83,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     std::vector<std::string> unknown;
     for (const std::string& id : list_entries(lower_case(value))) {
       to.skipped_checks |= check_bit(id);
-      if (check_bit(id) == 0) unknown.push_back(id);
+      if (check_bit(id) == 0) add_once(unknown, id);
     }
     if (!unknown.empty())
       return words("names no check in {}: the checks are {}", joined(unknown), valid_checks());

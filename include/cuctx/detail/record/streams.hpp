@@ -6,14 +6,12 @@
 CUCTX_DETAIL_COLD_BEGIN
 
 /// Holds a slot for reading. Writers hold one only while they copy, so the wait is short.
-class slot_reader {
+class slot_reader : immovable {
  public:
   explicit slot_reader(slot& s) : slot_(s) {
     while (slot_.taken.exchange(true, std::memory_order_acquire)) platform::yield_thread();
   }
   ~slot_reader() { slot_.taken.store(false, std::memory_order_release); }
-  slot_reader(const slot_reader&) = delete;
-  slot_reader& operator=(const slot_reader&) = delete;
 
  private:
   slot& slot_;

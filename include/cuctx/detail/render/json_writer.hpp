@@ -5,53 +5,65 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
+/// A text, an integer, or JSON as it stands.
+struct json_member {
+  const char* key;
+  word value;
+};
+
+inline word as_json(const char* json) {
+  word raw(json);
+  raw.kind = 'j';
+  return raw;
+}
+inline word truth(bool holds) { return as_json(holds ? "true" : "false"); }
+inline word or_null(std::string_view text) { return text.empty() ? as_json("null") : text; }
+
 class json_writer {
  public:
+  explicit json_writer(std::size_t expected_bytes) { out_.reserve(expected_bytes); }
+
   /// Starts a member of the open object; its value comes next.
   json_writer& key(std::string_view name) {
-    string(name);
-    out_ += ": ";
+    value(name).out_ += ": ";
     after_value_ = false;
     return *this;
   }
-  /// Opens an object with `{` or an array with `[`.
-  void open(char bracket) {
-    raw(std::string_view(&bracket, 1));
-    after_value_ = false;
+  json_writer& value(const word& given) {
+    if (std::exchange(after_value_, true)) out_ += ", ";
+    if (given.kind == 't') append_escaped(out_ += '"', given.text, escaping::json);
+    given.kind == 't' ? out_.push_back('"') : given.append_to(out_);
+    return *this;
   }
-  void close(char bracket) {
-    out_ += bracket;
-    after_value_ = true;
+  json_writer& put(std::initializer_list<json_member> members) {
+    for (const json_member& member : members) key(member.key).value(member.value);
+    return *this;
   }
-  void string(std::string_view text) {
-    raw("\"");
-    append_escaped(out_, text, escaping::json);
-    out_ += '"';
+  json_writer& object(std::initializer_list<json_member> first = {}) { return open("{").put(first); }
+  json_writer& array(const char* name) { return key(name).open("["); }
+  json_writer& end_object() { return close('}'); }
+  json_writer& end_array() { return close(']'); }
+
+  json_writer& integers(const char* name, const std::int64_t* numbers, std::size_t count = 3) {
+    array(name);
+    for (std::size_t i = 0; i < count; ++i) value(numbers[i]);
+    return end_array();
   }
-  void integer(std::int64_t number) { word(number).append_to(raw({})); }
-  void natural(std::uint64_t number) { word(number).append_to(raw({})); }
-  void boolean(bool truth) { raw(truth ? "true" : "false"); }
-  void null() { raw("null"); }
-  void integers(const std::int64_t* numbers, std::size_t count) {
-    open('[');
-    for (std::size_t i = 0; i < count; ++i) integer(numbers[i]);
-    close(']');
+  json_writer& strings(const char* name, const std::vector<std::string>& texts) {
+    array(name);
+    for (const std::string& text : texts) value(text);
+    return end_array();
   }
-  void strings(const std::vector<std::string>& texts) {
-    open('[');
-    for (const std::string& text : texts) string(text);
-    close(']');
+  /// Left out if it is 0.
+  json_writer& count(const char* name, const word& number) {
+    return number.bits != 0 ? key(name).value(number) : *this;
   }
-  /// A value that is already JSON.
-  std::string& raw(std::string_view json) {
-    if (after_value_) out_ += ", ";
-    after_value_ = true;
-    return out_ += json;
-  }
-  void reserve(std::size_t bytes) { out_.reserve(bytes); }
   std::string take() { return std::move(out_); }
 
  private:
+  json_writer& open(const char* bracket) { return value(as_json(bracket)), after_value_ = false, *this; }
+  json_writer& close(char bracket) { return out_ += bracket, after_value_ = true, *this; }
+
   std::string out_;
   bool after_value_ = false;
 };

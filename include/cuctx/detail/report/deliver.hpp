@@ -11,7 +11,7 @@ inline constexpr const char* restart_note = "CUDA cannot be used again in this p
 inline constexpr const char* incomplete_note = "Some of the evidence could not be gathered.";
 
 /// Sets a flag of this thread until the end of the block.
-struct raised_flag {
+struct raised_flag : immovable {
   explicit raised_flag(bool& raised) : flag(raised) { flag = true; }
   ~raised_flag() { flag = false; }
   bool& flag;

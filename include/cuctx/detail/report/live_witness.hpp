@@ -34,7 +34,7 @@ class live_witness final : public witness {
       if (!attempt([&] { observe_history(history_, devices_, q.seen, records_); })) q.seen = {};
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
-      if (incident_.launch != nullptr) observe_launch(q.blame.launches.emplace_back());
+      if (incident_.launch != nullptr) observe_launch((q.blame.launches = std::vector<launch_info>(1))[0]);
     }
     return {};
   }
@@ -182,7 +182,7 @@ class live_witness final : public witness {
     for (const char* name : {"CUCTX_MODE", "CUCTX_SYNC", "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING"}) {
       if (const char* value = std::getenv(name)) add(name, value);
     }
-    for (const std::string& complaint : chosen.complaints) r.notes.push_back(complaint);
+    for (const std::string& complaint : chosen.complaints) add_once(r.notes, complaint);
     const context_entry* context = this_thread().context;
     if (context != nullptr && context->refuses_write_value)
       r.notes.push_back("This driver has no stream write-value operations, so the marks are slower memsets.");

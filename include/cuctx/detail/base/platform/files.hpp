@@ -14,7 +14,7 @@ CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Read, never mapped: a file that shrinks meanwhile must not kill the reader.
-class input_file {
+class input_file : immovable {
  public:
   explicit input_file(const std::string& path) {
     struct stat facts{};
@@ -33,8 +33,6 @@ class input_file {
   ~input_file() {
     if (file_ >= 0) close(file_);
   }
-  input_file(const input_file&) = delete;
-  input_file& operator=(const input_file&) = delete;
 
   const std::string& error() const { return error_; }
   std::uint64_t size() const { return size_; }
@@ -84,7 +82,7 @@ inline std::vector<std::string> names_in(const std::string& folder) {
   dirent** entries = nullptr;
   const int count = scandir(folder.c_str(), &entries, nullptr, alphasort);
   for (int i = 0; i < count; ++i) {
-    if (entries[i]->d_name[0] != '.') names.emplace_back(entries[i]->d_name);
+    if (entries[i]->d_name[0] != '.') names.push_back(entries[i]->d_name);
     std::free(entries[i]);
   }
   std::free(static_cast<void*>(entries));

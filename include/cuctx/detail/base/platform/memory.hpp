@@ -57,14 +57,11 @@ struct mapping {
 };
 
 /// Walks the address space in rising order, with no lock and no allocation. It is empty without /proc.
-class mappings {
+class mappings : immovable {
  public:
-  mappings() = default;
   ~mappings() {
     if (file_ >= 0) close(file_);
   }
-  mappings(const mappings&) = delete;
-  mappings& operator=(const mappings&) = delete;
 
   /// The path lasts until the next call.
   bool next(mapping& found) {

@@ -12,7 +12,7 @@ CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 using mutex = std::mutex;
-struct uncancelled {
+struct uncancelled : immovable {
   uncancelled() {}  // NOLINT(modernize-use-equals-default): a trivial one would be "unused".
 };
 inline int process_id() { return 0; }

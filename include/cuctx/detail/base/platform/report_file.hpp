@@ -46,16 +46,25 @@ inline int write_problem(const std::string& path) {
   return error;
 }
 
+/// A closed pipe or a limit on file sizes must not end the program with a signal.
 inline int write_all(int file, const std::string& content) {
-  const blocked_signals quiet;
-  for (std::size_t done = 0; done < content.size();) {
+  sigset_t fatal;
+  sigset_t earlier;
+  sigemptyset(&fatal);
+  sigaddset(&fatal, SIGPIPE);
+  sigaddset(&fatal, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &fatal, &earlier);
+  int error = 0;
+  for (std::size_t done = 0; done < content.size() && error == 0;) {
     const ssize_t wrote = write(file, content.data() + done, content.size() - done);
-    const int error = wrote < 0 ? errno : 0;
-    if (error == EPIPE || error == EFBIG) quiet.discard(error == EPIPE ? SIGPIPE : SIGXFSZ);
-    if (error != 0 && error != EAGAIN) return error;
-    error == 0 ? static_cast<void>(done += static_cast<std::size_t>(wrote)) : sleep_for(0.001);
+    if (wrote >= 0) done += static_cast<std::size_t>(wrote);
+    if (wrote < 0 && errno != EINTR && errno != EAGAIN) error = errno;
+    if (wrote < 0 && error == 0) sleep_for(0.001);
   }
-  return 0;
+  const timespec no_wait{};
+  if (error == EPIPE || error == EFBIG) sigtimedwait(&fatal, nullptr, &no_wait);
+  pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
+  return error;
 }
 
 inline int open_and_write(const std::string& path, int flags, const std::string& content) {

@@ -61,28 +61,10 @@ class mutex {
 };
 
 /// cuctx's own reads and writes add no point at which the program's thread can be cancelled.
-struct uncancelled {
+struct uncancelled : immovable {
   uncancelled() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &earlier); }
   ~uncancelled() { pthread_setcancelstate(earlier, &earlier); }
   int earlier = 0;
-};
-
-/// Keeps signals from this thread, and from those that it starts, until the end of the block.
-struct blocked_signals {
-  blocked_signals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &earlier);
-  }
-  ~blocked_signals() { pthread_sigmask(SIG_SETMASK, &earlier, nullptr); }
-  void discard(int signal) const {
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, signal);
-    const timespec no_wait{};
-    sigtimedwait(&one, nullptr, &no_wait);
-  }
-  sigset_t earlier;
 };
 
 /// A flag that a callback raises. The callback is a function of the C library, because CUDA or a dying
@@ -117,8 +99,14 @@ class thread_slot {
 
 using thread_handle = pthread_t;
 inline bool start_thread(thread_handle& handle, void* (*body)(void*), void* argument) {
-  const blocked_signals for_the_program;
-  return pthread_create(&handle, nullptr, body, argument) == 0;
+  // Signals are for the program's threads, and a new one inherits the mask.
+  sigset_t all;
+  sigset_t earlier;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &earlier);
+  const bool started = pthread_create(&handle, nullptr, body, argument) == 0;
+  pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
+  return started;
 }
 inline void join_thread(thread_handle handle) { pthread_join(handle, nullptr); }
 inline void yield_thread() { sched_yield(); }

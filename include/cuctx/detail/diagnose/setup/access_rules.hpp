@@ -55,7 +55,7 @@ inline std::string flaw_phrase(const device_list& list, int installed) {
   return "matches no GPU that this process may use";
 }
 
-inline std::optional<hint> no_visible_device(const evidence& e) {
+inline finding no_visible_device(const evidence& e) {
   using flaw = device_list::flaw;
   const int code = setup_code(e);
   if (!e.machine ||
@@ -74,18 +74,17 @@ inline std::optional<hint> no_visible_device(const evidence& e) {
   if (!m.gpus.empty()) {
     const bool cut = list.problem != flaw::none && list.accepted != 0 && !list.entry.empty();
     if (!is_audit(e) || !cut) return {};
-    return found(confidence::possible, "no-visible-device", facts + ". CUDA ignores the list from there on.",
-                 fix);
+    return possible("no-visible-device", facts + ". CUDA ignores the list from there on.", fix);
   }
   if (list.problem == flaw::repeated || (list.problem != flaw::none && list.accepted == 0)) {
-    return found(confidence::proven, "no-visible-device", facts + ", so CUDA sees no device.", fix);
+    return proven("no-visible-device", facts + ", so CUDA sees no device.", fix);
   }
   if (code != cuda_error::no_device || installed == 0) return {};
-  return found(confidence::likely, "no-visible-device",
-               words("CUDA_VISIBLE_DEVICES={} {}.", shell_word(*value), flaw_phrase({}, installed)), fix);
+  return likely("no-visible-device",
+                words("CUDA_VISIBLE_DEVICES={} {}.", shell_word(*value), flaw_phrase({}, installed)), fix);
 }
 
-inline std::optional<hint> forked_process(const evidence& e) {
+inline finding forked_process(const evidence& e) {
   if (setup_code(e) != cuda_error::not_initialized || e.machine->system.forked_from == 0) return {};
   const system_info& system = e.machine->system;
   // The driver gives the same code to a program that just never called cuInit.
@@ -102,13 +101,13 @@ inline std::optional<hint> forked_process(const evidence& e) {
 
 inline std::vector<std::string> lacking_features(const gpu_info& gpu) {
   std::vector<std::string> lacks;
-  if (!gpu.has_managed_memory) lacks.emplace_back("managed memory (cudaMallocManaged)");
-  if (!gpu.has_memory_pools) lacks.emplace_back("memory pools (cudaMallocAsync)");
-  if (!gpu.has_virtual_memory) lacks.emplace_back("virtual memory management (cuMemCreate)");
+  if (!gpu.has_managed_memory) lacks.push_back("managed memory (cudaMallocManaged)");
+  if (!gpu.has_memory_pools) lacks.push_back("memory pools (cudaMallocAsync)");
+  if (!gpu.has_virtual_memory) lacks.push_back("virtual memory management (cuMemCreate)");
   return lacks;
 }
 
-inline std::optional<hint> vgpu_limit(const evidence& e) {
+inline finding vgpu_limit(const evidence& e) {
   const bool refused = setup_code(e) == cuda_error::not_supported;
   if (!e.machine || (!refused && !is_audit(e))) return {};
   const gpu_info* gpu = current_gpu(*e.machine);
@@ -119,8 +118,8 @@ inline std::optional<hint> vgpu_limit(const evidence& e) {
   const std::string host =
       "Check the licence with `nvidia-smi -q | grep -i licen`, and that the guest's driver suits the host's.";
   if (lacks.empty()) {
-    return found(
-        confidence::possible, "vgpu-limit",
+    return possible(
+        "vgpu-limit",
         facts +
             "It has every kind of allocation, but a vGPU may still refuse peer access, IPC and profiling.",
         host);

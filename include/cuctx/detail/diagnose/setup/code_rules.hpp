@@ -96,7 +96,7 @@ inline std::string near_miss_phrase(const binary_info& binary, int arch) {
                    : " Machine code runs only within its own major version.";
 }
 
-inline std::optional<hint> arch_mismatch(const evidence& e) {
+inline finding arch_mismatch(const evidence& e) {
   if (!e.machine || (!is_audit(e) && cuda_code(e) != cuda_error::no_kernel_image)) return {};
   const machine_info& m = *e.machine;
   const misfit worst = worst_misfit(e, &code_fit::none);
@@ -107,9 +107,9 @@ inline std::optional<hint> arch_mismatch(const evidence& e) {
     if (!m.binaries.empty() && !m.binaries[0].code.empty() && !m.binaries[0].code_cut) {
       facts += words(" {} has, so the kernel is in another library or module.", m.binaries[0].path);
     }
-    return found(confidence::likely, "arch-mismatch", facts,
-                 "`cuctx doctor FILE` lists the architectures in the file that holds the kernel. " +
-                     rebuild_for(m, {}, gpu->arch));
+    return likely("arch-mismatch", facts,
+                  "`cuctx doctor FILE` lists the architectures in the file that holds the kernel. " +
+                      rebuild_for(m, {}, gpu->arch));
   }
   const binary_info& binary = *worst.binary;
   const int arch = worst.gpu->arch;
@@ -132,7 +132,7 @@ inline std::optional<hint> arch_mismatch(const evidence& e) {
 }
 
 // Minor-version compatibility covers machine code only: the driver's compiler knows no PTX newer than itself.
-inline std::optional<hint> ptx_too_new(const evidence& e) {
+inline finding ptx_too_new(const evidence& e) {
   if (!e.machine || (!is_audit(e) && cuda_code(e) != cuda_error::unsupported_ptx)) return {};
   const machine_info& m = *e.machine;
   const std::string limit =
@@ -140,8 +140,8 @@ inline std::optional<hint> ptx_too_new(const evidence& e) {
   const misfit worst = worst_misfit(e, &code_fit::ptx_too_new);
   if (worst.binary == nullptr) {
     if (is_audit(e) || m.driver.cuda_version == 0) return {};
-    return found(
-        confidence::likely, "ptx-too-new", "The PTX came from a newer compiler, and " + limit + ".",
+    return likely(
+        "ptx-too-new", "The PTX came from a newer compiler, and " + limit + ".",
         words("Make the PTX with nvcc or NVRTC {} or older, load machine code instead, or update the driver.",
               version_phrase(m.driver.cuda_version)));
   }
@@ -170,7 +170,7 @@ inline std::string arch_specific_clue(const evidence& e, int arch) {
 
 // Built for the plain target, such a kernel compiles to a trap or an assertion. Any kernel may trap, so the
 // rule wants a clue as well.
-inline std::optional<hint> arch_specific_target(const evidence& e) {
+inline finding arch_specific_target(const evidence& e) {
   if (!e.machine || !stopped_itself(cuda_code(e)) || e.machine->binaries.empty()) return {};
   const gpu_info* gpu = current_gpu(*e.machine);
   const binary_info& binary = e.machine->binaries[0];

@@ -41,16 +41,15 @@ inline std::string hardware_phrase(const machine_info& m) {
 }
 
 // With no driver at all, the runtime says that the driver is too old.
-inline std::optional<hint> no_driver(const evidence& e) {
+inline finding no_driver(const evidence& e) {
   const int code = setup_code(e);
   if (code != cuda_error::insufficient_driver && code != cuda_error::no_device) return {};
   const machine_info& m = *e.machine;
   if (m.driver.path.empty()) {
     const std::string reason =
         m.driver.load_error.empty() ? "libcuda.so.1 can't be loaded" : m.driver.load_error;
-    return found(confidence::proven, "no-driver",
-                 words("There is no NVIDIA driver to load ({}).{}", reason, hardware_phrase(m)),
-                 how_to_get_a_driver(m));
+    return proven("no-driver", words("There is no NVIDIA driver to load ({}).{}", reason, hardware_phrase(m)),
+                  how_to_get_a_driver(m));
   }
   // WSL and Jetson reach their GPU through other files.
   if (code != cuda_error::no_device || m.system.device_files != 0 || m.system.in_wsl ||
@@ -59,8 +58,8 @@ inline std::optional<hint> no_driver(const evidence& e) {
   const bool needs_module = !m.system.in_container && m.system.pci_gpus != 0;
   machine_info bare;
   bare.system = m.system;
-  return found(
-      confidence::likely, "no-driver",
+  return likely(
+      "no-driver",
       words("The driver's library is at {}, but there is no device file such as /dev/nvidia0.{}",
             m.driver.path, hardware_phrase(m)),
       needs_module
@@ -69,7 +68,7 @@ inline std::optional<hint> no_driver(const evidence& e) {
           : how_to_get_a_driver(bare));
 }
 
-inline std::optional<hint> stub_driver(const evidence& e) {
+inline finding stub_driver(const evidence& e) {
   const int code = setup_code(e);
   if (code != cuda_error::stub_library &&
       !(code == cuda_error::insufficient_driver && e.machine->driver.status == cuda_error::stub_library))
@@ -81,11 +80,11 @@ inline std::optional<hint> stub_driver(const evidence& e) {
   const std::string next = m.driver.other_path.empty()
                                ? " No real driver was found either. " + how_to_get_a_driver(m)
                                : " The real driver is " + m.driver.other_path + ".";
-  return found(confidence::proven, "stub-driver",
-               words("The driver that was loaded, {}{}, is the toolkit's stub: it is for linking only, and "
-                     "runs nothing.",
-                     m.driver.path, link),
-               stop_loading(m, m.driver.path) + next);
+  return proven("stub-driver",
+                words("The driver that was loaded, {}{}, is the toolkit's stub: it is for linking only, and "
+                      "runs nothing.",
+                      m.driver.path, link),
+                stop_loading(m, m.driver.path) + next);
 }
 
 /// The newest CUDA version that the program needs, and who needs it.
@@ -108,7 +107,7 @@ inline cuda_need newest_need(const evidence& e) {
 }
 
 // A driver runs every runtime of its own major version, except for calls that were added after it.
-inline std::optional<hint> driver_too_old(const evidence& e) {
+inline finding driver_too_old(const evidence& e) {
   const int code = setup_code(e);
   if (!e.machine ||
       (!is_audit(e) && code != cuda_error::insufficient_driver && code != cuda_error::needs_newer_driver))
@@ -144,7 +143,7 @@ inline std::string l4t_phrase(int l4t) {
 }
 
 // A Jetson's containers borrow the host's driver, which serves only its own JetPack.
-inline std::optional<hint> jetpack_mismatch(const evidence& e) {
+inline finding jetpack_mismatch(const evidence& e) {
   const machine_info& m = *e.machine;
   const int host = m.system.host_l4t;
   if (host == 0 || !m.system.in_container) return {};
@@ -166,14 +165,14 @@ inline std::optional<hint> jetpack_mismatch(const evidence& e) {
                      host));
 }
 
-inline std::optional<hint> driver_mismatch(const evidence& e) {
+inline finding driver_mismatch(const evidence& e) {
   if (!e.machine) return {};
   const int code = setup_code(e);
   const bool refused = code == cuda_error::driver_mismatch || code == cuda_error::compat_not_supported;
   if (refused || is_audit(e) ||
       is_one_of(code, {cuda_error::insufficient_driver, cuda_error::no_device, cuda_error::not_supported,
                        cuda_error::unknown})) {
-    if (std::optional<hint> jetson = jetpack_mismatch(e)) return jetson;
+    if (finding jetson = jetpack_mismatch(e)) return jetson;
   }
   if (!refused) return {};
   const machine_info& m = *e.machine;
@@ -197,7 +196,7 @@ inline std::optional<hint> driver_mismatch(const evidence& e) {
   return found(differ ? confidence::proven : confidence::likely, "driver-mismatch", facts, fix);
 }
 
-inline std::optional<hint> fabric_manager(const evidence& e) {
+inline finding fabric_manager(const evidence& e) {
   if (setup_code(e) != cuda_error::system_not_ready) return {};
   const machine_info& m = *e.machine;
   const std::string& release = m.driver.kernel_release.empty() ? m.driver.release : m.driver.kernel_release;
