@@ -90,6 +90,12 @@
 #if defined(CUCTX_SEPARATE) || defined(CUCTX_IMPLEMENTATION) || !defined(__OPTIMIZE__) || defined(__clang__)
 #define CUCTX_DETAIL_UNOPTIMIZED
 #define CUCTX_DETAIL_OPTIMIZED
+#elif defined(__NVCC__)
+// nvcc passes the pragma on to g++, with a warning that it doesn't know it.
+#define CUCTX_DETAIL_UNOPTIMIZED                                                             \
+  _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 1675") _Pragma("GCC push_options") \
+      _Pragma("GCC optimize(\"O0\")")
+#define CUCTX_DETAIL_OPTIMIZED _Pragma("GCC pop_options") _Pragma("nv_diagnostic pop")
 #else
 #define CUCTX_DETAIL_UNOPTIMIZED _Pragma("GCC push_options") _Pragma("GCC optimize(\"O0\")")
 #define CUCTX_DETAIL_OPTIMIZED _Pragma("GCC pop_options")
@@ -4228,6 +4234,11 @@ CUCTX_DETAIL_COLD_END
 #include <cerrno>
 
 
+CUCTX_DETAIL_BEGIN
+/// Outside the cold code: under _FORTIFY_SOURCE, a call of `open` compiles only where it is optimized.
+inline int open_file(const char* path, int flags) { return open(path, flags | O_CLOEXEC, 0666); }
+CUCTX_DETAIL_END
+
 CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
@@ -4241,7 +4252,7 @@ class input_file : immovable {
       error_ = S_ISDIR(facts.st_mode) ? "it is a folder" : "it is not a regular file";
       return;
     }
-    file_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    file_ = open_file(path.c_str(), O_RDONLY | O_NONBLOCK);
     if (file_ < 0) {
       error_ = std::strerror(errno);
     } else {
@@ -4274,7 +4285,7 @@ class input_file : immovable {
 /// The whole of a small file, or nothing if it can't be read.
 inline std::string read_file(const std::string& path) {
   std::string content;
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int file = open_file(path.c_str(), O_RDONLY);
   if (file < 0) return content;
   char chunk[4096];
   for (ssize_t got = 0; (got = read(file, chunk, sizeof chunk)) > 0;) {
@@ -4396,7 +4407,7 @@ class mappings : immovable {
   }
 
  private:
-  int file_ = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  int file_ = open_file("/proc/self/maps", O_RDONLY);
   std::size_t at_ = 0;
   std::size_t size_ = 0;
   char text_[4400];
@@ -4606,7 +4617,7 @@ inline int write_all(int file, const std::string& content) {
 }
 
 inline int open_and_write(const std::string& path, int flags, const std::string& content) {
-  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags, 0666);
+  const int file = open_file(path.c_str(), O_WRONLY | O_NONBLOCK | flags);
   if (file < 0) return errno;
   const int error = write_all(file, content);
   return close(file) != 0 && error == 0 ? errno : error;

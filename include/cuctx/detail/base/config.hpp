@@ -49,6 +49,12 @@
 #if defined(CUCTX_SEPARATE) || defined(CUCTX_IMPLEMENTATION) || !defined(__OPTIMIZE__) || defined(__clang__)
 #define CUCTX_DETAIL_UNOPTIMIZED
 #define CUCTX_DETAIL_OPTIMIZED
+#elif defined(__NVCC__)
+// nvcc passes the pragma on to g++, with a warning that it doesn't know it.
+#define CUCTX_DETAIL_UNOPTIMIZED                                                             \
+  _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 1675") _Pragma("GCC push_options") \
+      _Pragma("GCC optimize(\"O0\")")
+#define CUCTX_DETAIL_OPTIMIZED _Pragma("GCC pop_options") _Pragma("nv_diagnostic pop")
 #else
 #define CUCTX_DETAIL_UNOPTIMIZED _Pragma("GCC push_options") _Pragma("GCC optimize(\"O0\")")
 #define CUCTX_DETAIL_OPTIMIZED _Pragma("GCC pop_options")

@@ -84,7 +84,7 @@ class mappings : immovable {
   }
 
  private:
-  int file_ = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  int file_ = open_file("/proc/self/maps", O_RDONLY);
   std::size_t at_ = 0;
   std::size_t size_ = 0;
   char text_[4400];
