@@ -49,7 +49,9 @@ def generated() -> dict[Path, str]:
     files = {TARGET / "cuctx.hpp": BANNER + inlined(main_header, core, set(), outermost=True)}
     adapters = set((SOURCE / "adapters").glob("*.hpp"))
     for adapter in adapters:
-        files[TARGET / "adapters" / adapter.name] = BANNER + inlined(adapter, set(core), adapters | {main_header})
+        files[TARGET / "adapters" / adapter.name] = BANNER + inlined(
+            adapter, set(core), adapters | {main_header}
+        )
     return files
 
 
