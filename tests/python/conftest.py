@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tools import ROOT, made_once, run
+from tools import HOST, ROOT, made_once, run
 
 
 @pytest.fixture(scope="session")
@@ -64,6 +64,17 @@ def site(shared, request):
         run(sys.executable, "-m", "pip", "install", "-q", "--no-index", "--target", folder, wheel)
 
     return made_once(shared / "site", install)
+
+
+@pytest.fixture(scope="session")
+def compiled_once(shared):
+    """The object that a program with CUCTX_SEPARATE links to."""
+
+    def build(folder):
+        source = ROOT / "src" / "cuctx.cpp"
+        run("g++", "-std=c++17", "-DCUCTX_SEPARATE", *HOST, "-c", source, "-o", folder / "cuctx.o")
+
+    return made_once(shared / "compiled-once", build) / "cuctx.o"
 
 
 @pytest.fixture(scope="session")

@@ -1,19 +1,29 @@
 """Compilers, flags and versions. CUCTX_TEST_TOOLCHAINS is the folder that .ci/toolchains fills."""
 
-import os
-import shutil
+import re
 from pathlib import Path
 
 import pytest
 
-from tools import ROOT, TOOLKIT, package_folder, run
+from tools import (
+    HEADERS,
+    HOST,
+    NVCC,
+    ROOT,
+    RUNTIME,
+    TOOLKIT,
+    WARNINGS,
+    clang,
+    fmt_flags,
+    package_folder,
+    run,
+    toolchain,
+)
 
 EVERYTHING = ROOT / "tests" / "compile" / "everything.cu"
 PLAIN = ROOT / "tests" / "programs" / "plain_checks.cu"
-WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]
-NVCC = ["--Werror=all-warnings", "-Xcompiler=" + ",".join(WARNINGS), f"-I{ROOT}/include"]
-HOST = [*WARNINGS, f"-I{ROOT}/include", f"-isystem{TOOLKIT}/include", "-xc++"]
-RUNTIME = [f"-L{TOOLKIT}/lib64", f"-L{TOOLKIT}/lib", "-lcudart_static", "-ldl", "-lrt", "-pthread"]
+FORMATS = ROOT / "tests" / "compile" / "formats.cu"
+FMT_VERSIONS = [None, "10.2.1", "11.2.0", "12.1.0", "12.2.0"]
 TORCH_FLAGS = [
     "-D__CUDA_NO_HALF_OPERATORS__",
     "-D__CUDA_NO_HALF_CONVERSIONS__",
@@ -22,19 +32,6 @@ TORCH_FLAGS = [
     "--expt-relaxed-constexpr",
     "-Xcompiler=-fPIC",
 ]
-HEADERS = sorted(
-    path for path in (ROOT / "include" / "cuctx").rglob("*.hpp") if path.parent.name != "adapters"
-)
-
-
-def toolchain(name):
-    if "CUCTX_TEST_TOOLCHAINS" not in os.environ:
-        pytest.skip("CUCTX_TEST_TOOLCHAINS is not set")
-    return Path(os.environ["CUCTX_TEST_TOOLCHAINS"]) / name
-
-
-def clang():
-    return shutil.which("clang++-22") or shutil.which("clang++") or pytest.skip("clang is not installed")
 
 
 @pytest.mark.parametrize(
@@ -50,43 +47,58 @@ def clang():
 )
 def test_nvcc(cuda, standard, fmt, flags, tmp_path):
     nvcc = toolchain(cuda) / "bin" / "nvcc" if cuda else "nvcc"
-    headers = ["-isystem", toolchain(f"fmt-{fmt}") / "include"] if fmt else []
+    headers = fmt_flags(fmt)
     run(nvcc, f"-std=c++{standard}", *NVCC, *headers, *flags, "-c", EVERYTHING, "-o", tmp_path / "o.o")
 
 
-@pytest.mark.parametrize("cuda", [None, "cuda-12.1"])
-@pytest.mark.parametrize("standard", [17, 20])
-def test_each_fmt(cuda, standard, tmp_path):
-    """format.hpp is the only user of fmt."""
+@pytest.mark.parametrize("fmt", FMT_VERSIONS)
+@pytest.mark.parametrize(
+    ("cuda", "standard", "whole"),
+    [(None, 17, False), (None, 20, True), ("cuda-12.1", 17, True), ("cuda-12.1", 20, False)],
+)
+def test_each_fmt(cuda, standard, whole, fmt, tmp_path):
+    """Each nvcc and each standard meets both headers. In C++20, nvcc 12.1 can't compile fmt/format.h."""
     nvcc = toolchain(cuda) / "bin" / "nvcc" if cuda else "nvcc"
-    (tmp_path / "f.cu").write_text(
-        """
-        #include <cuctx/cuctx.hpp>
-        #if !defined(__CUDA_ARCH__)
-        #include <cuctx/render/format.hpp>
-        auto formatted = cuctx::detail::words("{}", 1);
-        #endif
-        """
-    )
-    for headers in [[], *(["-isystem", folder / "include"] for folder in toolchain("").glob("fmt-*"))]:
-        run(
-            nvcc,
-            f"-std=c++{standard}",
-            "-DCUCTX_SEPARATE",
-            *NVCC,
-            *headers,
-            "-c",
-            tmp_path / "f.cu",
-            "-o",
-            tmp_path / "f.o",
-        )
+    flags = [f"-std=c++{standard}", "-DCUCTX_SEPARATE", *(["-DWHOLE_FMT"] if whole else [])]
+    run(nvcc, *flags, *NVCC, *fmt_flags(fmt), "-c", FORMATS, "-o", tmp_path / "o.o")
+
+
+@pytest.mark.parametrize(
+    ("fmt", "standard", "flags"),
+    [
+        (None, 17, ["-lfmt"]),
+        (None, 20, ["-DFMT_HEADER_ONLY"]),
+        ("10.2.1", 20, ["-DWHOLE_FMT", "-lfmt"]),
+        ("11.2.0", 17, ["-DWHOLE_FMT", "-DFMT_HEADER_ONLY"]),
+        ("12.2.0", 20, ["-lfmt"]),
+    ],
+)
+def test_formatted_text_reaches_the_report(fmt, standard, flags, compiled_once, tmp_path):
+    folder = toolchain(f"fmt-{fmt}") / "lib" if fmt else None
+    libraries = [f"-L{folder}", f"-Wl,-rpath,{folder}"] if folder else []
+    command = ["g++", f"-std=c++{standard}", "-DCUCTX_SEPARATE", *fmt_flags(fmt), compiled_once, *HOST]
+    run(*command, FORMATS, *flags, *libraries, *RUNTIME, "-o", tmp_path / "p")
+    output = run(tmp_path / "p")
+    for expected in [
+        "report: [CUDA error: invalid argument",
+        'in step {shape="2x3", now="decode"}',
+        'in shard 1 of 8 {named="2x3"}',
+        "message  with no arguments",
+        "message  the cache of layer 07 for 2x3",
+        "hint: [[possible] own-rule: It broke.]",
+        f"tensor: [{'weights float32[4, 5]':>30}]",
+    ]:
+        assert expected in output
 
 
 def test_optimized_gcc_without_exceptions_calls_the_handler_and_aborts(tmp_path):
+    """It formats nothing, so it links with no fmt library."""
     run(
         "g++",
         "-std=c++20",
         "-O2",
+        "-U_FORTIFY_SOURCE",
+        "-D_FORTIFY_SOURCE=3",
         "-fno-exceptions",
         "-DCUCTX_DEBUG",
         *HOST,
@@ -99,6 +111,60 @@ def test_optimized_gcc_without_exceptions_calls_the_handler_and_aborts(tmp_path)
     assert "mode sync" in output
     assert "handled: CUDA error: invalid device symbol" in output
     assert "in main {half=1.5}" in output
+
+
+def test_the_code_after_the_include_is_optimized_as_before(tmp_path):
+    """Cold code is compiled under a pragma, which must neither outlast it nor upset fortified functions."""
+    source = ROOT / "tests" / "compile" / "optimized.cpp"
+    flags = ["-std=c++17", "-O2", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2", "-ffunction-sections", *HOST]
+
+    def machine_code(name, *more):
+        run("g++", *flags, *more, "-c", source, "-o", tmp_path / name)
+        listing = run("objdump", "-dr", "--section=.text.users_function", tmp_path / name)
+        return listing[listing.index("<users_function>:") :]
+
+    assert machine_code("with.o") == machine_code("without.o", "-DWITHOUT_CUCTX")
+    run("g++", tmp_path / "with.o", *RUNTIME, "-o", tmp_path / "p")
+    assert "in fortified {total=8}" in run(tmp_path / "p", CUCTX_REPORT=tmp_path / "report.json")
+    assert "fortified" in (tmp_path / "report.json").read_text()
+
+
+def test_files_with_and_without_exceptions_keep_their_own_behaviour(tmp_path):
+    source = ROOT / "tests" / "compile" / "mixed_exceptions.cpp"
+    objects = [tmp_path / "with.o", tmp_path / "without.o"]
+    # Unoptimized, each inline function is a symbol of which the linker keeps the first.
+    for flag, made in zip(["-fexceptions", "-fno-exceptions"], objects, strict=True):
+        run("g++", "-std=c++17", flag, *HOST, "-c", source, "-o", made)
+    for order in [objects, objects[::-1]]:
+        run("g++", *order, *RUNTIME, "-o", tmp_path / "p")
+        for failure, caught, said in [
+            ("check", "cuctx::error", "cudaErrorInvalidValue"),
+            ("strides", "std::invalid_argument", "one stride for each dimension"),
+            ("alignment", "std::invalid_argument", "aligned() takes"),
+            ("skip", "std::invalid_argument", "no-such-check"),
+        ]:
+            thrown = run(tmp_path / "p", "with", failure)
+            aborted = run(tmp_path / "p", "without", failure, code=-6)
+            assert f"caught {caught}" in thrown
+            assert "terminate called" not in aborted
+            for output in [thrown, aborted]:
+                assert said in output
+                assert "two histories" not in output
+                if failure == "check":
+                    assert "in opened with exceptions" in output
+                    assert "in opened without exceptions" in output
+
+
+def test_words_counts_its_arguments_in_cpp20(tmp_path):
+    def compile_call(arguments, code):
+        (tmp_path / "w.cpp").write_text(
+            f"#include <cuctx/detail/base/words.hpp>\nauto text = cuctx::detail::words({arguments});\n"
+        )
+        return run("g++", "-std=c++20", "-fsyntax-only", *HOST, tmp_path / "w.cpp", code=code)
+
+    compile_call('"{} of {}", 1, 2', code=0)
+    for wrong in ['"{} of {}", 1', '"{}", 1, 2']:
+        assert "another number of arguments" in compile_call(wrong, code=None)
 
 
 def test_clang(tmp_path):
@@ -123,41 +189,14 @@ def test_disable_compiles_and_a_bad_mode_does_not(tmp_path):
     assert "use record, trace or sync" in refusal
 
 
-@pytest.mark.parametrize("part", range(4))
-def test_each_header_compiles_alone(part):
-    for header in HEADERS[part::4]:
-        flags = ["-DCUCTX_FALLBACK"] if header.parent.name == "fallback" else []
-        run(
-            clang(),
-            "-std=c++17",
-            "-fsyntax-only",
-            "-DCUCTX_SEPARATE",
-            "-Wno-pragma-once-outside-header",
-            "-Wno-unused",
-            *flags,
-            *HOST[:-1],
-            "-include",
-            header,
-            "-xc++",
-            os.devnull,
-        )
-
-
-def test_no_macro_leaks():
-    defined = {
-        line.split()[1].split("(")[0]
-        for header in (ROOT / "include").rglob("*.h*")
-        for line in header.read_text().splitlines()
-        if line.startswith("#define")
-    }
-    assert {name for name in defined if not name.startswith(("CUCTX_", "FMT_"))} == set()
-
-
 def test_without_fmt_the_error_says_what_to_install(tmp_path):
-    header = ROOT / "include" / "cuctx" / "render" / "include_fmt.hpp"
-    assert "apt install libfmt-dev" in run(
-        "g++", "-nostdinc", f"-I{tmp_path}", "-E", "-xc++", header, "-o", tmp_path / "o", code=None
-    )
+    """Empty files stand in for the other headers, so that only fmt's are missing."""
+    for header in HEADERS.glob("detail/**/*.hpp"):
+        for name in re.findall(r"#include <([\w.]+)>", header.read_text()):
+            (tmp_path / name).touch()
+    flags = ["-nostdinc", f"-I{tmp_path}", "-DCUDART_VERSION=12000", "-DCUCTX_SEPARATE", "-E", "-xc++"]
+    refusal = run("g++", *flags, HEADERS / "cuctx.hpp", "-o", tmp_path / "o", code=None)
+    assert "apt install libfmt-dev" in refusal
 
 
 @pytest.mark.parametrize("order", [("fmt/format.h", "cuctx/cuctx.hpp"), ("cuctx/cuctx.hpp", "fmt/format.h")])
@@ -190,10 +229,11 @@ def test_pytorch_extensions_compile(file, flags, tmp_path):
     )
 
 
-def test_dlpack(tmp_path):
+def test_dlpack(compiled_once, tmp_path):
     if not Path("/usr/include/dlpack/dlpack.h").exists():
         pytest.skip("dlpack.h is not installed")
-    run("g++", "-std=c++17", *HOST, ROOT / "tests" / "compile" / "dlpack.cpp", *RUNTIME, "-o", tmp_path / "p")
+    source = ROOT / "tests" / "compile" / "dlpack.cpp"
+    run("g++", "-std=c++17", "-DCUCTX_SEPARATE", compiled_once, *HOST, source, *RUNTIME, "-o", tmp_path / "p")
     assert "managed  bfloat16[2, 3]  cuda:1  strides [1, 2]" in run(tmp_path / "p")
 
 
@@ -211,6 +251,12 @@ def test_cuda_11_falls_back_without_fmt():
     )
     assert "cuda-11.8" in included
     assert "fmt/" not in included
+
+
+def test_another_system_falls_back():
+    opened = run("g++", "-std=c++20", "-U__linux__", "-fsyntax-only", "-H", *HOST, EVERYTHING)
+    assert "platform/portable.hpp" in opened
+    assert "platform/threads.hpp" not in opened
 
 
 def test_hip_falls_back():

@@ -11,6 +11,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLKIT = Path(shutil.which("nvcc")).resolve().parents[1]
+HEADERS = ROOT / "include" / "cuctx"
+WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]
+NVCC = ["--Werror=all-warnings", "-Xcompiler=" + ",".join(WARNINGS), f"-I{ROOT}/include"]
+HOST = [*WARNINGS, f"-I{ROOT}/include", f"-isystem{TOOLKIT}/include", "-xc++"]
+RUNTIME = [f"-L{TOOLKIT}/lib64", f"-L{TOOLKIT}/lib", "-lcudart_static", "-ldl", "-lrt", "-pthread"]
 
 
 def run(*command, code=0, cwd=None, **variables):
@@ -47,3 +52,19 @@ def package_folder(name):
     if found is None:
         pytest.skip(f"{name} is not installed")
     return Path(found.submodule_search_locations[0])
+
+
+def toolchain(name):
+    """CUCTX_TEST_TOOLCHAINS is the folder that .ci/toolchains fills."""
+    if "CUCTX_TEST_TOOLCHAINS" not in os.environ:
+        pytest.skip("CUCTX_TEST_TOOLCHAINS is not set")
+    return Path(os.environ["CUCTX_TEST_TOOLCHAINS"]) / name
+
+
+def fmt_flags(version):
+    """None is the system's."""
+    return ["-isystem", toolchain(f"fmt-{version}") / "include"] if version else []
+
+
+def clang():
+    return shutil.which("clang++-22") or shutil.which("clang++") or pytest.skip("clang is not installed")
