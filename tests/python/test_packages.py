@@ -130,6 +130,14 @@ def test_wheel_has_the_headers_the_command_and_the_c_interface(site, tmp_path):
     assert '"name": "t", "dtype": "int8", "shape": [2, 3]' in run(tmp_path / "c")
 
 
+def test_the_library_and_the_command_need_no_fmt_library(site):
+    for binary in [site / "cuctx" / "lib" / "libcuctx.so", site / "cuctx" / "bin" / "cuctx"]:
+        needed = re.findall(r"\(NEEDED\).*\[(.+)\]", run("readelf", "--dynamic", binary, LC_ALL="C"))
+        assert "libc.so.6" in needed
+        assert [name for name in needed if "fmt" in name] == []
+        assert "fmt::" not in run("nm", "--dynamic", "--undefined-only", "--demangle", binary)
+
+
 def test_pip_from_a_git_url(source, tmp_path):
     install = ["install", "-q", "--no-build-isolation", "--target", tmp_path, f"git+file://{source}"]
     run(sys.executable, "-m", "pip", *install, SKBUILD_CMAKE_BUILD_TYPE="None")
@@ -142,7 +150,7 @@ def test_the_version_is_the_same_everywhere():
         "meson.build",
         "pyproject.toml",
         "python/cuctx/__init__.py",
-        "include/cuctx/config.hpp",
+        "include/cuctx/detail/base/config.hpp",
     ]
     assert len({re.search(r"\d+\.\d+\.\d+", (ROOT / place).read_text())[0] for place in places}) == 1
 
