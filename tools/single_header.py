@@ -50,7 +50,7 @@ def generated() -> dict[Path, str]:
     adapters = set((SOURCE / "adapters").glob("*.hpp"))
     for adapter in adapters:
         files[TARGET / "adapters" / adapter.name] = BANNER + inlined(
-            adapter, set(core), adapters | {main_header}
+            adapter, set(core), adapters | {main_header}, outermost=True
         )
     return files
 

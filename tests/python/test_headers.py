@@ -134,14 +134,15 @@ def test_nothing_leaks(folder, fmt, flags, tmp_path):
     ("compiler", "fmt", "flags"),
     [
         ("g++", None, ["-std=c++20", "-fsyntax-only", *HOST]),
-        ("g++", None, ["-std=c++17", "-fsyntax-only", "-DCUCTX_FALLBACK", f"-I{ROOT}/single_include", *HOST]),
-        ("g++", "12.2.0", ["-std=c++20", "-fsyntax-only", "-DCUCTX_SEPARATE", *HOST]),
+        ("g++", None, ["-std=c++17", "-fsyntax-only", "-DCUCTX_FALLBACK", *HOST]),
+        ("g++", "12.2.0", ["-std=c++20", "-fsyntax-only", f"-I{ROOT}/single_include", *HOST]),
         ("nvcc", None, ["-std=c++17", "-c", "-DCUCTX_SEPARATE", *NVCC]),
     ],
 )
 def test_the_programs_macros_do_no_harm(compiler, fmt, flags, tmp_path):
     lines = [f"#define {name} {value}" for name, value in COMMON_MACROS.items()]
     lines += ["#include <cuctx/cuctx.hpp>"]
+    lines += ["#if __has_include(<cupti.h>)", "#include <cuctx/adapters/cupti.hpp>", "#endif"]
     lines += [f"static_assert({name} == {value});" for name, value in COMMON_MACROS.items()]
     lines += [
         """
