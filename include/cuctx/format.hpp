@@ -22,7 +22,11 @@ detail::formatted message(fmt::format_string<Args...> pattern, Args&&... args) {
 #else
 detail::formatted message(const char* pattern, Args&&... args) {
 #endif
+#if defined(CUCTX_DETAIL_FMT) && FMT_VERSION >= 100000
+  return detail::format_short(pattern.get(), args...);
+#else
   return detail::format_short(pattern, args...);
+#endif
 }
 CUCTX_DETAIL_API_END
 
@@ -44,8 +48,10 @@ struct fmt::formatter<
   template <class Context>
   auto format(const Shown& shown, Context& context) const {
     const std::string text = cuctx::detail::text_of(shown);
+    // A std::string here would instantiate its formatter before <fmt/format.h> has specialized it.
+    const fmt::string_view view(text.data(), text.size());
     return fmt::vformat_to(context.out(), "{:" + std::string(specification) + "}",
-                           fmt::make_format_args(text));
+                           fmt::make_format_args(view));
   }
 
   std::string_view specification;

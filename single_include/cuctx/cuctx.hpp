@@ -975,7 +975,9 @@ CUCTX_DETAIL_TYPES_END
 // fmt 9 turns off constexpr under nvcc, and then needs it in C++20.
 #define FMT_USE_CONSTEXPR 1
 #include <fmt/core.h>
+#if FMT_VERSION < 100000
 #undef FMT_USE_CONSTEXPR
+#endif
 #else
 #include <fmt/core.h>
 #endif
@@ -1503,7 +1505,7 @@ class call {
     if (CUCTX_DETAIL_UNLIKELY(!succeeded(result.status))) {
       fail_with(result.status);
     } else if (CUCTX_DETAIL_UNLIKELY(progress.open)) {
-      finish_void();
+      static_cast<void>(finish_void());
     }
     return result.status;
   }
@@ -1512,9 +1514,9 @@ class call {
   template <class Result>
   void finish_any(Result result) {
     if constexpr (std::is_same_v<Result, outcome<no_status>>) {
-      finish_void();
+      static_cast<void>(finish_void());
     } else {
-      finish(result);
+      static_cast<void>(finish(result));
     }
   }
 
@@ -1528,7 +1530,7 @@ class call {
   }
 
   call& enqueueing(launch_kind kind, stream_type stream) {
-    if (site.enabled) begin(request_for(kind, stream));
+    if (site.enabled) static_cast<void>(begin(request_for(kind, stream)));
     return *this;
   }
 
@@ -2146,7 +2148,11 @@ detail::formatted message(fmt::format_string<Args...> pattern, Args&&... args) {
 #else
 detail::formatted message(const char* pattern, Args&&... args) {
 #endif
+#if defined(CUCTX_DETAIL_FMT) && FMT_VERSION >= 100000
+  return detail::format_short(pattern.get(), args...);
+#else
   return detail::format_short(pattern, args...);
+#endif
 }
 CUCTX_DETAIL_API_END
 
@@ -2168,8 +2174,10 @@ struct fmt::formatter<
   template <class Context>
   auto format(const Shown& shown, Context& context) const {
     const std::string text = cuctx::detail::text_of(shown);
+    // A std::string here would instantiate its formatter before <fmt/format.h> has specialized it.
+    const fmt::string_view view(text.data(), text.size());
     return fmt::vformat_to(context.out(), "{:" + std::string(specification) + "}",
-                           fmt::make_format_args(text));
+                           fmt::make_format_args(view));
   }
 
   std::string_view specification;

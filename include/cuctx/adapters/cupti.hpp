@@ -32,7 +32,11 @@ class watch {
 CUCTX_END
 
 #if !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK)
+#include "../detail/base/enter.hpp"
+
 #include "../detail/entry/watch/watcher.hpp"
+
+#include "../detail/base/leave.hpp"
 #endif
 
 CUCTX_BEGIN

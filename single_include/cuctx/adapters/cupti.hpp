@@ -34,6 +34,37 @@ class watch {
 CUCTX_END
 
 #if !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK)
+// Each public header begins with this and ends with leave.hpp. In between, the program's macros that have the
+// names of functions and template parameters are hidden, and CUCTX_DETAIL_NESTED is defined.
+#if !defined(CUCTX_DETAIL_NESTED)
+#pragma push_macro("min")
+#undef min
+#pragma push_macro("max")
+#undef max
+#pragma push_macro("B")
+#undef B
+#pragma push_macro("C")
+#undef C
+#pragma push_macro("F")
+#undef F
+#pragma push_macro("N")
+#undef N
+#pragma push_macro("P")
+#undef P
+#pragma push_macro("R")
+#undef R
+#pragma push_macro("S")
+#undef S
+#pragma push_macro("T")
+#undef T
+#pragma push_macro("U")
+#undef U
+#pragma push_macro("V")
+#undef V
+#endif
+#pragma push_macro("CUCTX_DETAIL_NESTED")
+#define CUCTX_DETAIL_NESTED
+
 // The CUPTI callbacks that give every launch, copy and memset a record and marks.
 
 // Finds CUPTI at run time: first the one that the program has loaded, since a process can have only one.
@@ -505,6 +536,23 @@ class watcher {
 };
 
 CUCTX_DETAIL_END
+
+// Undoes enter.hpp.
+#pragma pop_macro("CUCTX_DETAIL_NESTED")
+#if !defined(CUCTX_DETAIL_NESTED)
+#pragma pop_macro("min")
+#pragma pop_macro("max")
+#pragma pop_macro("B")
+#pragma pop_macro("C")
+#pragma pop_macro("F")
+#pragma pop_macro("N")
+#pragma pop_macro("P")
+#pragma pop_macro("R")
+#pragma pop_macro("S")
+#pragma pop_macro("T")
+#pragma pop_macro("U")
+#pragma pop_macro("V")
+#endif
 #endif
 
 CUCTX_BEGIN

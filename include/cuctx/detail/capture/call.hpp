@@ -75,7 +75,7 @@ class call {
     if (CUCTX_DETAIL_UNLIKELY(!succeeded(result.status))) {
       fail_with(result.status);
     } else if (CUCTX_DETAIL_UNLIKELY(progress.open)) {
-      finish_void();
+      static_cast<void>(finish_void());
     }
     return result.status;
   }
@@ -84,9 +84,9 @@ class call {
   template <class Result>
   void finish_any(Result result) {
     if constexpr (std::is_same_v<Result, outcome<no_status>>) {
-      finish_void();
+      static_cast<void>(finish_void());
     } else {
-      finish(result);
+      static_cast<void>(finish(result));
     }
   }
 
@@ -100,7 +100,7 @@ class call {
   }
 
   call& enqueueing(launch_kind kind, stream_type stream) {
-    if (site.enabled) begin(request_for(kind, stream));
+    if (site.enabled) static_cast<void>(begin(request_for(kind, stream)));
     return *this;
   }
 

@@ -28,7 +28,9 @@
 // fmt 9 turns off constexpr under nvcc, and then needs it in C++20.
 #define FMT_USE_CONSTEXPR 1
 #include <fmt/core.h>
+#if FMT_VERSION < 100000
 #undef FMT_USE_CONSTEXPR
+#endif
 #else
 #include <fmt/core.h>
 #endif
