@@ -19,10 +19,17 @@ struct child_result {
   int exit_code = -1;
   int signal = 0;
   std::string output;  // Both streams.
+
+  int times_said(const std::string& part) const {
+    int times = 0;
+    for (std::size_t at = 0; (at = output.find(part, at)) != std::string::npos; ++at) ++times;
+    return times;
+  }
 };
 
+/// A child that hangs is ended by SIGALRM, before CTest gives up on its parent and leaves it behind.
 template <class Body>
-child_result in_child(Body body) {
+child_result in_child(Body body, unsigned most_seconds = 110) {
   int ends[2];
   if (pipe(ends) != 0) std::abort();
   std::fflush(nullptr);
@@ -31,6 +38,7 @@ child_result in_child(Body body) {
     const rlimit no_core{0, 0};
     setrlimit(RLIMIT_CORE, &no_core);
     std::signal(SIGABRT, SIG_DFL);
+    alarm(most_seconds);
     dup2(ends[1], 1);
     dup2(ends[1], 2);
     [&]() noexcept { body(); }();
@@ -49,6 +57,15 @@ child_result in_child(Body body) {
   if (WIFSIGNALED(status)) result.signal = WTERMSIG(status);
   std::printf("%s\n", result.output.c_str());
   return result;
+}
+
+/// Waits for another thread. One that never comes ends the process, since it couldn't be joined either.
+template <class Condition>
+void wait_until(Condition holds) {
+  for (int tries = 0; !holds(); ++tries) {
+    if (tries == 30000) std::fputs("another thread hangs\n", stderr), std::abort();
+    usleep(1000);
+  }
 }
 
 /// Runs a shell command in the folder of the built programs.
