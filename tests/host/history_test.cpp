@@ -1,5 +1,6 @@
 // The history and the verdict, on a simulated driver.
 #include <atomic>
+#include <cuctx/detail/collect/decode.hpp>
 #include <thread>
 
 #include "support/child.hpp"
@@ -177,9 +178,27 @@ TEST_CASE_FIXTURE(bench, "a forked child starts with no launches, and keeps its 
   CHECK(summary(judge_now()) == "candidates 1");
 }
 
+TEST_CASE("the decoder skips a section of a kind that it doesn't know") {
+  const int index = 7;
+  CUCTX_SCOPE("step", index);
+  std::string scope;
+  detail::append_payload(scope, nullptr, detail::this_thread());
+  // Its body is a whole scope, which a decoder that only skipped the head would find.
+  detail::section_head head{detail::section::scope, static_cast<std::uint16_t>(sizeof head + scope.size()),
+                            5};
+  std::string unknown = std::string(reinterpret_cast<const char*>(&head), sizeof head) + scope;
+  unknown.replace(0, sizeof head.kind, sizeof head.kind, 'x');
+  cuctx::launch_info read;
+  CHECK(!detail::decoder().sections(unknown + scope + unknown, nullptr, read));
+  CHECK(read.scopes.size() == 1);
+  CHECK(scope_value(read.scopes, "index") == 7);
+  CHECK(read.scopes_cut == 0);
+}
+
 TEST_CASE_FIXTURE(bench, "threads launch while another reads, and no record is torn") {
   detail::this_process().chosen.history = 64;
   std::atomic<int> working{6};
+  std::atomic<int> readings{0};
   std::vector<std::thread> threads;
   threads.reserve(6);
   for (int t = 0; t < 6; ++t) {
@@ -191,12 +210,15 @@ TEST_CASE_FIXTURE(bench, "threads launch while another reads, and no record is t
         const cuctx::scope step{"step", cuctx::value("index", index)};
         launch(gpu, stream, index, static_cast<mode>(index % 50 == 0 ? 2 : index % 2));
         gpu.advance(*stream.queue);
+        // Some readings must fall among the launches, however the threads are scheduled.
+        if (index % 1000 == 999)
+          wait_until([&, earlier = readings.load()] { return readings > earlier + 1; });
       }
       --working;
     });
   }
   std::size_t seen = 0;
-  while (working != 0 || seen == 0) {
+  for (; working != 0; ++readings) {
     for (const cuctx::launch_info& launch : judge_now().launches) {
       ++seen;
       if (scope_value(launch.scopes, "index") != launch.line) FAIL_CHECK("a torn record");

@@ -2,12 +2,14 @@
 // and never stands in for a GPU test.
 #pragma once
 
+#include <atomic>
 #include <cuctx/cuctx.hpp>
 #include <cuctx/detail/record/admit.hpp>
 #include <cuctx/detail/report/incident.hpp>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 
 namespace test {
@@ -73,15 +75,43 @@ class simulated_driver {
     while (!queue.empty() && queue.front().kernel != kernel) advance(queue);
   }
 
+  /// Runs the queue to its end, or to the kernel that faults. Returns the sticky error, if there is one.
+  CUresult synchronize(CUstream stream) {
+    std::deque<operation>& queue = *stream_of(stream).queue;
+    while (fault == CUDA_SUCCESS && !reaches_fault(queue) && advance(queue)) {
+    }
+    return fault;
+  }
+
+  /// A kernel's first argument is an int: its number in the queue.
+  CUresult launch_kernel(CUstream stream, unsigned threads, void** arguments) {
+    if (fault != CUDA_SUCCESS) return fault;
+    if (threads > 1024) return CUDA_ERROR_INVALID_VALUE;
+    enqueue(stream_of(stream), *static_cast<const int*>(arguments[0]));
+    return CUDA_SUCCESS;
+  }
+
+  static simulated_stream& stream_of(CUstream handle) {
+    return handle == nullptr || handle == CU_STREAM_LEGACY ? instance_->default_stream
+                                                           : *reinterpret_cast<simulated_stream*>(handle);
+  }
+
   /// Calls the destructor of the last graph's user object.
   void release_graph() const { destructor_(destructor_argument_); }
 
   std::mutex lock;
   std::deque<std::deque<operation>> queues;
   bool has_write_value = true;
+  simulated_stream default_stream;  ///< Renew it before use.
+  std::optional<int> faulting_kernel;
+  std::atomic<CUresult> fault{CUDA_SUCCESS};
 
  private:
-  static simulated_stream& stream_of(CUstream handle) { return *reinterpret_cast<simulated_stream*>(handle); }
+  bool reaches_fault(const std::deque<operation>& queue) {
+    const std::lock_guard held(lock);
+    if (!queue.empty() && queue.front().kernel == faulting_kernel) fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    return fault != CUDA_SUCCESS;
+  }
 
   static CUresult store(CUstream stream, CUdeviceptr address, std::uint32_t value) {
     const std::lock_guard held(instance_->lock);
@@ -100,12 +130,17 @@ class simulated_driver {
     static const std::map<std::string, void*> functions = {
         {"cuInit", entry([](unsigned) { return CUDA_SUCCESS; })},
         {"cuCtxGetId", entry([](CUcontext, unsigned long long* id) {
+           if (instance_->fault != CUDA_SUCCESS) return instance_->fault.load();
            return answer(id, instance_->context_ids_[instance_->device_]);
          })},
         {"cuCtxGetCurrent", entry([](CUcontext* handle) {
            return answer(handle, static_cast<void*>(&instance_->context_ids_[instance_->device_]));
          })},
         {"cuCtxGetDevice", entry([](CUdevice* device) { return answer(device, instance_->device_); })},
+        {"cuDeviceGetCount", entry([](int* count) { return answer(count, 2); })},
+        // It knows no allocation, and so leaves the answers at zero.
+        {"cuPointerGetAttributes",
+         entry([](unsigned, CUpointer_attribute*, void**, CUdeviceptr) { return CUDA_SUCCESS; })},
         {"cuMemHostRegister_v2", entry([](void*, std::size_t, unsigned) { return CUDA_SUCCESS; })},
         {"cuMemHostGetDevicePointer_v2", entry([](CUdeviceptr* address, void* host, unsigned) {
            return answer(address, reinterpret_cast<std::uintptr_t>(host));
@@ -125,10 +160,14 @@ class simulated_driver {
         {"cuMemsetD32Async", entry([](CUdeviceptr address, unsigned value, std::size_t, CUstream stream) {
            return store(stream, address, value);
          })},
-        {"cuStreamSynchronize", entry([](CUstream stream) {
-           while (instance_->advance(*stream_of(stream).queue)) {
-           }
-           return CUDA_SUCCESS;
+        {"cuStreamSynchronize", entry([](CUstream stream) { return instance_->synchronize(stream); })},
+        {"cuLaunchKernel", entry([](CUfunction, unsigned, unsigned, unsigned, unsigned x, unsigned y,
+                                    unsigned z, unsigned, CUstream stream, void** arguments, void**) {
+           return instance_->launch_kernel(stream, x * y * z, arguments);
+         })},
+        // A function's handle is the address of its symbol.
+        {"cuFuncGetName", entry([](const char** symbol, CUfunction function) {
+           return answer(symbol, reinterpret_cast<const char*>(function));
          })},
         {"cuStreamGetCaptureInfo_v2",
          entry([](CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
