@@ -101,6 +101,18 @@ TEST_CASE("users' bytes stay text") {
   CHECK(has(r.text(), R"(a"b\c\x0a\x1b[31m\xff{} %s)"));
 }
 
+TEST_CASE("characters that reorder or end a line are escaped, and joiners stay") {
+  const std::string given = "a\xe2\x80\xaez\xe2\x80\xa8y\xe2\x80\x8dx";
+  const std::string shown = "a\\u202ez\\u2028y\xe2\x80\x8dx";
+  const cuctx::scope s{given, cuctx::value("v", given)};
+  const cuctx::report r = fail_here();
+  CHECK(has(r.text(), "in " + shown + " {v=\"" + shown + "\"}"));
+  CHECK(has(r.json(), shown));
+  CHECK(!has(r.json(), "\xe2\x80\xae"));
+  CHECK(!has(r.json(), "\xe2\x80\xa8"));
+  CHECK(json_at(r.json(), "/noticed/scopes/0/values/v") == '"' + given + '"');
+}
+
 TEST_CASE("long strings, high ranks, many items and deep nesting are cut visibly") {
   std::string accents;
   for (int i = 0; i < 400; ++i) accents += "é";

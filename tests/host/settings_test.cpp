@@ -29,6 +29,19 @@ TEST_CASE("good settings are taken") {
         (check_bit("non-finite") | check_bit("host-pointer")));
 }
 
+TEST_CASE("letter case, stray spaces and a Windows line ending do a setting no harm") {
+  for (const char* given : {"CUCTX_MODE=SYNC", "CUCTX_MODE= Sync\t", "CUCTX_MODE=sync\r"}) {
+    CHECK_MESSAGE(with(given).mode == static_cast<int>(cuctx::mode::sync), std::string(given));
+  }
+  CHECK(with("CUCTX_MODE= \r").complaints.empty());
+  CHECK(with("CUCTX_HISTORY= 64 \r").history == 64);
+  CHECK(with("CUCTX_WATCHDOG=2.5\r").watchdog_seconds == 2.5);
+  CHECK(with("CUCTX_MARKS=Memsets\r").marks == mark_style::memsets);
+  CHECK(with("CUCTX_SKIP_CHECKS=Non-Finite , HOST-POINTER,\r").skipped_checks ==
+        (check_bit("non-finite") | check_bit("host-pointer")));
+  CHECK(with("CUCTX_SYNC= Gather ,b\r").sync_patterns == std::vector<std::string>{"Gather", "b"});
+}
+
 TEST_CASE("a bad setting is named with the valid values, and the default stays") {
   for (const char* bad :
        {"CUCTX_HISTORY=15", "CUCTX_HISTORY=4k", "CUCTX_HISTORY=-1", "CUCTX_HISTORY=99999999999999999999"}) {
@@ -63,6 +76,12 @@ TEST_CASE("macro arguments are split as the compiler sees them") {
         parts{"k<a, b<c, d>>", "{1, 2}", "f(x, y)", "p->q"});
   CHECK(split_arguments(R"("a, \"b", ',', i < n, 1'000, j > 2)") ==
         parts{R"("a, \"b")", "','", "i < n", "1'000", "j > 2"});
+}
+
+TEST_CASE("words shows a wrong argument count, and leaves the braces in an argument alone") {
+  CHECK(words("{} of {}", -1, "{}") == "-1 of {}");
+  CHECK(fill_in("{} of {}", {1}) == "1 of {} (wrong argument count)");
+  CHECK(fill_in("{} of ", {1, 2}) == "1 of 2 (wrong argument count)");
 }
 
 TEST_CASE("kernel names are made readable") {
