@@ -49,6 +49,21 @@ target_compile_options(second PRIVATE --default-stream=per-thread)
 target_link_libraries(foreign PRIVATE cuctx::cuctx)
 target_compile_definitions(foreign PRIVATE CUCTX_DETAIL_ABI=v9_9)
 
+add_library(failing_constructor MODULE programs/failing_constructor.cpp)
+set_target_properties(failing_constructor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+target_link_libraries(failing_constructor PRIVATE cuctx::compiled)
+add_dependencies(host_tests failing_constructor)
+
+add_executable(no_memory_tests programs/no_memory.cpp)
+target_link_libraries(no_memory_tests PRIVATE test_support)
+cuctx_add_cases(no_memory_tests host)
+
+add_executable(fallback_tests programs/fallback.cpp)
+target_compile_definitions(fallback_tests PRIVATE CUCTX_FALLBACK)
+target_link_libraries(fallback_tests PRIVATE test_support)
+cuctx_add_cases(fallback_tests fallback)
+add_dependencies(host_tests no_memory_tests fallback_tests)
+
 add_executable(single_header_tests programs/single_header.cpp)
 target_include_directories(single_header_tests PRIVATE ${PROJECT_SOURCE_DIR}/single_include)
 target_link_libraries(single_header_tests PRIVATE test_support)
