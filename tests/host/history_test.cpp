@@ -189,7 +189,8 @@ TEST_CASE("the decoder skips a section of a kind that it doesn't know") {
   std::string unknown = std::string(reinterpret_cast<const char*>(&head), sizeof head) + scope;
   unknown.replace(0, sizeof head.kind, sizeof head.kind, 'x');
   cuctx::launch_info read;
-  CHECK(!detail::decoder().sections(unknown + scope + unknown, nullptr, read));
+  CHECK(!detail::decoder().sections(unknown + scope + unknown,
+                                    detail::site_of(CUCTX_DETAIL_SITE_TEXT("kernel")), read));
   CHECK(read.scopes.size() == 1);
   CHECK(scope_value(read.scopes, "index") == 7);
   CHECK(read.scopes_cut == 0);
