@@ -49,7 +49,7 @@ function(cuctx_add_sanitized label sanitizers)
   cuctx_add_cases(${target} ${label})
 endfunction()
 if(CUCTX_SANITIZED_TESTS)
-  cuctx_add_sanitized(address address,undefined history property scope check rule doctor launch format c_string)
+  cuctx_add_sanitized(address address,undefined history property scope check rule doctor launch format c_string thread watchdog)
   cuctx_add_sanitized(thread thread history scope check thread)
 endif()
 

@@ -998,10 +998,7 @@ CUCTX_DETAIL_TYPES_END
 
 // Guards, and steps whose failure must not become the program's.
 
-#include <cstdlib>
-#if defined(__GLIBCXX__)
-#include <cxxabi.h>
-#endif
+#include <exception>
 
 
 CUCTX_DETAIL_BEGIN
@@ -1013,17 +1010,14 @@ struct immovable {
   immovable& operator=(const immovable&) = delete;
 };
 
-/// Runs `step`; false if it threw. The cancellation of a thread passes through.
+/// Runs `step`; false if it threw. The cancellation of a thread, which is no C++ exception, passes through.
 template <class Step>
 CUCTX_DETAIL_INLINE bool attempt(Step&& step) {
 #if CUCTX_DETAIL_EXCEPTIONS
   try {
     step();
-#if defined(__GLIBCXX__)
-  } catch (const abi::__forced_unwind&) {
-    throw;
-#endif
   } catch (...) {
+    if (!std::current_exception()) throw;
     return false;
   }
 #else
@@ -1580,8 +1574,10 @@ class call {
       using traits = status_traits<Status>;
       std::string name;
       std::string text;
-      attempt([&] { name = traits::name(status), text = traits::message(status); });
-      fail({traits::library, traits::code(status), name, text});
+      int code = -1;
+      attempt(
+          [&] { code = traits::code(status), name = traits::name(status), text = traits::message(status); });
+      fail({traits::library, code, name, text});
     } else if constexpr (is_status<Status>) {
       constexpr const char* library = nvidia_library<Status>();
       fail({library, static_cast<int>(status), {}, {}});
@@ -4553,6 +4549,7 @@ inline bool start_thread(thread_handle& handle, void* (*body)(void*), void* argu
   return started;
 }
 inline void join_thread(thread_handle handle) { pthread_join(handle, nullptr); }
+inline void detach_thread(thread_handle handle) { pthread_detach(handle); }
 inline void yield_thread() { sched_yield(); }
 
 /// The C library forgets the callback when the library that holds it is unloaded.
@@ -7888,8 +7885,8 @@ CUCTX_DETAIL_RARE inline void renew_borrowed_scopes(thread_state& thread) {
 
 /// Takes the first section off a run of them.
 inline std::string_view take_section(std::string_view& sections, section_head& head) {
-  std::memcpy(&head, sections.data(), sizeof head);
-  const std::string_view first(sections.data(), head.bytes);
+  sections.copy(reinterpret_cast<char*>(&head), sizeof head);
+  const std::string_view first = sections.substr(0, head.bytes);
   sections.remove_prefix(head.bytes);
   return first;
 }
@@ -13220,7 +13217,7 @@ struct whole_process : process {
 };
 
 /// A digest of the files that lay out the shared state. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x00000000;
+constexpr unsigned long long layout_digest = 0x75b21a95;
 
 /// Libraries share the state only if they agree on its layout, the standard library's part included.
 struct page_name {
@@ -13344,10 +13341,10 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
       while (!p.threads.compare_exchange_weak(state->next, state)) {
       }
     }
-    // A frame that is still open belongs to a scope that outlived its thread.
+    // A frame that is still open belongs to a scope that outlived its thread, and is freed when that ends.
     for (scope_link* link = state->spare->outer; link != state;) {
       auto* frame = static_cast<scope_frame*>(std::exchange(link, link->outer));
-      if (frame->ended_elsewhere) std::free(frame);
+      if (frame->ended_elsewhere.exchange(true)) std::free(frame);
     }
     while (state->spare != state) std::free(std::exchange(state->spare, state->spare->inner));
     state->outer = state->inner = state;
@@ -13435,7 +13432,8 @@ CUCTX_DETAIL_DEFINE scope_stack* make_room_for_scope() noexcept {
   return &thread;
 }
 
-/// Only its own thread may touch a ring, so another one just marks the frame.
+/// Only its own thread may touch a ring, so another one just marks the frame. It is marked already if the
+/// ring is gone.
 CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept {
   if (frame.owner_serial == this_thread().serial) return retire(this_thread(), frame);
   if (!may_end_anywhere && frame.written.head.bytes != 0 && !this_process().warned_of_scope.exchange(true)) {
@@ -13448,7 +13446,7 @@ CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anyw
     });
   }
   scope_stack& owner = *frame.owner;
-  frame.ended_elsewhere = true;
+  if (frame.ended_elsewhere.exchange(true)) return std::free(&frame);
   owner.has_ended_frames = true;
 }
 
@@ -13625,6 +13623,7 @@ struct watchdog_census {
   std::atomic<int> owner;  // The process that started them.
   std::atomic<int> running;
   std::atomic<bool> exiting;
+  void* from_setting;
 };
 inline watchdog_census watchdogs;
 inline thread_local bool is_watchdog = false;
@@ -13763,7 +13762,11 @@ CUCTX_DETAIL_DEFINE void start_watchdog_from_setting() {
   process& p = this_process();
   if (p.watchdog_started.load(std::memory_order_relaxed) || p.watchdog_started.exchange(true)) return;
   platform::pin_library(reinterpret_cast<const void*>(&watchdog_thread::run));
-  if (!attempt([&] { start_watchdog(p.chosen.watchdog_seconds); })) {
+  const auto start = [&] {
+    watchdogs.from_setting = start_watchdog(p.chosen.watchdog_seconds);
+    platform::detach_thread(static_cast<watchdog_thread*>(watchdogs.from_setting)->handle);
+  };
+  if (!attempt(start)) {
     attempt([] { say("CUCTX_WATCHDOG: its thread can't be started"); });
   }
 }

@@ -1,10 +1,7 @@
 // Guards, and steps whose failure must not become the program's.
 #pragma once
 
-#include <cstdlib>
-#if defined(__GLIBCXX__)
-#include <cxxabi.h>
-#endif
+#include <exception>
 
 #include "config.hpp"
 
@@ -17,17 +14,14 @@ struct immovable {
   immovable& operator=(const immovable&) = delete;
 };
 
-/// Runs `step`; false if it threw. The cancellation of a thread passes through.
+/// Runs `step`; false if it threw. The cancellation of a thread, which is no C++ exception, passes through.
 template <class Step>
 CUCTX_DETAIL_INLINE bool attempt(Step&& step) {
 #if CUCTX_DETAIL_EXCEPTIONS
   try {
     step();
-#if defined(__GLIBCXX__)
-  } catch (const abi::__forced_unwind&) {
-    throw;
-#endif
   } catch (...) {
+    if (!std::current_exception()) throw;
     return false;
   }
 #else

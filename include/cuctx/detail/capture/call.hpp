@@ -150,8 +150,10 @@ class call {
       using traits = status_traits<Status>;
       std::string name;
       std::string text;
-      attempt([&] { name = traits::name(status), text = traits::message(status); });
-      fail({traits::library, traits::code(status), name, text});
+      int code = -1;
+      attempt(
+          [&] { code = traits::code(status), name = traits::name(status), text = traits::message(status); });
+      fail({traits::library, code, name, text});
     } else if constexpr (is_status<Status>) {
       constexpr const char* library = nvidia_library<Status>();
       fail({library, static_cast<int>(status), {}, {}});

@@ -11,7 +11,7 @@ struct whole_process : process {
 };
 
 /// A digest of the files that lay out the shared state. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x00000000;
+constexpr unsigned long long layout_digest = 0x75b21a95;
 
 /// Libraries share the state only if they agree on its layout, the standard library's part included.
 struct page_name {
@@ -135,10 +135,10 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
       while (!p.threads.compare_exchange_weak(state->next, state)) {
       }
     }
-    // A frame that is still open belongs to a scope that outlived its thread.
+    // A frame that is still open belongs to a scope that outlived its thread, and is freed when that ends.
     for (scope_link* link = state->spare->outer; link != state;) {
       auto* frame = static_cast<scope_frame*>(std::exchange(link, link->outer));
-      if (frame->ended_elsewhere) std::free(frame);
+      if (frame->ended_elsewhere.exchange(true)) std::free(frame);
     }
     while (state->spare != state) std::free(std::exchange(state->spare, state->spare->inner));
     state->outer = state->inner = state;

@@ -34,7 +34,8 @@ CUCTX_DETAIL_DEFINE scope_stack* make_room_for_scope() noexcept {
   return &thread;
 }
 
-/// Only its own thread may touch a ring, so another one just marks the frame.
+/// Only its own thread may touch a ring, so another one just marks the frame. It is marked already if the
+/// ring is gone.
 CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept {
   if (frame.owner_serial == this_thread().serial) return retire(this_thread(), frame);
   if (!may_end_anywhere && frame.written.head.bytes != 0 && !this_process().warned_of_scope.exchange(true)) {
@@ -47,7 +48,7 @@ CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anyw
     });
   }
   scope_stack& owner = *frame.owner;
-  frame.ended_elsewhere = true;
+  if (frame.ended_elsewhere.exchange(true)) return std::free(&frame);
   owner.has_ended_frames = true;
 }
 

@@ -14,6 +14,7 @@ struct watchdog_census {
   std::atomic<int> owner;  // The process that started them.
   std::atomic<int> running;
   std::atomic<bool> exiting;
+  void* from_setting;
 };
 inline watchdog_census watchdogs;
 inline thread_local bool is_watchdog = false;
@@ -152,7 +153,11 @@ CUCTX_DETAIL_DEFINE void start_watchdog_from_setting() {
   process& p = this_process();
   if (p.watchdog_started.load(std::memory_order_relaxed) || p.watchdog_started.exchange(true)) return;
   platform::pin_library(reinterpret_cast<const void*>(&watchdog_thread::run));
-  if (!attempt([&] { start_watchdog(p.chosen.watchdog_seconds); })) {
+  const auto start = [&] {
+    watchdogs.from_setting = start_watchdog(p.chosen.watchdog_seconds);
+    platform::detach_thread(static_cast<watchdog_thread*>(watchdogs.from_setting)->handle);
+  };
+  if (!attempt(start)) {
     attempt([] { say("CUCTX_WATCHDOG: its thread can't be started"); });
   }
 }

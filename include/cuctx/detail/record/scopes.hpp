@@ -20,8 +20,8 @@ CUCTX_DETAIL_RARE inline void renew_borrowed_scopes(thread_state& thread) {
 
 /// Takes the first section off a run of them.
 inline std::string_view take_section(std::string_view& sections, section_head& head) {
-  std::memcpy(&head, sections.data(), sizeof head);
-  const std::string_view first(sections.data(), head.bytes);
+  sections.copy(reinterpret_cast<char*>(&head), sizeof head);
+  const std::string_view first = sections.substr(0, head.bytes);
   sections.remove_prefix(head.bytes);
   return first;
 }

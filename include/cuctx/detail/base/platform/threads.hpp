@@ -109,6 +109,7 @@ inline bool start_thread(thread_handle& handle, void* (*body)(void*), void* argu
   return started;
 }
 inline void join_thread(thread_handle handle) { pthread_join(handle, nullptr); }
+inline void detach_thread(thread_handle handle) { pthread_detach(handle); }
 inline void yield_thread() { sched_yield(); }
 
 /// The C library forgets the callback when the library that holds it is unloaded.
