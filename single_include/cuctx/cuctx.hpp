@@ -4168,7 +4168,10 @@ inline std::string valid_checks() {
 }
 
 CUCTX_DETAIL_COLD_END
-// Where reports go, and what earlier ones left for later ones.
+// Where a report goes: to the report file, the thread's last report, and the exception or the handler. The
+// fallback shares all of it.
+
+// What a caller tells the pipeline. Making one allocates nothing.
 
 // All that cuctx asks of the operating system goes through platform/.
 
@@ -4703,125 +4706,103 @@ inline void say(std::string_view text) {
 }
 
 CUCTX_DETAIL_COLD_END
+// All that a report is computed from. It is plain data, which the tests' fixtures save and replay.
+
+// The terms in which the history is written and judged.
+
+#include <cstdint>
+
+
+CUCTX_DETAIL_BEGIN
+
+using moment = std::uint64_t;
+constexpr moment still_open = ~moment{0};
+
+enum class marking : std::uint8_t {
+  none,
+  both,
+  begin_only,  ///< It leads a chain of dependent launches.
+  chained,     ///< A dependent launch: only the marks of its neighbours tell of it.
+  end_only,    ///< The last mark of the launch before it serves as its first.
+  by_host,     ///< The host writes both marks, around a synchronization.
+};
+
+enum class mark_state : std::uint8_t { unwritten, begun, ended, unreadable };
+
+constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
+constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }
+
+constexpr std::uint64_t all_devices = ~std::uint64_t{0};
+constexpr std::uint64_t device_bit(int device) {
+  return std::uint64_t{1} << (static_cast<unsigned>(device) % 64);
+}
+
+CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// The latest reports under their keys, oldest first.
-struct kept_reports {
-  static constexpr std::size_t most = 64;
-  struct entry {
-    std::uint64_t key = 0;
-    shared_report facts;
-    std::string text;
-  };
+struct observed_launch {
+  std::size_t record = 0;  ///< Where the witness finds the rest of it.
+  moment order = 0;
+  moment parent = 0;
+  std::uint64_t stream = 0;
+  int device = 0;
+  launch_kind kind = launch_kind::kernel;
+  bool watched = false;
+  moment issued = 0;
+  marking marks = marking::none;
+  mark_state mark = mark_state::unwritten;
+  bool settled = false;       ///< A synchronization covered it, or it was never enqueued.
+  std::uint64_t replays = 0;  ///< For a replay: the capture behind its exec, if that is known.
+  std::uint32_t begin_step = 0;
+  std::uint32_t end_step = 0;
+  launch_state state = launch_state::unknown;
 
-  /// Replaces the entry with the same key, or the oldest of a full list.
-  entry& keep(std::uint64_t key, const shared_report& facts) {
-    std::size_t at = 0;
-    while (at < count && entries[at].key != key) ++at;
-    if (at == most) at = 0;
-    if (at == count) ++count;
-    for (; at + 1 < count; ++at) entries[at] = std::move(entries[at + 1]);
-    entries[at].key = key;
-    entries[at].facts = facts;
-    return entries[at];
+  /// Whether nothing but this launch lies between its marks.
+  bool is_bracketed() const { return gpu_marks_end(marks) || marks == marking::by_host; }
+};
+
+/// A stream, or one branch of a captured graph.
+struct observed_stream {
+  std::uint64_t id = 0;
+  std::vector<observed_launch> launches;  ///< Oldest first.
+  std::uint64_t done_and_omitted = 0;
+  std::uint64_t lost = 0;
+  moment lost_until = 0;
+  std::uint64_t graph = 0;
+  std::uint32_t cursor = 0;
+  std::uint32_t steps = 0;
+
+  /// A branch at its last step may be between two replays.
+  bool is_mid_replay() const { return graph != 0 && cursor != 0 && cursor != steps; }
+};
+
+struct observed_history {
+  std::vector<observed_stream> streams;
+  std::vector<moment> orders;  ///< Of every launch, the omitted ones too.
+  std::uint64_t lost = 0;      ///< Of streams that aren't listed.
+};
+
+/// What to judge: a fault, which may be anywhere, or the hang of one stream or one launch.
+struct question {
+  bool is_fault = true;
+  std::uint64_t stream_id = 0;
+  moment order = 0;
+};
+
+/// The evidence that rules see, and what its blame is judged from.
+struct inquiry : evidence {
+  observed_history seen;
+  question asked;
+  std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
+  std::string program;       ///< The name under which the process was started.
+
+  bool consults_history() const {
+    return sticky || occasion == occasion::hang || occasion == occasion::state;
   }
-
-  shared_report find(std::uint64_t key) const {
-    for (std::size_t at = 0; at < count; ++at) {
-      if (entries[at].key == key) return entries[at].facts;
-    }
-    return {};
-  }
-
-  entry entries[most];
-  std::size_t count = 0;
 };
-
-/// A forked child starts these anew.
-struct failures {
-  platform::mutex lock;       // Held only to read or change the four below.
-  kept_reports faults;        // By their set of devices.
-  kept_reports last_reports;  // By thread serial.
-  kept_reports thrown;        // With their text, by which other languages find them.
-  shared_report broke_capture;
-  std::atomic<std::uint64_t> thrown_count{0};
-  std::atomic<std::int64_t> log_position{-1};
-
-  platform::mutex file_lock;
-  bool file_holds_fault = false;
-};
-
-/// Never freed, since another thread may be in a callback when it is replaced.
-template <class Result, class Argument>
-struct kept_callback : callback<Result, Argument> {
-  std::atomic<kept_callback*> next;
-};
-using kept_handler = kept_callback<void, report>;
-using kept_rule = kept_callback<std::optional<hint>, evidence>;
-
-struct mailbox {
-  failures failed;
-  std::atomic<kept_handler*> handler{nullptr};  // The newest first.
-  std::atomic<kept_rule*> rules{nullptr};       // The oldest first.
-  std::atomic<std::uint32_t> skipped_checks{0};
-  std::string file_pattern;
-  std::atomic<int> file_error{0};  // The last one that was named on stderr.
-};
-
-// The full library and the fallback each define these, in entry/.
-mailbox& this_mailbox();
-std::uint64_t thread_serial();
 
 CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-CUCTX_DETAIL_DEFINE void install_handler(callback<void, report> handler) {
-  if (handler.invoke != nullptr) platform::pin_library(reinterpret_cast<const void*>(handler.invoke));
-  auto* added = new kept_handler{handler, {nullptr}};
-  added->next = this_mailbox().handler.exchange(added);
-}
-
-CUCTX_DETAIL_DEFINE void install_rule(callback<std::optional<hint>, evidence> added) {
-  platform::pin_library(reinterpret_cast<const void*>(added.invoke));
-  auto* kept = new kept_rule{added, {nullptr}};
-  std::atomic<kept_rule*>* link = &this_mailbox().rules;
-  for (kept_rule* there = nullptr; !link->compare_exchange_strong(there, kept); there = nullptr)
-    link = &there->next;
-}
-
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_API_BEGIN
-
-CUCTX_DETAIL_DEFINE void skip_check(std::string_view id) {
-  const std::uint32_t bit = detail::check_bit(id);
-  if (bit == 0) detail::reject(id, ("this is no check: the checks are " + detail::valid_checks()).c_str());
-  detail::this_mailbox().skipped_checks |= bit;
-}
-
-CUCTX_DETAIL_DEFINE std::optional<report> last_report() {
-  const std::uint64_t serial = detail::thread_serial();
-  detail::failures& failed = detail::this_mailbox().failed;
-  const detail::shared_report last = (detail::locked(failed.lock), failed.last_reports.find(serial));
-  if (!last) return {};
-  return std::as_const(*last);
-}
-
-CUCTX_DETAIL_API_END
-// Defines what report.hpp declares.
-
-// A report as JSON, schema 1.
-
-#include <cmath>
-
-// The machine's facts as JSON.
-
-// Which GPU code runs on which device.
-
-// Questions about the machine that several set-up rules and the audit's text ask.
-
 // Questions about the status of a failure.
 
 // Names the statuses of CUDA and its libraries, with no link to any of them.
@@ -5076,6 +5057,385 @@ inline bool breaks_capture(int code) {
 }
 
 CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+struct launch_plan;
+
+struct incident {
+  status_view status{"cuda", 0, {}, {}};
+  // The call that noticed.
+  std::string_view file;
+  int line = 0;
+  std::string_view expression;
+  const void* code = nullptr;  ///< An address in the binary that made it.
+  const call* macro = nullptr;
+
+  occasion why = occasion::failure;
+  bool stale = false;                   ///< The error was pending before the call.
+  const launch_plan* launch = nullptr;  ///< One that CUDA refused, or that cuctx checks.
+  void* function = nullptr;             ///< The driver's handle of its kernel.
+  bool capturing = false;
+  std::uint32_t checks = 0;
+  question asked;
+  std::uint64_t devices = all_devices;
+  double waited_seconds = 0;
+  machine_info* machine = nullptr;  ///< For an audit: binaries and libraries in place of this process's.
+};
+
+inline incident incident_at(std::string_view file, int line, std::string_view expression, const void* code,
+                            int runtime_status = 0) {
+  incident made;
+  made.status.code = runtime_status;
+  made.file = file;
+  made.line = line;
+  made.expression = expression;
+  made.code = code;
+  return made;
+}
+
+inline incident incident_in(const call& macro, const status_view& status) {
+  incident made =
+      incident_at(file_part(macro.site.text), macro.site.line, source_part(macro.site.text), macro.site.text);
+  made.status = status;
+  made.macro = &macro;
+  return made;
+}
+
+/// Copies the status and the place. The runtime's own words for a status come before cuctx's.
+inline void state_incident(const incident& i, status_info& status, call_info& noticed) {
+  status = name_status(i.status.library, i.status.code);
+  if (i.status.library == "cuda" && i.status.code != 0) {
+    const auto code = static_cast<error_type>(i.status.code);
+    const char* message = CUCTX_DETAIL_RUNTIME(GetErrorString)(code);
+    if (!starts_with(message, "unrecognized error")) status.message = message;
+#if defined(CUCTX_DETAIL_HIP)
+    status.name = hipGetErrorName(code);
+#endif
+  }
+  if (!i.status.name.empty()) status.name = i.status.name;
+  if (!i.status.message.empty()) status.message = i.status.message;
+  if (i.why == occasion::hang)
+    status.message = words("the GPU's work has not ended after {} s", decimal(i.waited_seconds));
+  noticed.file = i.file;
+  noticed.line = i.line;
+  noticed.expression = i.expression;
+  noticed.thread = platform::thread_id();
+  if (i.macro != nullptr && i.macro->progress.has_message && i.why == occasion::failure)
+    attempt([&] { noticed.message = std::string_view(i.macro->message.make(i.macro->message.closure)); });
+}
+
+inline void make_hang(incident& i, double seconds, question asked) {
+  i.why = occasion::hang;
+  i.status = {"cuctx", timeout_code, "timeout", {}};
+  i.waited_seconds = seconds;
+  i.asked = asked;
+}
+
+/// The whole report; null if a launch that was checked may go ahead. The full library and the fallback each
+/// define it, in entry/.
+shared_report investigate(const incident& i);
+
+CUCTX_DETAIL_COLD_END
+// The file that CUCTX_REPORT names.
+
+// Where reports go, and what earlier ones left for later ones.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The latest reports under their keys, oldest first.
+struct kept_reports {
+  static constexpr std::size_t most = 64;
+  struct entry {
+    std::uint64_t key = 0;
+    shared_report facts;
+    std::string text;
+  };
+
+  /// Replaces the entry with the same key, or the oldest of a full list.
+  entry& keep(std::uint64_t key, const shared_report& facts) {
+    std::size_t at = 0;
+    while (at < count && entries[at].key != key) ++at;
+    if (at == most) at = 0;
+    if (at == count) ++count;
+    for (; at + 1 < count; ++at) entries[at] = std::move(entries[at + 1]);
+    entries[at].key = key;
+    entries[at].facts = facts;
+    return entries[at];
+  }
+
+  shared_report find(std::uint64_t key) const {
+    for (std::size_t at = 0; at < count; ++at) {
+      if (entries[at].key == key) return entries[at].facts;
+    }
+    return {};
+  }
+
+  entry entries[most];
+  std::size_t count = 0;
+};
+
+/// A forked child starts these anew.
+struct failures {
+  platform::mutex lock;       // Held only to read or change the four below.
+  kept_reports faults;        // By their set of devices.
+  kept_reports last_reports;  // By thread serial.
+  kept_reports thrown;        // With their text, by which other languages find them.
+  shared_report broke_capture;
+  std::atomic<std::uint64_t> thrown_count{0};
+  std::atomic<std::int64_t> log_position{-1};
+
+  platform::mutex file_lock;
+  bool file_holds_fault = false;
+};
+
+/// Never freed, since another thread may be in a callback when it is replaced.
+template <class Result, class Argument>
+struct kept_callback : callback<Result, Argument> {
+  std::atomic<kept_callback*> next;
+};
+using kept_handler = kept_callback<void, report>;
+using kept_rule = kept_callback<std::optional<hint>, evidence>;
+
+struct mailbox {
+  failures failed;
+  std::atomic<kept_handler*> handler{nullptr};  // The newest first.
+  std::atomic<kept_rule*> rules{nullptr};       // The oldest first.
+  std::atomic<std::uint32_t> skipped_checks{0};
+  std::string file_pattern;
+  std::atomic<int> file_error{0};  // The last one that was named on stderr.
+};
+
+// The full library and the fallback each define these, in entry/.
+mailbox& this_mailbox();
+std::uint64_t thread_serial();
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline std::string rank_in_job() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    const char* rank = std::getenv(name);
+    if (rank != nullptr && *rank != '\0') return rank;
+  }
+  return "0";
+}
+
+/// A placeholder's value stays one part of a file name, whatever it holds.
+inline std::string report_path(std::string_view pattern) {
+  const std::string values[][2] = {{"{pid}", words("{}", platform::process_id())},
+                                   {"{host}", platform::host_name()},
+                                   {"{rank}", rank_in_job()}};
+  std::string path;
+  while (!pattern.empty()) {
+    const std::string* found = nullptr;
+    for (const auto& value : values) found = starts_with(pattern, value[0]) ? value : found;
+    if (found == nullptr) {
+      path += pattern[0];
+    } else {
+      for (const char c : found[1]) path += c == '/' || found[1] == ".." ? '_' : c;
+    }
+    pattern.remove_prefix(found != nullptr ? found[0].size() : 1);
+  }
+  return path;
+}
+
+inline std::string unwritable(const std::string& path, int error) {
+  return words("CUCTX_REPORT: {} can't be written: {}.", path, std::strerror(error));
+}
+
+/// Says at the start if no report can be written, unless `cuctx run` has said so.
+inline void check_report_file(mailbox& box) {
+  const std::string path = report_path(box.file_pattern);
+  box.file_error = path.empty() ? 0 : platform::write_problem(path);
+  if (box.file_error != 0 && variable_or_empty("_CUCTX_UNWRITABLE") != box.file_pattern)
+    say(unwritable(path, box.file_error));
+}
+
+/// Returns a note for the report if it fails.
+inline std::string write_report_file(mailbox& box, const report& r) {
+  if (box.file_pattern.empty()) return {};
+  const platform::uncancelled whole;
+  const std::string path = report_path(box.file_pattern);
+  const std::string json = r.json() + "\n";
+  int error = 0;
+  {
+    const locked held(box.failed.file_lock);
+    // The errors that follow a fault add nothing to it.
+    if (box.failed.file_holds_fault) return {};
+    error = platform::write_file(path, json);
+    box.failed.file_holds_fault = error == 0 && r.sticky;
+  }
+  if (box.file_error.exchange(error) != error && error != 0) say(unwritable(path, error));
+  return error != 0 ? unwritable(path, error) : "";
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline constexpr const char* restart_note = "CUDA cannot be used again in this process: restart it.";
+inline constexpr const char* incomplete_note = "Some of the evidence could not be gathered.";
+
+/// Sets a flag of this thread until the end of the block.
+struct raised_flag : immovable {
+  explicit raised_flag(bool& raised) : flag(raised) { flag = true; }
+  ~raised_flag() { flag = false; }
+  bool& flag;
+};
+
+/// A report of the status and the place alone.
+inline shared_report bare_report(const incident& i) {
+  shared_report r = shared_report::blank();
+  r->occasion = i.why;
+  state_incident(i, r->status, r->noticed);
+  r->sticky = is_from_cuda(i.status.library) && is_sticky(i.status.code);
+  if (i.status.code != 0 && i.why != occasion::hang && !r->sticky && !i.stale)
+    r->blame.verdict = verdict::call;
+  if (r->sticky) r->notes.push_back(restart_note);
+  return r;
+}
+
+inline void print_report(const report& r) {
+  const platform::uncancelled whole;
+  if (attempt([&] { std::fprintf(stderr, "%s\n", r.text().c_str()); })) return;
+  std::fprintf(stderr, "CUDA error: %s status %d at line %d; there is no memory for a report\n",
+               r.status.library.c_str(), r.status.code, r.noticed.line);
+}
+
+/// A handler that throws, or that fails a call of its own, must not lose the report or recurse.
+inline void call_handler(const report& r) {
+  static thread_local bool handling = false;
+  const kept_handler* handler = nullptr;
+  attempt([&] { handler = this_mailbox().handler; });
+  if (handler == nullptr || handler->invoke == nullptr || handling) return print_report(r);
+  const raised_flag now(handling);
+  if (!attempt([&] { handler->invoke(handler->target, r); })) print_report(r);
+}
+
+/// With a null report, the thread has none.
+inline void keep_as_last(const shared_report& r) {
+  attempt([&] {
+    const std::uint64_t serial = thread_serial();
+    failures& failed = this_mailbox().failed;
+    const locked held(failed.lock);
+    failed.last_reports.keep(serial, r);
+  });
+}
+
+inline void deliver(shared_report& r, on_failure policy) {
+  attempt([&] {
+    std::string note = write_report_file(this_mailbox(), *r);
+    // Other threads may be reading the report of a fault.
+    if (!note.empty()) (r = shared_report(*r))->notes.push_back(std::move(note));
+  });
+  keep_as_last(r);
+  if (policy == on_failure::yield) return;
+#if CUCTX_DETAIL_EXCEPTIONS
+  if (policy == on_failure::throw_error) {
+    std::string text;
+    if (!attempt([&] { text = r->text(); })) print_report(*r);
+    attempt([&] {
+      failures& failed = this_mailbox().failed;
+      const locked held(failed.lock);
+      failed.thrown.keep(failed.thrown_count++ % 8, r).text = text;
+    });
+    if (r->sticky) throw fatal_error(text, r);
+    if (is_out_of_memory(r->status)) throw out_of_memory(text, r);
+    throw error(text, r);
+  }
+#endif
+  call_handler(*r);
+  if (policy != on_failure::warn) std::abort();
+}
+
+/// With no memory at all, what fits a report on the stack is still said.
+inline void deliver_without_memory(const incident& i, on_failure policy) {
+  keep_as_last({});
+  if (policy == on_failure::yield) return;
+  report r;
+  r.status.library = i.status.library.substr(0, r.status.library.capacity());
+  r.status.code = i.status.code;
+  r.sticky = is_from_cuda(i.status.library) && is_sticky(i.status.code);
+  r.noticed.line = i.line;
+  policy == on_failure::throw_error ? print_report(r) : call_handler(r);
+#if CUCTX_DETAIL_EXCEPTIONS
+  if (policy == on_failure::throw_error) throw std::bad_alloc();
+#endif
+  if (policy != on_failure::warn) std::abort();
+}
+
+/// Investigates and delivers. It throws only if `policy` says so.
+inline shared_report report_incident(const incident& i, on_failure policy) {
+  shared_report r;
+  if (!attempt([&] { r = investigate(i); }))
+    attempt([&] { (r = bare_report(i))->notes.push_back(incomplete_note); });
+  r ? deliver(r, policy) : deliver_without_memory(i, policy);
+  return r;
+}
+
+/// A check has failed, and the next launch must not find its error. Any other one stays pending.
+inline void clear_last_error(const status_view& status) {
+  if (status.library == "cuda" && static_cast<int>(CUCTX_DETAIL_RUNTIME(PeekAtLastError)()) == status.code)
+    static_cast<void>(CUCTX_DETAIL_RUNTIME(GetLastError)());
+}
+
+/// To a program that asks, work that is still going on is no failure.
+inline bool is_poll(const status_view& status, on_failure policy) {
+  return policy == on_failure::yield && status.code == cuda_error::not_ready && is_from_cuda(status.library);
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+CUCTX_DETAIL_DEFINE void install_handler(callback<void, report> handler) {
+  if (handler.invoke != nullptr) platform::pin_library(reinterpret_cast<const void*>(handler.invoke));
+  auto* added = new kept_handler{handler, {nullptr}};
+  added->next = this_mailbox().handler.exchange(added);
+}
+
+CUCTX_DETAIL_DEFINE void install_rule(callback<std::optional<hint>, evidence> added) {
+  platform::pin_library(reinterpret_cast<const void*>(added.invoke));
+  auto* kept = new kept_rule{added, {nullptr}};
+  std::atomic<kept_rule*>* link = &this_mailbox().rules;
+  for (kept_rule* there = nullptr; !link->compare_exchange_strong(there, kept); there = nullptr)
+    link = &there->next;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_API_BEGIN
+
+CUCTX_DETAIL_DEFINE void skip_check(std::string_view id) {
+  const std::uint32_t bit = detail::check_bit(id);
+  if (bit == 0) detail::reject(id, ("this is no check: the checks are " + detail::valid_checks()).c_str());
+  detail::this_mailbox().skipped_checks |= bit;
+}
+
+CUCTX_DETAIL_DEFINE std::optional<report> last_report() {
+  const std::uint64_t serial = detail::thread_serial();
+  detail::failures& failed = detail::this_mailbox().failed;
+  const detail::shared_report last = (detail::locked(failed.lock), failed.last_reports.find(serial));
+  if (!last) return {};
+  return std::as_const(*last);
+}
+
+CUCTX_DETAIL_API_END
+// Defines what report.hpp declares.
+
+// A report as JSON, schema 1.
+
+#include <cmath>
+
+// The machine's facts as JSON.
+
+// Which GPU code runs on which device.
+
+// Questions about the machine that several set-up rules and the audit's text ask.
+
 // Which toolkits, drivers, architectures and libraries go together.
 
 
@@ -6034,366 +6394,6 @@ CUCTX_DETAIL_COLD_END
 
 // Waits for a stream or the device, and reports if that fails or takes too long. The fallback shares it.
 
-// Where a report goes: to the report file, the thread's last report, and the exception or the handler. The
-// fallback shares all of it.
-
-// What a caller tells the pipeline. Making one allocates nothing.
-
-// All that a report is computed from. It is plain data, which the tests' fixtures save and replay.
-
-// The terms in which the history is written and judged.
-
-#include <cstdint>
-
-
-CUCTX_DETAIL_BEGIN
-
-using moment = std::uint64_t;
-constexpr moment still_open = ~moment{0};
-
-enum class marking : std::uint8_t {
-  none,
-  both,
-  begin_only,  ///< It leads a chain of dependent launches.
-  chained,     ///< A dependent launch: only the marks of its neighbours tell of it.
-  end_only,    ///< The last mark of the launch before it serves as its first.
-  by_host,     ///< The host writes both marks, around a synchronization.
-};
-
-enum class mark_state : std::uint8_t { unwritten, begun, ended, unreadable };
-
-constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
-constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }
-
-constexpr std::uint64_t all_devices = ~std::uint64_t{0};
-constexpr std::uint64_t device_bit(int device) {
-  return std::uint64_t{1} << (static_cast<unsigned>(device) % 64);
-}
-
-CUCTX_DETAIL_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-struct observed_launch {
-  std::size_t record = 0;  ///< Where the witness finds the rest of it.
-  moment order = 0;
-  moment parent = 0;
-  std::uint64_t stream = 0;
-  int device = 0;
-  launch_kind kind = launch_kind::kernel;
-  bool watched = false;
-  moment issued = 0;
-  marking marks = marking::none;
-  mark_state mark = mark_state::unwritten;
-  bool settled = false;       ///< A synchronization covered it, or it was never enqueued.
-  std::uint64_t replays = 0;  ///< For a replay: the capture behind its exec, if that is known.
-  std::uint32_t begin_step = 0;
-  std::uint32_t end_step = 0;
-  launch_state state = launch_state::unknown;
-
-  /// Whether nothing but this launch lies between its marks.
-  bool is_bracketed() const { return gpu_marks_end(marks) || marks == marking::by_host; }
-};
-
-/// A stream, or one branch of a captured graph.
-struct observed_stream {
-  std::uint64_t id = 0;
-  std::vector<observed_launch> launches;  ///< Oldest first.
-  std::uint64_t done_and_omitted = 0;
-  std::uint64_t lost = 0;
-  moment lost_until = 0;
-  std::uint64_t graph = 0;
-  std::uint32_t cursor = 0;
-  std::uint32_t steps = 0;
-
-  /// A branch at its last step may be between two replays.
-  bool is_mid_replay() const { return graph != 0 && cursor != 0 && cursor != steps; }
-};
-
-struct observed_history {
-  std::vector<observed_stream> streams;
-  std::vector<moment> orders;  ///< Of every launch, the omitted ones too.
-  std::uint64_t lost = 0;      ///< Of streams that aren't listed.
-};
-
-/// What to judge: a fault, which may be anywhere, or the hang of one stream or one launch.
-struct question {
-  bool is_fault = true;
-  std::uint64_t stream_id = 0;
-  moment order = 0;
-};
-
-/// The evidence that rules see, and what its blame is judged from.
-struct inquiry : evidence {
-  observed_history seen;
-  question asked;
-  std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
-  std::string program;       ///< The name under which the process was started.
-
-  bool consults_history() const {
-    return sticky || occasion == occasion::hang || occasion == occasion::state;
-  }
-};
-
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-struct launch_plan;
-
-struct incident {
-  status_view status{"cuda", 0, {}, {}};
-  // The call that noticed.
-  std::string_view file;
-  int line = 0;
-  std::string_view expression;
-  const void* code = nullptr;  ///< An address in the binary that made it.
-  const call* macro = nullptr;
-
-  occasion why = occasion::failure;
-  bool stale = false;                   ///< The error was pending before the call.
-  const launch_plan* launch = nullptr;  ///< One that CUDA refused, or that cuctx checks.
-  void* function = nullptr;             ///< The driver's handle of its kernel.
-  bool capturing = false;
-  std::uint32_t checks = 0;
-  question asked;
-  std::uint64_t devices = all_devices;
-  double waited_seconds = 0;
-  machine_info* machine = nullptr;  ///< For an audit: binaries and libraries in place of this process's.
-};
-
-inline incident incident_at(std::string_view file, int line, std::string_view expression, const void* code,
-                            int runtime_status = 0) {
-  incident made;
-  made.status.code = runtime_status;
-  made.file = file;
-  made.line = line;
-  made.expression = expression;
-  made.code = code;
-  return made;
-}
-
-inline incident incident_in(const call& macro, const status_view& status) {
-  incident made =
-      incident_at(file_part(macro.site.text), macro.site.line, source_part(macro.site.text), macro.site.text);
-  made.status = status;
-  made.macro = &macro;
-  return made;
-}
-
-/// Copies the status and the place. The runtime's own words for a status come before cuctx's.
-inline void state_incident(const incident& i, status_info& status, call_info& noticed) {
-  status = name_status(i.status.library, i.status.code);
-  if (i.status.library == "cuda" && i.status.code != 0) {
-    const auto code = static_cast<error_type>(i.status.code);
-    const char* message = CUCTX_DETAIL_RUNTIME(GetErrorString)(code);
-    if (!starts_with(message, "unrecognized error")) status.message = message;
-#if defined(CUCTX_DETAIL_HIP)
-    status.name = hipGetErrorName(code);
-#endif
-  }
-  if (!i.status.name.empty()) status.name = i.status.name;
-  if (!i.status.message.empty()) status.message = i.status.message;
-  if (i.why == occasion::hang)
-    status.message = words("the GPU's work has not ended after {} s", decimal(i.waited_seconds));
-  noticed.file = i.file;
-  noticed.line = i.line;
-  noticed.expression = i.expression;
-  noticed.thread = platform::thread_id();
-  if (i.macro != nullptr && i.macro->progress.has_message && i.why == occasion::failure)
-    attempt([&] { noticed.message = std::string_view(i.macro->message.make(i.macro->message.closure)); });
-}
-
-inline void make_hang(incident& i, double seconds, question asked) {
-  i.why = occasion::hang;
-  i.status = {"cuctx", timeout_code, "timeout", {}};
-  i.waited_seconds = seconds;
-  i.asked = asked;
-}
-
-/// The whole report; null if a launch that was checked may go ahead. The full library and the fallback each
-/// define it, in entry/.
-shared_report investigate(const incident& i);
-
-CUCTX_DETAIL_COLD_END
-// The file that CUCTX_REPORT names.
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-inline std::string rank_in_job() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* rank = std::getenv(name);
-    if (rank != nullptr && *rank != '\0') return rank;
-  }
-  return "0";
-}
-
-/// A placeholder's value stays one part of a file name, whatever it holds.
-inline std::string report_path(std::string_view pattern) {
-  const std::string values[][2] = {{"{pid}", words("{}", platform::process_id())},
-                                   {"{host}", platform::host_name()},
-                                   {"{rank}", rank_in_job()}};
-  std::string path;
-  while (!pattern.empty()) {
-    const std::string* found = nullptr;
-    for (const auto& value : values) found = starts_with(pattern, value[0]) ? value : found;
-    if (found == nullptr) {
-      path += pattern[0];
-    } else {
-      for (const char c : found[1]) path += c == '/' || found[1] == ".." ? '_' : c;
-    }
-    pattern.remove_prefix(found != nullptr ? found[0].size() : 1);
-  }
-  return path;
-}
-
-inline std::string unwritable(const std::string& path, int error) {
-  return words("CUCTX_REPORT: {} can't be written: {}.", path, std::strerror(error));
-}
-
-/// Says at the start if no report can be written, unless `cuctx run` has said so.
-inline void check_report_file(mailbox& box) {
-  const std::string path = report_path(box.file_pattern);
-  box.file_error = path.empty() ? 0 : platform::write_problem(path);
-  if (box.file_error != 0 && variable_or_empty("_CUCTX_UNWRITABLE") != box.file_pattern)
-    say(unwritable(path, box.file_error));
-}
-
-/// Returns a note for the report if it fails.
-inline std::string write_report_file(mailbox& box, const report& r) {
-  if (box.file_pattern.empty()) return {};
-  const platform::uncancelled whole;
-  const std::string path = report_path(box.file_pattern);
-  const std::string json = r.json() + "\n";
-  int error = 0;
-  {
-    const locked held(box.failed.file_lock);
-    // The errors that follow a fault add nothing to it.
-    if (box.failed.file_holds_fault) return {};
-    error = platform::write_file(path, json);
-    box.failed.file_holds_fault = error == 0 && r.sticky;
-  }
-  if (box.file_error.exchange(error) != error && error != 0) say(unwritable(path, error));
-  return error != 0 ? unwritable(path, error) : "";
-}
-
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-inline constexpr const char* restart_note = "CUDA cannot be used again in this process: restart it.";
-inline constexpr const char* incomplete_note = "Some of the evidence could not be gathered.";
-
-/// Sets a flag of this thread until the end of the block.
-struct raised_flag : immovable {
-  explicit raised_flag(bool& raised) : flag(raised) { flag = true; }
-  ~raised_flag() { flag = false; }
-  bool& flag;
-};
-
-/// A report of the status and the place alone.
-inline shared_report bare_report(const incident& i) {
-  shared_report r = shared_report::blank();
-  r->occasion = i.why;
-  state_incident(i, r->status, r->noticed);
-  r->sticky = is_from_cuda(i.status.library) && is_sticky(i.status.code);
-  if (i.status.code != 0 && i.why != occasion::hang && !r->sticky && !i.stale)
-    r->blame.verdict = verdict::call;
-  if (r->sticky) r->notes.push_back(restart_note);
-  return r;
-}
-
-inline void print_report(const report& r) {
-  const platform::uncancelled whole;
-  if (attempt([&] { std::fprintf(stderr, "%s\n", r.text().c_str()); })) return;
-  std::fprintf(stderr, "CUDA error: %s status %d at line %d; there is no memory for a report\n",
-               r.status.library.c_str(), r.status.code, r.noticed.line);
-}
-
-/// A handler that throws, or that fails a call of its own, must not lose the report or recurse.
-inline void call_handler(const report& r) {
-  static thread_local bool handling = false;
-  const kept_handler* handler = nullptr;
-  attempt([&] { handler = this_mailbox().handler; });
-  if (handler == nullptr || handler->invoke == nullptr || handling) return print_report(r);
-  const raised_flag now(handling);
-  if (!attempt([&] { handler->invoke(handler->target, r); })) print_report(r);
-}
-
-/// With a null report, the thread has none.
-inline void keep_as_last(const shared_report& r) {
-  attempt([&] {
-    const std::uint64_t serial = thread_serial();
-    failures& failed = this_mailbox().failed;
-    const locked held(failed.lock);
-    failed.last_reports.keep(serial, r);
-  });
-}
-
-inline void deliver(shared_report& r, on_failure policy) {
-  attempt([&] {
-    std::string note = write_report_file(this_mailbox(), *r);
-    // Other threads may be reading the report of a fault.
-    if (!note.empty()) (r = shared_report(*r))->notes.push_back(std::move(note));
-  });
-  keep_as_last(r);
-  if (policy == on_failure::yield) return;
-#if CUCTX_DETAIL_EXCEPTIONS
-  if (policy == on_failure::throw_error) {
-    std::string text;
-    if (!attempt([&] { text = r->text(); })) print_report(*r);
-    attempt([&] {
-      failures& failed = this_mailbox().failed;
-      const locked held(failed.lock);
-      failed.thrown.keep(failed.thrown_count++ % 8, r).text = text;
-    });
-    if (r->sticky) throw fatal_error(text, r);
-    if (is_out_of_memory(r->status)) throw out_of_memory(text, r);
-    throw error(text, r);
-  }
-#endif
-  call_handler(*r);
-  if (policy != on_failure::warn) std::abort();
-}
-
-/// With no memory at all, what fits a report on the stack is still said.
-inline void deliver_without_memory(const incident& i, on_failure policy) {
-  keep_as_last({});
-  if (policy == on_failure::yield) return;
-  report r;
-  r.status.library = i.status.library.substr(0, r.status.library.capacity());
-  r.status.code = i.status.code;
-  r.sticky = is_from_cuda(i.status.library) && is_sticky(i.status.code);
-  r.noticed.line = i.line;
-  policy == on_failure::throw_error ? print_report(r) : call_handler(r);
-#if CUCTX_DETAIL_EXCEPTIONS
-  if (policy == on_failure::throw_error) throw std::bad_alloc();
-#endif
-  if (policy != on_failure::warn) std::abort();
-}
-
-/// Investigates and delivers. It throws only if `policy` says so.
-inline shared_report report_incident(const incident& i, on_failure policy) {
-  shared_report r;
-  if (!attempt([&] { r = investigate(i); }))
-    attempt([&] { (r = bare_report(i))->notes.push_back(incomplete_note); });
-  r ? deliver(r, policy) : deliver_without_memory(i, policy);
-  return r;
-}
-
-/// A check has failed, and the next launch must not find its error. Any other one stays pending.
-inline void clear_last_error(const status_view& status) {
-  if (status.library == "cuda" && static_cast<int>(CUCTX_DETAIL_RUNTIME(PeekAtLastError)()) == status.code)
-    static_cast<void>(CUCTX_DETAIL_RUNTIME(GetLastError)());
-}
-
-/// To a program that asks, work that is still going on is no failure.
-inline bool is_poll(const status_view& status, on_failure policy) {
-  return policy == on_failure::yield && status.code == cuda_error::not_ready && is_from_cuda(status.library);
-}
-
-CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -6532,366 +6532,6 @@ CUCTX_DETAIL_API_END
 #else
 // Defines what audit.hpp declares.
 
-// Where a report goes: to the report file, the thread's last report, and the exception or the handler. The
-// fallback shares all of it.
-
-// What a caller tells the pipeline. Making one allocates nothing.
-
-// All that a report is computed from. It is plain data, which the tests' fixtures save and replay.
-
-// The terms in which the history is written and judged.
-
-#include <cstdint>
-
-
-CUCTX_DETAIL_BEGIN
-
-using moment = std::uint64_t;
-constexpr moment still_open = ~moment{0};
-
-enum class marking : std::uint8_t {
-  none,
-  both,
-  begin_only,  ///< It leads a chain of dependent launches.
-  chained,     ///< A dependent launch: only the marks of its neighbours tell of it.
-  end_only,    ///< The last mark of the launch before it serves as its first.
-  by_host,     ///< The host writes both marks, around a synchronization.
-};
-
-enum class mark_state : std::uint8_t { unwritten, begun, ended, unreadable };
-
-constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
-constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }
-
-constexpr std::uint64_t all_devices = ~std::uint64_t{0};
-constexpr std::uint64_t device_bit(int device) {
-  return std::uint64_t{1} << (static_cast<unsigned>(device) % 64);
-}
-
-CUCTX_DETAIL_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-struct observed_launch {
-  std::size_t record = 0;  ///< Where the witness finds the rest of it.
-  moment order = 0;
-  moment parent = 0;
-  std::uint64_t stream = 0;
-  int device = 0;
-  launch_kind kind = launch_kind::kernel;
-  bool watched = false;
-  moment issued = 0;
-  marking marks = marking::none;
-  mark_state mark = mark_state::unwritten;
-  bool settled = false;       ///< A synchronization covered it, or it was never enqueued.
-  std::uint64_t replays = 0;  ///< For a replay: the capture behind its exec, if that is known.
-  std::uint32_t begin_step = 0;
-  std::uint32_t end_step = 0;
-  launch_state state = launch_state::unknown;
-
-  /// Whether nothing but this launch lies between its marks.
-  bool is_bracketed() const { return gpu_marks_end(marks) || marks == marking::by_host; }
-};
-
-/// A stream, or one branch of a captured graph.
-struct observed_stream {
-  std::uint64_t id = 0;
-  std::vector<observed_launch> launches;  ///< Oldest first.
-  std::uint64_t done_and_omitted = 0;
-  std::uint64_t lost = 0;
-  moment lost_until = 0;
-  std::uint64_t graph = 0;
-  std::uint32_t cursor = 0;
-  std::uint32_t steps = 0;
-
-  /// A branch at its last step may be between two replays.
-  bool is_mid_replay() const { return graph != 0 && cursor != 0 && cursor != steps; }
-};
-
-struct observed_history {
-  std::vector<observed_stream> streams;
-  std::vector<moment> orders;  ///< Of every launch, the omitted ones too.
-  std::uint64_t lost = 0;      ///< Of streams that aren't listed.
-};
-
-/// What to judge: a fault, which may be anywhere, or the hang of one stream or one launch.
-struct question {
-  bool is_fault = true;
-  std::uint64_t stream_id = 0;
-  moment order = 0;
-};
-
-/// The evidence that rules see, and what its blame is judged from.
-struct inquiry : evidence {
-  observed_history seen;
-  question asked;
-  std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
-  std::string program;       ///< The name under which the process was started.
-
-  bool consults_history() const {
-    return sticky || occasion == occasion::hang || occasion == occasion::state;
-  }
-};
-
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-struct launch_plan;
-
-struct incident {
-  status_view status{"cuda", 0, {}, {}};
-  // The call that noticed.
-  std::string_view file;
-  int line = 0;
-  std::string_view expression;
-  const void* code = nullptr;  ///< An address in the binary that made it.
-  const call* macro = nullptr;
-
-  occasion why = occasion::failure;
-  bool stale = false;                   ///< The error was pending before the call.
-  const launch_plan* launch = nullptr;  ///< One that CUDA refused, or that cuctx checks.
-  void* function = nullptr;             ///< The driver's handle of its kernel.
-  bool capturing = false;
-  std::uint32_t checks = 0;
-  question asked;
-  std::uint64_t devices = all_devices;
-  double waited_seconds = 0;
-  machine_info* machine = nullptr;  ///< For an audit: binaries and libraries in place of this process's.
-};
-
-inline incident incident_at(std::string_view file, int line, std::string_view expression, const void* code,
-                            int runtime_status = 0) {
-  incident made;
-  made.status.code = runtime_status;
-  made.file = file;
-  made.line = line;
-  made.expression = expression;
-  made.code = code;
-  return made;
-}
-
-inline incident incident_in(const call& macro, const status_view& status) {
-  incident made =
-      incident_at(file_part(macro.site.text), macro.site.line, source_part(macro.site.text), macro.site.text);
-  made.status = status;
-  made.macro = &macro;
-  return made;
-}
-
-/// Copies the status and the place. The runtime's own words for a status come before cuctx's.
-inline void state_incident(const incident& i, status_info& status, call_info& noticed) {
-  status = name_status(i.status.library, i.status.code);
-  if (i.status.library == "cuda" && i.status.code != 0) {
-    const auto code = static_cast<error_type>(i.status.code);
-    const char* message = CUCTX_DETAIL_RUNTIME(GetErrorString)(code);
-    if (!starts_with(message, "unrecognized error")) status.message = message;
-#if defined(CUCTX_DETAIL_HIP)
-    status.name = hipGetErrorName(code);
-#endif
-  }
-  if (!i.status.name.empty()) status.name = i.status.name;
-  if (!i.status.message.empty()) status.message = i.status.message;
-  if (i.why == occasion::hang)
-    status.message = words("the GPU's work has not ended after {} s", decimal(i.waited_seconds));
-  noticed.file = i.file;
-  noticed.line = i.line;
-  noticed.expression = i.expression;
-  noticed.thread = platform::thread_id();
-  if (i.macro != nullptr && i.macro->progress.has_message && i.why == occasion::failure)
-    attempt([&] { noticed.message = std::string_view(i.macro->message.make(i.macro->message.closure)); });
-}
-
-inline void make_hang(incident& i, double seconds, question asked) {
-  i.why = occasion::hang;
-  i.status = {"cuctx", timeout_code, "timeout", {}};
-  i.waited_seconds = seconds;
-  i.asked = asked;
-}
-
-/// The whole report; null if a launch that was checked may go ahead. The full library and the fallback each
-/// define it, in entry/.
-shared_report investigate(const incident& i);
-
-CUCTX_DETAIL_COLD_END
-// The file that CUCTX_REPORT names.
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-inline std::string rank_in_job() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* rank = std::getenv(name);
-    if (rank != nullptr && *rank != '\0') return rank;
-  }
-  return "0";
-}
-
-/// A placeholder's value stays one part of a file name, whatever it holds.
-inline std::string report_path(std::string_view pattern) {
-  const std::string values[][2] = {{"{pid}", words("{}", platform::process_id())},
-                                   {"{host}", platform::host_name()},
-                                   {"{rank}", rank_in_job()}};
-  std::string path;
-  while (!pattern.empty()) {
-    const std::string* found = nullptr;
-    for (const auto& value : values) found = starts_with(pattern, value[0]) ? value : found;
-    if (found == nullptr) {
-      path += pattern[0];
-    } else {
-      for (const char c : found[1]) path += c == '/' || found[1] == ".." ? '_' : c;
-    }
-    pattern.remove_prefix(found != nullptr ? found[0].size() : 1);
-  }
-  return path;
-}
-
-inline std::string unwritable(const std::string& path, int error) {
-  return words("CUCTX_REPORT: {} can't be written: {}.", path, std::strerror(error));
-}
-
-/// Says at the start if no report can be written, unless `cuctx run` has said so.
-inline void check_report_file(mailbox& box) {
-  const std::string path = report_path(box.file_pattern);
-  box.file_error = path.empty() ? 0 : platform::write_problem(path);
-  if (box.file_error != 0 && variable_or_empty("_CUCTX_UNWRITABLE") != box.file_pattern)
-    say(unwritable(path, box.file_error));
-}
-
-/// Returns a note for the report if it fails.
-inline std::string write_report_file(mailbox& box, const report& r) {
-  if (box.file_pattern.empty()) return {};
-  const platform::uncancelled whole;
-  const std::string path = report_path(box.file_pattern);
-  const std::string json = r.json() + "\n";
-  int error = 0;
-  {
-    const locked held(box.failed.file_lock);
-    // The errors that follow a fault add nothing to it.
-    if (box.failed.file_holds_fault) return {};
-    error = platform::write_file(path, json);
-    box.failed.file_holds_fault = error == 0 && r.sticky;
-  }
-  if (box.file_error.exchange(error) != error && error != 0) say(unwritable(path, error));
-  return error != 0 ? unwritable(path, error) : "";
-}
-
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-inline constexpr const char* restart_note = "CUDA cannot be used again in this process: restart it.";
-inline constexpr const char* incomplete_note = "Some of the evidence could not be gathered.";
-
-/// Sets a flag of this thread until the end of the block.
-struct raised_flag : immovable {
-  explicit raised_flag(bool& raised) : flag(raised) { flag = true; }
-  ~raised_flag() { flag = false; }
-  bool& flag;
-};
-
-/// A report of the status and the place alone.
-inline shared_report bare_report(const incident& i) {
-  shared_report r = shared_report::blank();
-  r->occasion = i.why;
-  state_incident(i, r->status, r->noticed);
-  r->sticky = is_from_cuda(i.status.library) && is_sticky(i.status.code);
-  if (i.status.code != 0 && i.why != occasion::hang && !r->sticky && !i.stale)
-    r->blame.verdict = verdict::call;
-  if (r->sticky) r->notes.push_back(restart_note);
-  return r;
-}
-
-inline void print_report(const report& r) {
-  const platform::uncancelled whole;
-  if (attempt([&] { std::fprintf(stderr, "%s\n", r.text().c_str()); })) return;
-  std::fprintf(stderr, "CUDA error: %s status %d at line %d; there is no memory for a report\n",
-               r.status.library.c_str(), r.status.code, r.noticed.line);
-}
-
-/// A handler that throws, or that fails a call of its own, must not lose the report or recurse.
-inline void call_handler(const report& r) {
-  static thread_local bool handling = false;
-  const kept_handler* handler = nullptr;
-  attempt([&] { handler = this_mailbox().handler; });
-  if (handler == nullptr || handler->invoke == nullptr || handling) return print_report(r);
-  const raised_flag now(handling);
-  if (!attempt([&] { handler->invoke(handler->target, r); })) print_report(r);
-}
-
-/// With a null report, the thread has none.
-inline void keep_as_last(const shared_report& r) {
-  attempt([&] {
-    const std::uint64_t serial = thread_serial();
-    failures& failed = this_mailbox().failed;
-    const locked held(failed.lock);
-    failed.last_reports.keep(serial, r);
-  });
-}
-
-inline void deliver(shared_report& r, on_failure policy) {
-  attempt([&] {
-    std::string note = write_report_file(this_mailbox(), *r);
-    // Other threads may be reading the report of a fault.
-    if (!note.empty()) (r = shared_report(*r))->notes.push_back(std::move(note));
-  });
-  keep_as_last(r);
-  if (policy == on_failure::yield) return;
-#if CUCTX_DETAIL_EXCEPTIONS
-  if (policy == on_failure::throw_error) {
-    std::string text;
-    if (!attempt([&] { text = r->text(); })) print_report(*r);
-    attempt([&] {
-      failures& failed = this_mailbox().failed;
-      const locked held(failed.lock);
-      failed.thrown.keep(failed.thrown_count++ % 8, r).text = text;
-    });
-    if (r->sticky) throw fatal_error(text, r);
-    if (is_out_of_memory(r->status)) throw out_of_memory(text, r);
-    throw error(text, r);
-  }
-#endif
-  call_handler(*r);
-  if (policy != on_failure::warn) std::abort();
-}
-
-/// With no memory at all, what fits a report on the stack is still said.
-inline void deliver_without_memory(const incident& i, on_failure policy) {
-  keep_as_last({});
-  if (policy == on_failure::yield) return;
-  report r;
-  r.status.library = i.status.library.substr(0, r.status.library.capacity());
-  r.status.code = i.status.code;
-  r.sticky = is_from_cuda(i.status.library) && is_sticky(i.status.code);
-  r.noticed.line = i.line;
-  policy == on_failure::throw_error ? print_report(r) : call_handler(r);
-#if CUCTX_DETAIL_EXCEPTIONS
-  if (policy == on_failure::throw_error) throw std::bad_alloc();
-#endif
-  if (policy != on_failure::warn) std::abort();
-}
-
-/// Investigates and delivers. It throws only if `policy` says so.
-inline shared_report report_incident(const incident& i, on_failure policy) {
-  shared_report r;
-  if (!attempt([&] { r = investigate(i); }))
-    attempt([&] { (r = bare_report(i))->notes.push_back(incomplete_note); });
-  r ? deliver(r, policy) : deliver_without_memory(i, policy);
-  return r;
-}
-
-/// A check has failed, and the next launch must not find its error. Any other one stays pending.
-inline void clear_last_error(const status_view& status) {
-  if (status.library == "cuda" && static_cast<int>(CUCTX_DETAIL_RUNTIME(PeekAtLastError)()) == status.code)
-    static_cast<void>(CUCTX_DETAIL_RUNTIME(GetLastError)());
-}
-
-/// To a program that asks, work that is still going on is no failure.
-inline bool is_poll(const status_view& status, on_failure policy) {
-  return policy == on_failure::yield && status.code == cuda_error::not_ready && is_from_cuda(status.library);
-}
-
-CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_API_BEGIN
 
@@ -13216,40 +12856,20 @@ struct whole_process : process {
   mailbox mail;
 };
 
-/// A digest of the files that lay out the shared state. A test fails until it is up to date.
+/// A digest of the types that libraries share. A test fails until it is up to date.
 constexpr unsigned long long layout_digest = 0x75b21a95;
 
+template <class... Types>
+constexpr unsigned long long with_sizes_of(unsigned long long digest) {
+  return ((digest = digest * 1000003 + sizeof(Types)), ...);
+}
+
 /// Libraries share the state only if they agree on its layout, the standard library's part included.
-struct page_name {
-  page_name() {
-    unsigned long long layout = layout_digest;
-    for (const std::size_t bytes : {sizeof(whole_process),
-                                    sizeof(thread_state),
-                                    sizeof(scope_frame),
-                                    sizeof(site),
-                                    sizeof(known_kernel),
-                                    sizeof(record_head),
-                                    sizeof(slot),
-                                    sizeof(lane),
-                                    sizeof(capture),
-                                    sizeof(branch),
-                                    sizeof(captured_launch),
-                                    sizeof(exec_link),
-                                    sizeof(free_record),
-                                    sizeof(assertion_channel),
-                                    sizeof(tensor_head),
-                                    sizeof(parameter_head),
-                                    sizeof(section_head),
-                                    sizeof(report),
-                                    sizeof(inquiry),
-                                    sizeof(argument_info),
-                                    sizeof(tensor_info),
-                                    sizeof(scope_info)})
-      layout = layout * 1000003 + bytes;
-    std::snprintf(text, sizeof text, "cuctx-" CUCTX_DETAIL_QUOTE(CUCTX_DETAIL_ABI) "-%016llx.", layout);
-  }
-  char text[96];
-};
+constexpr unsigned long long layout =
+    with_sizes_of<whole_process, thread_state, scope_frame, site, known_kernel, record_head, slot, lane,
+                  capture, branch, captured_launch, exec_link, free_record, assertion_channel, tensor_head,
+                  parameter_head, section_head, report, launch_info, argument_info, tensor_info, scope_info>(
+        layout_digest);
 
 /// Holds the address of the state, once some library has made it. Without /proc or memfd, each has its own.
 inline void** shared_word() {
@@ -13257,7 +12877,9 @@ inline void** shared_word() {
   static std::atomic<void**> known{nullptr};
   if (known == nullptr) {
     const platform::uncancelled whole;
-    void** found = platform::named_word(page_name().text);
+    char name[96];
+    std::snprintf(name, sizeof name, "cuctx-" CUCTX_DETAIL_QUOTE(CUCTX_DETAIL_ABI) "-%016llx.", layout);
+    void** found = platform::named_word(name);
     known = found != nullptr ? found : &own;
   }
   return known;

@@ -5,7 +5,7 @@
 #include "../../state.hpp"
 #include "../base/checks.hpp"
 #include "../capture/tensor.hpp"
-#include "../report/mailbox.hpp"
+#include "../report/deliver.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 

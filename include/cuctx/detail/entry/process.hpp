@@ -10,40 +10,20 @@ struct whole_process : process {
   mailbox mail;
 };
 
-/// A digest of the files that lay out the shared state. A test fails until it is up to date.
+/// A digest of the types that libraries share. A test fails until it is up to date.
 constexpr unsigned long long layout_digest = 0x75b21a95;
 
+template <class... Types>
+constexpr unsigned long long with_sizes_of(unsigned long long digest) {
+  return ((digest = digest * 1000003 + sizeof(Types)), ...);
+}
+
 /// Libraries share the state only if they agree on its layout, the standard library's part included.
-struct page_name {
-  page_name() {
-    unsigned long long layout = layout_digest;
-    for (const std::size_t bytes : {sizeof(whole_process),
-                                    sizeof(thread_state),
-                                    sizeof(scope_frame),
-                                    sizeof(site),
-                                    sizeof(known_kernel),
-                                    sizeof(record_head),
-                                    sizeof(slot),
-                                    sizeof(lane),
-                                    sizeof(capture),
-                                    sizeof(branch),
-                                    sizeof(captured_launch),
-                                    sizeof(exec_link),
-                                    sizeof(free_record),
-                                    sizeof(assertion_channel),
-                                    sizeof(tensor_head),
-                                    sizeof(parameter_head),
-                                    sizeof(section_head),
-                                    sizeof(report),
-                                    sizeof(inquiry),
-                                    sizeof(argument_info),
-                                    sizeof(tensor_info),
-                                    sizeof(scope_info)})
-      layout = layout * 1000003 + bytes;
-    std::snprintf(text, sizeof text, "cuctx-" CUCTX_DETAIL_QUOTE(CUCTX_DETAIL_ABI) "-%016llx.", layout);
-  }
-  char text[96];
-};
+constexpr unsigned long long layout =
+    with_sizes_of<whole_process, thread_state, scope_frame, site, known_kernel, record_head, slot, lane,
+                  capture, branch, captured_launch, exec_link, free_record, assertion_channel, tensor_head,
+                  parameter_head, section_head, report, launch_info, argument_info, tensor_info, scope_info>(
+        layout_digest);
 
 /// Holds the address of the state, once some library has made it. Without /proc or memfd, each has its own.
 inline void** shared_word() {
@@ -51,7 +31,9 @@ inline void** shared_word() {
   static std::atomic<void**> known{nullptr};
   if (known == nullptr) {
     const platform::uncancelled whole;
-    void** found = platform::named_word(page_name().text);
+    char name[96];
+    std::snprintf(name, sizeof name, "cuctx-" CUCTX_DETAIL_QUOTE(CUCTX_DETAIL_ABI) "-%016llx.", layout);
+    void** found = platform::named_word(name);
     known = found != nullptr ? found : &own;
   }
   return known;
