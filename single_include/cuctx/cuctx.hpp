@@ -1575,8 +1575,8 @@ class call {
       std::string name;
       std::string text;
       int code = -1;
-      attempt(
-          [&] { code = traits::code(status), name = traits::name(status), text = traits::message(status); });
+      attempt([&] { code = traits::code(status); });
+      attempt([&] { name = traits::name(status), text = traits::message(status); });
       fail({traits::library, code, name, text});
     } else if constexpr (is_status<Status>) {
       constexpr const char* library = nvidia_library<Status>();
@@ -5378,6 +5378,7 @@ inline shared_report report_incident(const incident& i, on_failure policy) {
 
 /// A check has failed, and the next launch must not find its error. Any other one stays pending.
 inline void clear_last_error(const status_view& status) {
+  const platform::uncancelled may_start_cuda;
   if (status.library == "cuda" && static_cast<int>(CUCTX_DETAIL_RUNTIME(PeekAtLastError)()) == status.code)
     static_cast<void>(CUCTX_DETAIL_RUNTIME(GetLastError)());
 }
@@ -8202,6 +8203,7 @@ CUCTX_DETAIL_RARE inline void point_files_at_channel(context_entry& context) {
   const std::uint64_t id = context.id;
   CUstream stream = context.own_stream;
   if (newest != nullptr && stream != nullptr) {
+    const platform::uncancelled whole;
     const own_work mine;
     const relaxed_capture relaxed;
     {
@@ -8263,6 +8265,7 @@ CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   launch_plan plan{request_made, nullptr, site.line, site.default_mode};
   attempt([&] {
     if (!progress.requested || (is_from_cuda(status.library) && is_sticky(status.code))) return;
+    const platform::uncancelled whole;
     thread_state& thread = this_thread();
     const own_work mine(thread);
     plan.where = site_of(site.text);

@@ -151,8 +151,8 @@ class call {
       std::string name;
       std::string text;
       int code = -1;
-      attempt(
-          [&] { code = traits::code(status), name = traits::name(status), text = traits::message(status); });
+      attempt([&] { code = traits::code(status); });
+      attempt([&] { name = traits::name(status), text = traits::message(status); });
       fail({traits::library, code, name, text});
     } else if constexpr (is_status<Status>) {
       constexpr const char* library = nvidia_library<Status>();

@@ -35,6 +35,7 @@ CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   launch_plan plan{request_made, nullptr, site.line, site.default_mode};
   attempt([&] {
     if (!progress.requested || (is_from_cuda(status.library) && is_sticky(status.code))) return;
+    const platform::uncancelled whole;
     thread_state& thread = this_thread();
     const own_work mine(thread);
     plan.where = site_of(site.text);

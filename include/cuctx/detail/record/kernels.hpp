@@ -89,6 +89,7 @@ CUCTX_DETAIL_RARE inline void point_files_at_channel(context_entry& context) {
   const std::uint64_t id = context.id;
   CUstream stream = context.own_stream;
   if (newest != nullptr && stream != nullptr) {
+    const platform::uncancelled whole;
     const own_work mine;
     const relaxed_capture relaxed;
     {

@@ -109,6 +109,7 @@ inline shared_report report_incident(const incident& i, on_failure policy) {
 
 /// A check has failed, and the next launch must not find its error. Any other one stays pending.
 inline void clear_last_error(const status_view& status) {
+  const platform::uncancelled may_start_cuda;
   if (status.library == "cuda" && static_cast<int>(CUCTX_DETAIL_RUNTIME(PeekAtLastError)()) == status.code)
     static_cast<void>(CUCTX_DETAIL_RUNTIME(GetLastError)());
 }
