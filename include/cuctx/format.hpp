@@ -31,7 +31,7 @@ detail::formatted message(const char* pattern, Args&&... args) {
 CUCTX_DETAIL_API_END
 
 #if defined(CUCTX_DETAIL_FMT)
-/// Each takes the specifications of a string, such as `{:>30}`.
+/// Each takes a string's specification with fixed numbers, such as `{:>30}`.
 template <class Shown>
 struct fmt::formatter<
     Shown, char,

@@ -17,7 +17,7 @@ struct named_value {
   type kind = type::none;
   std::uint64_t bits = 0;  ///< A boolean, an address, or an integer in two's complement.
   double real = 0;
-  std::string text;
+  std::string text;  ///< For an integer: what the formatter of its enum calls it, if there is one.
 
   std::int64_t integer() const { return static_cast<std::int64_t>(bits); }
 };

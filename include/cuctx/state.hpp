@@ -32,7 +32,7 @@ CUCTX_DETAIL_API_END
 CUCTX_BEGIN
 
 /// While it lives, a thread gives the handler one report for each marked launch that runs past the limit.
-/// The thread takes no signals, and ends when the process begins to exit.
+/// The thread takes no signals except in the handler, and ends at `exit`, before older statics do.
 class watchdog {
  public:
   template <class Count, class Period>

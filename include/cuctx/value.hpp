@@ -13,7 +13,7 @@ template <class Name, class T>
 CUCTX_DETAIL_INLINE auto value(const Name& name, const T& given) {
   using kept_name =
       std::conditional_t<std::is_array_v<Name>, detail::label, detail::short_text<detail::max_name_bytes>>;
-  if constexpr (detail::is_text<T> || !std::is_copy_constructible_v<std::decay_t<const T>>) {
+  if constexpr (detail::is_kept_as_text<T>()) {
     return detail::named<kept_name, detail::kept_text>{kept_name(name), detail::keep_text(given)};
   } else {
     return detail::named<kept_name, std::decay_t<const T>>{kept_name(name), given};

@@ -265,7 +265,7 @@ struct named_value {
   type kind = type::none;
   std::uint64_t bits = 0;  ///< A boolean, an address, or an integer in two's complement.
   double real = 0;
-  std::string text;
+  std::string text;  ///< For an integer: what the formatter of its enum calls it, if there is one.
 
   std::int64_t integer() const { return static_cast<std::int64_t>(bits); }
 };
@@ -752,6 +752,7 @@ enum class item : std::uint8_t {
   parameter,  // a parameter_head, which describes the next item
   struct_begin,
   struct_end,
+  label,  // a text that names the number before it
 };
 
 struct number {
@@ -931,8 +932,8 @@ class wire_writer {
     if (start(value.kind, name, sizeof value.bits)) bytes(&value.bits, sizeof value.bits);
   }
 
-  CUCTX_DETAIL_INLINE void put(std::string_view name, std::string_view text) {
-    if (!start(item::text, name, 1 + (text.size() < max_text_bytes ? text.size() : max_text_bytes))) return;
+  CUCTX_DETAIL_INLINE void put(std::string_view name, std::string_view text, item kind = item::text) {
+    if (!start(kind, name, 1 + (text.size() < max_text_bytes ? text.size() : max_text_bytes))) return;
     const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text);
     at_[0] = static_cast<char>(copied);
     at_ += 1 + copied;
@@ -1037,7 +1038,7 @@ CUCTX_DETAIL_TYPES_END
 CUCTX_DETAIL_BEGIN
 
 #if defined(CUCTX_DETAIL_FMT)
-/// An enum stays a number unless it has a formatter of its own.
+/// An enum counts only if it has a formatter of its own.
 template <class T>
 constexpr bool is_formatted() {
   if constexpr (std::is_enum_v<T>) {
@@ -1049,15 +1050,16 @@ constexpr bool is_formatted() {
   }
 }
 
-/// A formatter that throws costs only the text.
+/// A formatter that throws, or a wrong pattern, costs only the arguments.
 template <class... Args>
 formatted format_short(fmt::string_view pattern, Args&... args) {
   char text[max_text_bytes + 1];
   std::size_t size = 0;
-  if (!attempt([&] {
-        size = fmt::vformat_to_n(&text[0], sizeof text, pattern, fmt::make_format_args(args...)).size;
-      }))
-    return label("(its formatter failed)");
+  const auto write = [&](fmt::string_view with, fmt::format_args values) {
+    return attempt([&] { size = fmt::vformat_to_n(&text[0], sizeof text, with, values).size; });
+  };
+  if (!write(pattern, fmt::make_format_args(args...)))
+    write("{} (formatting failed)", fmt::make_format_args(pattern));
   return label(std::string_view(text, size < sizeof text ? size : sizeof text));
 }
 #else
@@ -1329,9 +1331,9 @@ CUCTX_DETAIL_INLINE std::atomic<site*>& site_bucket(const void* key) {
   return site_buckets[(reinterpret_cast<std::uintptr_t>(key) * 0x9e3779b97f4a7c15U) >> 54U];
 }
 
-site* find_or_add_site(const char* literal);
+site* find_or_add_site(const char* literal) noexcept;
 
-CUCTX_DETAIL_INLINE site* site_of(const char* literal) {
+CUCTX_DETAIL_INLINE site* site_of(const char* literal) noexcept {
   site* first = site_bucket(literal).load(std::memory_order_acquire);
   if (CUCTX_DETAIL_UNLIKELY(first == nullptr || first->key != literal)) return find_or_add_site(literal);
   return first;
@@ -2153,7 +2155,7 @@ detail::formatted message(const char* pattern, Args&&... args) {
 CUCTX_DETAIL_API_END
 
 #if defined(CUCTX_DETAIL_FMT)
-/// Each takes the specifications of a string, such as `{:>30}`.
+/// Each takes a string's specification with fixed numbers, such as `{:>30}`.
 template <class Shown>
 struct fmt::formatter<
     Shown, char,
@@ -2765,6 +2767,16 @@ CUCTX_DETAIL_BEGIN
 std::size_t copy_c_string(char (&to)[max_text_bytes + 1], const char* from) noexcept;
 constexpr std::size_t no_text = ~std::size_t{0};
 
+/// Whether `cuctx::value` keeps the text. A kernel may be given any plain value, so that is copied.
+template <class T>
+constexpr bool is_kept_as_text() {
+  if constexpr (is_text<T> || std::is_trivially_copyable_v<T> || is_adapted<T> || is_described<T>) {
+    return is_text<T> || !std::is_copy_constructible_v<std::decay_t<T>>;
+  } else {
+    return is_formatted<T>();
+  }
+}
+
 /// A `char*` is as often a workspace on the GPU as a string, and then only its address is kept.
 template <class T>
 CUCTX_DETAIL_INLINE kept_text keep_text(const T& given) {
@@ -2845,6 +2857,9 @@ CUCTX_DETAIL_INLINE void write_scope_item(wire_writer& out, std::string_view nam
     out.put(std::is_same_v<T, formatted> && name.empty() ? "message" : name, text_in(value));
   } else if constexpr (is_data) {
     write_data(out, name, value);
+  } else if constexpr (std::is_enum_v<T>) {
+    out.put(name, number_of(value));
+    if constexpr (is_formatted<T>()) out.put({}, format_short("{}", value), item::label);
   } else if constexpr (is_text<T> || is_formatted<T>()) {
     write_scope_item(out, name, keep_text(value));
   } else {
@@ -2956,7 +2971,7 @@ template <class Name, class T>
 CUCTX_DETAIL_INLINE auto value(const Name& name, const T& given) {
   using kept_name =
       std::conditional_t<std::is_array_v<Name>, detail::label, detail::short_text<detail::max_name_bytes>>;
-  if constexpr (detail::is_text<T> || !std::is_copy_constructible_v<std::decay_t<const T>>) {
+  if constexpr (detail::is_kept_as_text<T>()) {
     return detail::named<kept_name, detail::kept_text>{kept_name(name), detail::keep_text(given)};
   } else {
     return detail::named<kept_name, std::decay_t<const T>>{kept_name(name), given};
@@ -3055,8 +3070,8 @@ CUCTX_DETAIL_BEGIN
 
 inline thread_local scope_stack* cached_scope_stack = nullptr;
 
-/// This thread's stack, with a spare frame.
-scope_stack* make_room_for_scope() noexcept;
+/// With no memory, it has no owner and is in no ring.
+scope_frame* open_new_frame() noexcept;
 void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept;
 void save_scopes(std::string& sections);
 scope_frame* resume_scopes(std::string_view sections) noexcept;
@@ -3064,7 +3079,7 @@ void end_resumed_scopes(scope_frame* last) noexcept;
 
 CUCTX_DETAIL_INLINE scope_frame* open_frame() noexcept {
   scope_stack* stack = cached_scope_stack;
-  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->spare == stack)) stack = make_room_for_scope();
+  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->spare == stack)) return open_new_frame();
   auto* frame = static_cast<scope_frame*>(stack->spare);
   stack->spare = frame->inner;
   frame->written.head.bytes = 0;
@@ -3196,7 +3211,7 @@ CUCTX_DETAIL_API_END
 CUCTX_BEGIN
 
 /// While it lives, a thread gives the handler one report for each marked launch that runs past the limit.
-/// The thread takes no signals, and ends when the process begins to exit.
+/// The thread takes no signals except in the handler, and ends at `exit`, before older statics do.
 class watchdog {
  public:
   template <class Count, class Period>
@@ -3880,6 +3895,10 @@ inline void read_items(wire_reader in, const std::string_view* names, std::size_
       parameter = in.read<parameter_head>();
       continue;
     }
+    if (kind == item::label) {
+      arguments.back().value.text = in.text();
+      continue;
+    }
     if (kind == item::struct_end) {
       prefix.resize(prefix_ends.back());
       prefix_ends.pop_back();
@@ -3941,6 +3960,8 @@ inline std::string value_phrase(const named_value& value) {
   }
   return "?";
 }
+
+inline bool is_labelled(const named_value& v) { return v.kind != named_value::type::text && !v.text.empty(); }
 
 /// "float32[30000, 768]".
 inline std::string shape_phrase(const tensor_info& tensor) {
@@ -4173,7 +4194,8 @@ CUCTX_DETAIL_COLD_END
 
 // What a caller tells the pipeline. Making one allocates nothing.
 
-// All that cuctx asks of the operating system goes through platform/.
+// All that cuctx asks of the operating system goes through platform/. That stays optimized: under
+// _FORTIFY_SOURCE, calls such as `open` and `read` compile only there.
 
 
 #if defined(__linux__)
@@ -4242,11 +4264,6 @@ CUCTX_DETAIL_COLD_END
 
 
 CUCTX_DETAIL_BEGIN
-/// Outside the cold code: under _FORTIFY_SOURCE, a call of `open` compiles only where it is optimized.
-inline int open_file(const char* path, int flags) { return open(path, flags | O_CLOEXEC, 0666); }
-CUCTX_DETAIL_END
-
-CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Read, never mapped: a file that shrinks meanwhile must not kill the reader.
@@ -4259,7 +4276,7 @@ class input_file : immovable {
       error_ = S_ISDIR(facts.st_mode) ? "it is a folder" : "it is not a regular file";
       return;
     }
-    file_ = open_file(path.c_str(), O_RDONLY | O_NONBLOCK);
+    file_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file_ < 0) {
       error_ = std::strerror(errno);
     } else {
@@ -4292,7 +4309,7 @@ class input_file : immovable {
 /// The whole of a small file, or nothing if it can't be read.
 inline std::string read_file(const std::string& path) {
   std::string content;
-  const int file = open_file(path.c_str(), O_RDONLY);
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return content;
   char chunk[4096];
   for (ssize_t got = 0; (got = read(file, chunk, sizeof chunk)) > 0;) {
@@ -4335,9 +4352,9 @@ constexpr std::uint16_t elf_machine = 62;
 #endif
 
 }  // namespace platform
-CUCTX_DETAIL_COLD_END
+CUCTX_DETAIL_END
 
-CUCTX_DETAIL_COLD_BEGIN
+CUCTX_DETAIL_BEGIN
 namespace platform {
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched; null if there is none.
@@ -4414,7 +4431,7 @@ class mappings : immovable {
   }
 
  private:
-  int file_ = open_file("/proc/self/maps", O_RDONLY);
+  int file_ = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
   std::size_t at_ = 0;
   std::size_t size_ = 0;
   char text_[4400];
@@ -4440,7 +4457,7 @@ inline void** named_word(const char* name) {
 }
 
 }  // namespace platform
-CUCTX_DETAIL_COLD_END
+CUCTX_DETAIL_END
 // Writes a file so that a reader sees the old content or the new, never a part.
 
 // Threads, locks and this process on Linux.
@@ -4456,7 +4473,7 @@ CUCTX_DETAIL_COLD_END
 #include <ctime>
 
 
-CUCTX_DETAIL_COLD_BEGIN
+CUCTX_DETAIL_BEGIN
 namespace platform {
 
 inline int process_id() { return getpid(); }
@@ -4540,16 +4557,20 @@ class thread_slot {
   pthread_key_t key_{};
 };
 
-using thread_handle = pthread_t;
-inline bool start_thread(thread_handle& handle, void* (*body)(void*), void* argument) {
-  // Signals are for the program's threads, and a new one inherits the mask.
-  sigset_t all;
+/// Sets the signals that this thread blocks, until the end of the block.
+struct signal_mask : immovable {
+  explicit signal_mask(const sigset_t& blocked) { pthread_sigmask(SIG_SETMASK, &blocked, &earlier); }
+  ~signal_mask() { pthread_sigmask(SIG_SETMASK, &earlier, nullptr); }
   sigset_t earlier;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &earlier);
-  const bool started = pthread_create(&handle, nullptr, body, argument) == 0;
-  pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
-  return started;
+};
+
+using thread_handle = pthread_t;
+/// The thread takes no signals, which are for the program's own. `inherited` gets the caller's mask.
+inline bool start_thread(thread_handle& handle, sigset_t& inherited, void* (*body)(void*), void* argument) {
+  sigfillset(&inherited);
+  const signal_mask all(inherited);
+  inherited = all.earlier;
+  return pthread_create(&handle, nullptr, body, argument) == 0;
 }
 inline void join_thread(thread_handle handle) { pthread_join(handle, nullptr); }
 inline void detach_thread(thread_handle handle) { pthread_detach(handle); }
@@ -4559,9 +4580,9 @@ inline void yield_thread() { sched_yield(); }
 inline void call_in_forked_child(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback); }
 
 }  // namespace platform
-CUCTX_DETAIL_COLD_END
+CUCTX_DETAIL_END
 
-CUCTX_DETAIL_COLD_BEGIN
+CUCTX_DETAIL_BEGIN
 namespace platform {
 
 /// Where the bytes for a path go. Logs, pipes and devices are appended to, since a rename would destroy them.
@@ -4625,7 +4646,7 @@ inline int write_all(int file, const std::string& content) {
 }
 
 inline int open_and_write(const std::string& path, int flags, const std::string& content) {
-  const int file = open_file(path.c_str(), O_WRONLY | O_NONBLOCK | flags);
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags, 0666);
   if (file < 0) return errno;
   const int error = write_all(file, content);
   return close(file) != 0 && error == 0 ? errno : error;
@@ -4648,7 +4669,7 @@ inline int write_file(const std::string& path, const std::string& content) {
 }
 
 }  // namespace platform
-CUCTX_DETAIL_COLD_END
+CUCTX_DETAIL_END
 #else
 // The little that the fallback asks of a system other than Linux.
 
@@ -4796,6 +4817,7 @@ struct inquiry : evidence {
   question asked;
   std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
   std::string program;       ///< The name under which the process was started.
+  bool whole = true;         ///< False once a stage has failed.
 
   bool consults_history() const {
     return sticky || occasion == occasion::hang || occasion == occasion::state;
@@ -5210,6 +5232,8 @@ struct mailbox {
 // The full library and the fallback each define these, in entry/.
 mailbox& this_mailbox();
 std::uint64_t thread_serial();
+/// Whether the thread is in a rule of the program. A call that fails there must not pass for the first.
+bool& is_ruling();
 
 CUCTX_DETAIL_COLD_END
 
@@ -5256,7 +5280,7 @@ inline void check_report_file(mailbox& box) {
 
 /// Returns a note for the report if it fails.
 inline std::string write_report_file(mailbox& box, const report& r) {
-  if (box.file_pattern.empty()) return {};
+  if (box.file_pattern.empty() || is_ruling()) return {};
   const platform::uncancelled whole;
   const std::string path = report_path(box.file_pattern);
   const std::string json = r.json() + "\n";
@@ -5879,7 +5903,9 @@ inline json_writer& write_values(json_writer& out, const char* key, const std::v
     int earlier = 0;
     for (const named_value* other = values.data(); other != &value; ++other)
       earlier += other->name == value.name ? 1 : 0;
-    write_value(out.key(earlier == 0 ? value.name : words("{}#{}", value.name, earlier + 1)), value);
+    const std::string name = earlier == 0 ? value.name : words("{}#{}", value.name, earlier + 1);
+    write_value(out.key(name), value);
+    if (is_labelled(value)) out.key(name + ".text").value(value.text);
   }
   return out.end_object();
 }
@@ -6138,7 +6164,8 @@ inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
 inline std::string scope_phrase(const scope_info& scope) {
   std::vector<std::string> values;
   values.reserve(scope.values.size());
-  for (const named_value& value : scope.values) values.push_back(value.name + "=" + value_phrase(value));
+  for (const named_value& value : scope.values)
+    values.push_back(value.name + "=" + (is_labelled(value) ? value.text : value_phrase(value)));
   if (scope.items_cut != 0) values.push_back(words("… {} more", scope.items_cut));
   return values.empty() ? scope.name : scope.name + " {" + joined(values) + "}";
 }
@@ -6423,23 +6450,39 @@ inline incident failed_wait(error_type status, bool whole_device, const double* 
 
 CUCTX_DETAIL_COLD_END
 
+// Files with and without exceptions share these.
+CUCTX_BEGIN
+namespace CUCTX_DETAIL_LOCAL detail {
+inline std::atomic<void*> fallback_mailbox{nullptr};
+inline std::atomic<std::uint64_t> fallback_threads{0};
+inline thread_local std::uint64_t fallback_serial = 0;
+}  // namespace CUCTX_DETAIL_LOCAL detail
+CUCTX_END
+
 CUCTX_DETAIL_COLD_BEGIN
 
 inline mailbox& this_mailbox() {
-  static mailbox* const box = [] {
-    auto* made = new mailbox;
-    made->file_pattern = trimmed(variable_or_empty("CUCTX_REPORT"));
-    attempt([&] { check_report_file(*made); });
-    platform::call_in_forked_child([] { new (&this_mailbox().failed) failures; });
-    return made;
-  }();
-  return *box;
+  void* known = fallback_mailbox;
+  if (known != nullptr) return *static_cast<mailbox*>(known);
+  const platform::uncancelled whole;
+  auto* made = new mailbox;
+  attempt([&] { made->file_pattern = trimmed(variable_or_empty("CUCTX_REPORT")); });
+  if (!fallback_mailbox.compare_exchange_strong(known, made)) {
+    delete made;
+    return *static_cast<mailbox*>(known);
+  }
+  attempt([&] { check_report_file(*made); });
+  platform::call_in_forked_child([] { new (&this_mailbox().failed) failures; });
+  return *made;
 }
 
 inline std::uint64_t thread_serial() {
-  static std::atomic<std::uint64_t> threads_seen{0};
-  static thread_local const std::uint64_t serial = ++threads_seen;
-  return serial;
+  return fallback_serial != 0 ? fallback_serial : fallback_serial = ++fallback_threads;
+}
+
+inline bool& is_ruling() {
+  static bool never = false;
+  return never;
 }
 
 inline shared_report investigate(const incident& i) {
@@ -7085,6 +7128,7 @@ struct thread_state : scope_stack, platform::release_flag {
   std::uint64_t id = 0;
   std::uint64_t serial = 0;  // Unlike the id, never reused.
   int mode = no_mode;
+  bool ruling = false;
   context_entry* context = nullptr;
   enclosing_launch enclosing{};
   int own_work = 0;                 // While positive, CUDA calls are cuctx's own.
@@ -8361,12 +8405,12 @@ CUCTX_DETAIL_DEFINE cudaError_t call::open(const launch_request& request, open_l
         request.arguments.framework_device == argument_bytes::none || passes_unrecorded(*this);
     return passes ? cudaSuccess : reported_status;
   }
-  // With no memory for its first records, the launch goes ahead without one.
-  detail::site* where = nullptr;
+  // With no memory for its thread's state, the launch goes ahead with no record.
   thread_state* thread = nullptr;
-  if (!attempt([&] { where = site_of(site.text), thread = &this_thread(); })) return cudaSuccess;
+  if (!attempt([&] { thread = &this_thread(); })) return cudaSuccess;
   const cudaError_t fault =
-      admit(macro_way{{}, *this, request}, {request, where, site.line, site.default_mode}, opened, *thread);
+      admit(macro_way{{}, *this, request}, {request, site_of(site.text), site.line, site.default_mode},
+            opened, *thread);
   if (CUCTX_DETAIL_UNLIKELY(fault != cudaSuccess)) return failed(fault);
   return progress.reported ? reported_status : cudaSuccess;
 }
@@ -12597,9 +12641,8 @@ inline shared_report repeat_fault(const report& first, evidence& e) {
 
 /// A rule may fail a call of its own, whose report then gets no rules.
 inline void apply_own_rules(const evidence& e, report& r) {
-  static thread_local bool ruling = false;
-  if (ruling) return;
-  const raised_flag now(ruling);
+  if (is_ruling()) return;
+  const raised_flag now(is_ruling());
   for (const kept_rule* own = this_mailbox().rules; own != nullptr; own = own->next) {
     const bool ran = attempt([&] {
       if (std::optional<hint> h = own->invoke(own->target, e)) add_hint(r.hints, std::move(*h));
@@ -12633,27 +12676,26 @@ inline shared_report run_pipeline(witness& source) {
   inquiry q;
   shared_report r = shared_report::blank();
   shared_report earlier;
-  bool whole = true;
   {
     const platform::uncancelled gathering;
     earlier = source.observe(q);
     if (earlier) return repeat_fault(*earlier, q);
-    if (q.consults_history()) whole = attempt([&] { judge(q, source).decide(); });
-    whole = attempt([&] { source.probe(q); }) && whole;
+    if (q.consults_history()) q.whole &= attempt([&] { judge(q, source).decide(); });
+    q.whole &= attempt([&] { source.probe(q); });
   }
   if (q.occasion == occasion::before_launch) {
     find_refusal(q, *r);
     if (r->hints.empty()) return {};
   } else if (q.occasion != occasion::state) {
-    whole = attempt([&] { r->hints = explain(q); }) && whole;
+    q.whole &= attempt([&] { r->hints = explain(q); });
   }
   if (q.occasion != occasion::state) apply_own_rules(q, *r);
   compose(q, *r);
-  if (!whole) r->notes.push_back(incomplete_note);
+  if (!q.whole) r->notes.push_back(incomplete_note);
   if (r->occasion == occasion::audit && r->machine)
-    r->machine->can_run = whole && can_run(*r->machine, r->hints);
+    r->machine->can_run = q.whole && can_run(*r->machine, r->hints);
 
-  attempt([&] { earlier = source.conclude(r); });
+  if (!is_ruling()) attempt([&] { earlier = source.conclude(r); });
   if (!earlier) return r;
   q.status = std::move(r->status);
   q.noticed = std::move(r->noticed);
@@ -12681,7 +12723,8 @@ class live_witness final : public witness {
     }
     if (q.consults_history()) {
       // What is left of a history that couldn't be copied would give a wrong verdict.
-      if (!attempt([&] { observe_history(history_, devices_, q.seen, records_); })) q.seen = {};
+      q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_); });
+      if (!q.whole) q.seen = {};
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
       if (incident_.launch != nullptr) observe_launch((q.blame.launches = std::vector<launch_info>(1))[0]);
@@ -12860,7 +12903,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x75b21a95;
+constexpr unsigned long long layout_digest = 0x09fe219c;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -12988,6 +13031,7 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
 }
 
 CUCTX_DETAIL_DEFINE mailbox& this_mailbox() { return static_cast<whole_process&>(this_process()).mail; }
+CUCTX_DETAIL_DEFINE bool& is_ruling() { return this_thread().ruling; }
 CUCTX_DETAIL_DEFINE std::uint64_t thread_serial() { return this_thread().serial; }
 
 CUCTX_DETAIL_DEFINE shared_report investigate(const incident& i) {
@@ -13042,25 +13086,31 @@ inline void retire(scope_stack& stack, scope_frame& frame) {
   frame.outer->inner = &frame;
 }
 
-CUCTX_DETAIL_DEFINE scope_stack* make_room_for_scope() noexcept {
-  thread_state& thread = this_thread();
+inline void make_spare_frame(thread_state& thread) {
   scope_link* link = thread.has_ended_frames.exchange(false) ? thread.spare->outer : &thread;
   while (link != &thread) {
     auto& frame = static_cast<scope_frame&>(*std::exchange(link, link->outer));
     if (frame.ended_elsewhere) retire(thread, frame);
   }
-  if (thread.spare != &thread) return &thread;
+  if (thread.spare != &thread) return;
   auto* added = lasting<scope_frame>();
   added->owner = &thread;
   added->owner_serial = thread.serial;
   retire(thread, *added);
-  return &thread;
+}
+
+CUCTX_DETAIL_DEFINE scope_frame* open_new_frame() noexcept {
+  static scope_frame unread{};
+  return attempt([] { make_spare_frame(this_thread()); }) ? open_frame() : &unread;
 }
 
 /// Only its own thread may touch a ring, so another one just marks the frame. It is marked already if the
 /// ring is gone.
 CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept {
-  if (frame.owner_serial == this_thread().serial) return retire(this_thread(), frame);
+  if (frame.owner == nullptr) return;
+  thread_state* thread = nullptr;
+  if (!attempt([&] { thread = &this_thread(); })) may_end_anywhere = true;
+  if (thread != nullptr && frame.owner_serial == thread->serial) return retire(*thread, frame);
   if (!may_end_anywhere && frame.written.head.bytes != 0 && !this_process().warned_of_scope.exchange(true)) {
     attempt([&] {
       say(
@@ -13085,7 +13135,7 @@ CUCTX_DETAIL_DEFINE scope_frame* resume_scopes(std::string_view sections) noexce
   section_head head;
   for (std::string_view rest = sections; !rest.empty(); take_section(rest, head)) {
     scope_frame* opened = open_frame();
-    opened->resumed_before = std::exchange(last, opened);
+    if (opened->owner != nullptr) opened->resumed_before = std::exchange(last, opened);
   }
   for (scope_frame* frame = last; frame != nullptr; frame = frame->resumed_before)
     take_section(sections, head).copy(reinterpret_cast<char*>(&frame->written), sizeof frame->written);
@@ -13109,13 +13159,17 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
 
-CUCTX_DETAIL_DEFINE site* find_or_add_site(const char* literal) {
+CUCTX_DETAIL_DEFINE site* find_or_add_site(const char* literal) noexcept {
   std::atomic<site*>& bucket = site_bucket(literal);
   for (site* known = bucket.load(std::memory_order_acquire); known != nullptr;
        known = known->next_in_bucket) {
     if (known->key == literal) return known;
   }
-  return add_site(bucket, literal, literal);
+  // With no memory, a site with no text: the second one's zeros end it.
+  static site blank[2];
+  site* added = blank;
+  attempt([&] { added = add_site(bucket, literal, literal); });
+  return added;
 }
 
 CUCTX_DETAIL_END
@@ -13248,7 +13302,7 @@ struct watchdog_census {
   std::atomic<int> owner;  // The process that started them.
   std::atomic<int> running;
   std::atomic<bool> exiting;
-  void* from_setting;
+  std::atomic<void*> from_setting;
 };
 inline watchdog_census watchdogs;
 inline thread_local bool is_watchdog = false;
@@ -13265,6 +13319,7 @@ struct watchdog_thread {
   int owner = platform::process_id();
   std::atomic<bool> stop{false};
   platform::thread_handle handle{};
+  sigset_t program_mask{};
   std::vector<sighting> sightings;
 
   /// `same_run` is false if a captured launch has begun again since the last look.
@@ -13331,7 +13386,10 @@ struct watchdog_thread {
     // The wrapper or the replay around a launch hangs with it, and earns no report of its own.
     bool named = r->blame.replay && r->blame.replay->order == s.order && r->blame.launches.empty();
     for (const launch_info& launch : r->blame.launches) named = named || launch.order == s.order;
-    if (named && !watchdogs.exiting) deliver(r, on_failure::warn);
+    if (!named || watchdogs.exiting) return;
+    // A handler may raise a signal, or start a program.
+    const platform::signal_mask as_the_program(program_mask);
+    deliver(r, on_failure::warn);
   }
 
   static void* run(void* self) {
@@ -13367,7 +13425,7 @@ CUCTX_DETAIL_DEFINE void* start_watchdog(double seconds) {
     std::atexit(end_watchdogs);
   }
   ++watchdogs.running;
-  if (platform::start_thread(dog->handle, watchdog_thread::run, dog)) return dog;
+  if (platform::start_thread(dog->handle, dog->program_mask, watchdog_thread::run, dog)) return dog;
   --watchdogs.running;
   delete dog;
   reject("watchdog", "its thread can't be started");
@@ -13384,12 +13442,21 @@ CUCTX_DETAIL_DEFINE void stop_watchdog(void* started) noexcept {
 }
 
 CUCTX_DETAIL_DEFINE void start_watchdog_from_setting() {
+  // `exit` destroys the main thread's objects before any static, also one that is younger than the watchdog.
+  struct end_with_main {
+    ~end_with_main() {
+      if (static_cast<int>(platform::thread_id()) == platform::process_id()) end_watchdogs();
+    }
+  };
   process& p = this_process();
-  if (p.watchdog_started.load(std::memory_order_relaxed) || p.watchdog_started.exchange(true)) return;
+  const bool starts =
+      !p.watchdog_started.load(std::memory_order_relaxed) && !p.watchdog_started.exchange(true);
+  if (starts || watchdogs.from_setting != nullptr) static thread_local const end_with_main registered;
+  if (!starts) return;
   platform::pin_library(reinterpret_cast<const void*>(&watchdog_thread::run));
   const auto start = [&] {
     watchdogs.from_setting = start_watchdog(p.chosen.watchdog_seconds);
-    platform::detach_thread(static_cast<watchdog_thread*>(watchdogs.from_setting)->handle);
+    platform::detach_thread(static_cast<watchdog_thread*>(watchdogs.from_setting.load())->handle);
   };
   if (!attempt(start)) {
     attempt([] { say("CUCTX_WATCHDOG: its thread can't be started"); });

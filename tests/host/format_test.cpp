@@ -23,6 +23,14 @@ enum class phase : std::uint8_t { prefill, decode };
 enum class unformatted_phase : std::uint8_t { prefill, decode };
 struct broken {};
 
+struct layer {
+  virtual ~layer() = default;
+  virtual const char* kind() const { return "layer"; }
+};
+struct attention : layer {
+  const char* kind() const override { return "attention"; }
+};
+
 struct without_specification {
   constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
 };
@@ -39,6 +47,13 @@ template <>
 struct fmt::formatter<tile> : without_specification {
   auto format(const tile& t, format_context& context) const {
     return fmt::format_to(context.out(), "{}x{}", t.rows, t.columns);
+  }
+};
+
+template <>
+struct fmt::formatter<layer> : without_specification {
+  auto format(const layer& l, format_context& context) const {
+    return fmt::format_to(context.out(), "{}", l.kind());
   }
 };
 
@@ -71,20 +86,27 @@ TEST_CASE("a type with a formatter is a scope's value, as it was when the scope 
   CHECK(has(report_here().text(), R"(in gemm {shape="16x8", warp="4x2")"));
 }
 
-TEST_CASE("an enum is a number unless it has a formatter") {
+TEST_CASE("an enum stays a number, and has a name too if it has a formatter") {
   const phase named = phase::decode;
   const unformatted_phase plain = unformatted_phase::decode;
   CUCTX_SCOPE("step", named, plain, cuctx::value("value", phase::prefill));
-  CHECK(values_here() == R"({"named":"decode","plain":1,"value":"prefill"})");
+  CHECK(values_here() == R"({"named":1,"named.text":"decode","plain":1,"value":0,"value.text":"prefill"})");
+  CHECK(has(report_here().text(), "{named=decode, plain=1, value=prefill}"));
+}
+
+TEST_CASE("a named value isn't sliced") {
+  const attention derived;
+  CUCTX_SCOPE("step", cuctx::value("layer", static_cast<const layer&>(derived)));
+  CHECK(values_here() == R"({"layer":"attention"})");
 }
 
 TEST_CASE("a formatter that throws costs only its own text") {
   const broken bad;
   const int after = 7;
   CUCTX_SCOPE("step", bad, after);
-  CHECK(values_here() == R"x({"after":7,"bad":"(its formatter failed)"})x");
+  CHECK(values_here() == R"x({"after":7,"bad":"{} (formatting failed)"})x");
   const cuctx::report r = report_of([&] { CUCTX_CHECK_MSG(cudaErrorInvalidSymbol, "for {}", bad); });
-  CHECK(r.noticed.message == "(its formatter failed)");
+  CHECK(r.noticed.message == "for {} (formatting failed)");
 }
 
 TEST_CASE("long formatted text is cut visibly, between two characters") {

@@ -238,3 +238,16 @@ TEST_CASE_FIXTURE(deadline, "the memory of a scope that outlives its thread is r
           std::thread([&] { orphan = std::make_unique<cuctx::scope>("orphan"); }).join();
         }) < 200000);
 }
+
+TEST_CASE_FIXTURE(deadline, "a call that fails in a rule doesn't pass for the first to notice a fault") {
+  const scratch_folder folder;
+  setenv("CUCTX_REPORT", (folder.path + "/report.json").c_str(), 1);
+  cuctx::add_rule([](const cuctx::evidence&) {
+    CUCTX_TRY(cudaErrorIllegalAddress);
+    return cuctx::hint{"mine", cuctx::confidence::likely, "seen", "mend"};
+  });
+  const cuctx::report r = report_of([] { CUCTX_CHECK(cudaErrorIllegalAddress); });
+  CHECK(hint_list(r.hints) == "mine:likely");
+  CHECK(!r.first_noticed);
+  CHECK(content_of(folder.path + "/report.json") == r.json() + "\n");
+}

@@ -50,10 +50,9 @@ void linger(const cuctx::report&) {
 
 TEST_CASE("the watchdog leaves signals to the program's threads") {
   const child_result child = in_child([] {
-    start_endless_launch();
-    cuctx::set_handler([](const cuctx::report&) { handler_returned = true; });
-    const cuctx::watchdog dog{std::chrono::milliseconds(1)};
-    wait_until([] { return handler_returned.load(); });
+    const cuctx::watchdog dog{std::chrono::hours(1)};
+    // A thread that is only just made has all signals blocked anyway.
+    usleep(100000);
     sigset_t one;
     sigset_t earlier;
     sigemptyset(&one);
@@ -82,4 +81,30 @@ TEST_CASE("the watchdog of CUCTX_WATCHDOG stops before earlier statics are destr
     cuctx::set_handler(linger);
     start_endless_launch();
   });
+}
+
+TEST_CASE("the watchdog of CUCTX_WATCHDOG stops before later statics are destroyed") {
+  const child_result child = in_child([] {
+    setenv("CUCTX_WATCHDOG", "0.001", 1);
+    cuctx::set_handler(linger);
+    start_endless_launch();
+    static const static_of_the_program later;
+    wait_until([] { return watchdog_id != 0; });
+    std::exit(0);
+  });
+  CHECK(child.output == "the handler has returned\nthe thread is gone\n");
+}
+
+TEST_CASE("the watchdog's handler can end the process with a signal") {
+  const child_result child = in_child([] {
+    std::signal(SIGTERM, SIG_DFL);
+    start_endless_launch();
+    cuctx::set_handler([](const cuctx::report&) {
+      std::raise(SIGTERM);
+      handler_returned = true;
+    });
+    const cuctx::watchdog dog{std::chrono::milliseconds(1)};
+    wait_until([] { return handler_returned.load(); });
+  });
+  CHECK(child.signal == SIGTERM);
 }

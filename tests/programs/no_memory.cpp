@@ -12,6 +12,7 @@ namespace {
 constexpr long unlimited = -1;
 long allocations_left = unlimited;
 bool ran_out = false;
+bool has_aligned_memory = true;
 
 /// An exception that leaves the body ends the child with a signal.
 child_result warn_with(long allocations) {
@@ -38,6 +39,12 @@ void check_every_shortage() {
 }
 
 }  // namespace
+
+// Scopes take their frames from here.
+extern "C" void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
+  void* memory = nullptr;
+  return has_aligned_memory && posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
+}
 
 void* operator new(std::size_t bytes) {
   ran_out = ran_out || allocations_left == 0;
@@ -74,4 +81,20 @@ TEST_CASE("with no memory, the handler still gets the status, and TRY leaves no 
   CHECK(tried == cudaErrorInvalidTexture);
   CHECK(!has_report);
   CHECK(handled == cudaErrorInvalidSymbol);
+}
+
+TEST_CASE("a scope that gets no memory is left out, and the others stay") {
+  CUCTX_SCOPE("outer");
+  const cuctx::saved_scopes saved = cuctx::saved_scopes::here();
+  has_aligned_memory = false;
+  CUCTX_SCOPE("left out", 1);
+  {
+    const cuctx::resumed_scopes also_left_out{saved};
+  }
+  has_aligned_memory = true;
+  CUCTX_SCOPE("inner");
+  const cuctx::report r = report_of([] { CUCTX_CHECK(cudaErrorInvalidSymbol); });
+  REQUIRE(r.noticed.scopes.size() == 2);
+  CHECK(r.noticed.scopes[0].name == "inner");
+  CHECK(r.noticed.scopes[1].name == "outer");
 }

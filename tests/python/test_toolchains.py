@@ -81,7 +81,7 @@ def test_formatted_text_reaches_the_report(fmt, standard, flags, compiled_once, 
     output = run(tmp_path / "p")
     for expected in [
         "report: [CUDA error: invalid argument",
-        'in step {shape="2x3", now="decode"}',
+        'in step {shape="2x3", now=decode}',
         'in shard 1 of 8 {named="2x3"}',
         "message  with no arguments",
         "message  the cache of layer 07 for 2x3",
@@ -153,6 +153,29 @@ def test_files_with_and_without_exceptions_keep_their_own_behaviour(tmp_path):
                 if failure == "check":
                     assert "in opened with exceptions" in output
                     assert "in opened without exceptions" in output
+
+
+def test_the_fallback_has_one_handler_for_files_with_and_without_exceptions(tmp_path):
+    (tmp_path / "a.cpp").write_text(
+        """
+        #include <cuctx/cuctx.hpp>
+        void warn();
+        int main() {
+          static int handled = 0;
+          cuctx::set_handler([](const cuctx::report& r) { handled = r.status.code; });
+          warn();
+          return cuctx::last_report() ? handled : 0;
+        }
+        """
+    )
+    (tmp_path / "b.cpp").write_text(
+        "#include <cuctx/cuctx.hpp>\nvoid warn() { CUCTX_WARN(cudaErrorInvalidSymbol); }\n"
+    )
+    for name, flag in [("a", "-fexceptions"), ("b", "-fno-exceptions")]:
+        source = tmp_path / f"{name}.cpp"
+        run("g++", "-std=c++17", "-DCUCTX_FALLBACK", flag, *HOST, "-c", source, "-o", tmp_path / f"{name}.o")
+    run("g++", tmp_path / "a.o", tmp_path / "b.o", *RUNTIME, "-o", tmp_path / "p")
+    run(tmp_path / "p", code=13)
 
 
 def test_words_counts_its_arguments_in_cpp20(tmp_path):

@@ -1,4 +1,5 @@
-// All that cuctx asks of the operating system goes through platform/.
+// All that cuctx asks of the operating system goes through platform/. That stays optimized: under
+// _FORTIFY_SOURCE, calls such as `open` and `read` compile only there.
 #pragma once
 
 #include "escape.hpp"

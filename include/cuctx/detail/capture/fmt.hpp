@@ -60,7 +60,7 @@ CUCTX_DETAIL_TYPES_END
 CUCTX_DETAIL_BEGIN
 
 #if defined(CUCTX_DETAIL_FMT)
-/// An enum stays a number unless it has a formatter of its own.
+/// An enum counts only if it has a formatter of its own.
 template <class T>
 constexpr bool is_formatted() {
   if constexpr (std::is_enum_v<T>) {
@@ -72,15 +72,16 @@ constexpr bool is_formatted() {
   }
 }
 
-/// A formatter that throws costs only the text.
+/// A formatter that throws, or a wrong pattern, costs only the arguments.
 template <class... Args>
 formatted format_short(fmt::string_view pattern, Args&... args) {
   char text[max_text_bytes + 1];
   std::size_t size = 0;
-  if (!attempt([&] {
-        size = fmt::vformat_to_n(&text[0], sizeof text, pattern, fmt::make_format_args(args...)).size;
-      }))
-    return label("(its formatter failed)");
+  const auto write = [&](fmt::string_view with, fmt::format_args values) {
+    return attempt([&] { size = fmt::vformat_to_n(&text[0], sizeof text, with, values).size; });
+  };
+  if (!write(pattern, fmt::make_format_args(args...)))
+    write("{} (formatting failed)", fmt::make_format_args(pattern));
   return label(std::string_view(text, size < sizeof text ? size : sizeof text));
 }
 #else

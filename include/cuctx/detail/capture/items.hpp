@@ -45,6 +45,16 @@ CUCTX_DETAIL_BEGIN
 std::size_t copy_c_string(char (&to)[max_text_bytes + 1], const char* from) noexcept;
 constexpr std::size_t no_text = ~std::size_t{0};
 
+/// Whether `cuctx::value` keeps the text. A kernel may be given any plain value, so that is copied.
+template <class T>
+constexpr bool is_kept_as_text() {
+  if constexpr (is_text<T> || std::is_trivially_copyable_v<T> || is_adapted<T> || is_described<T>) {
+    return is_text<T> || !std::is_copy_constructible_v<std::decay_t<T>>;
+  } else {
+    return is_formatted<T>();
+  }
+}
+
 /// A `char*` is as often a workspace on the GPU as a string, and then only its address is kept.
 template <class T>
 CUCTX_DETAIL_INLINE kept_text keep_text(const T& given) {
@@ -125,6 +135,9 @@ CUCTX_DETAIL_INLINE void write_scope_item(wire_writer& out, std::string_view nam
     out.put(std::is_same_v<T, formatted> && name.empty() ? "message" : name, text_in(value));
   } else if constexpr (is_data) {
     write_data(out, name, value);
+  } else if constexpr (std::is_enum_v<T>) {
+    out.put(name, number_of(value));
+    if constexpr (is_formatted<T>()) out.put({}, format_short("{}", value), item::label);
   } else if constexpr (is_text<T> || is_formatted<T>()) {
     write_scope_item(out, name, keep_text(value));
   } else {

@@ -27,6 +27,7 @@ enum class item : std::uint8_t {
   parameter,  // a parameter_head, which describes the next item
   struct_begin,
   struct_end,
+  label,  // a text that names the number before it
 };
 
 struct number {

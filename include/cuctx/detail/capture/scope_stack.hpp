@@ -64,8 +64,8 @@ CUCTX_DETAIL_BEGIN
 
 inline thread_local scope_stack* cached_scope_stack = nullptr;
 
-/// This thread's stack, with a spare frame.
-scope_stack* make_room_for_scope() noexcept;
+/// With no memory, it has no owner and is in no ring.
+scope_frame* open_new_frame() noexcept;
 void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept;
 void save_scopes(std::string& sections);
 scope_frame* resume_scopes(std::string_view sections) noexcept;
@@ -73,7 +73,7 @@ void end_resumed_scopes(scope_frame* last) noexcept;
 
 CUCTX_DETAIL_INLINE scope_frame* open_frame() noexcept {
   scope_stack* stack = cached_scope_stack;
-  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->spare == stack)) stack = make_room_for_scope();
+  if (CUCTX_DETAIL_UNLIKELY(stack == nullptr || stack->spare == stack)) return open_new_frame();
   auto* frame = static_cast<scope_frame*>(stack->spare);
   stack->spare = frame->inner;
   frame->written.head.bytes = 0;

@@ -42,9 +42,9 @@ CUCTX_DETAIL_INLINE std::atomic<site*>& site_bucket(const void* key) {
   return site_buckets[(reinterpret_cast<std::uintptr_t>(key) * 0x9e3779b97f4a7c15U) >> 54U];
 }
 
-site* find_or_add_site(const char* literal);
+site* find_or_add_site(const char* literal) noexcept;
 
-CUCTX_DETAIL_INLINE site* site_of(const char* literal) {
+CUCTX_DETAIL_INLINE site* site_of(const char* literal) noexcept {
   site* first = site_bucket(literal).load(std::memory_order_acquire);
   if (CUCTX_DETAIL_UNLIKELY(first == nullptr || first->key != literal)) return find_or_add_site(literal);
   return first;

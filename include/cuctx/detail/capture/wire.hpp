@@ -118,8 +118,8 @@ class wire_writer {
     if (start(value.kind, name, sizeof value.bits)) bytes(&value.bits, sizeof value.bits);
   }
 
-  CUCTX_DETAIL_INLINE void put(std::string_view name, std::string_view text) {
-    if (!start(item::text, name, 1 + (text.size() < max_text_bytes ? text.size() : max_text_bytes))) return;
+  CUCTX_DETAIL_INLINE void put(std::string_view name, std::string_view text, item kind = item::text) {
+    if (!start(kind, name, 1 + (text.size() < max_text_bytes ? text.size() : max_text_bytes))) return;
     const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text);
     at_[0] = static_cast<char>(copied);
     at_ += 1 + copied;

@@ -99,6 +99,10 @@ inline void read_items(wire_reader in, const std::string_view* names, std::size_
       parameter = in.read<parameter_head>();
       continue;
     }
+    if (kind == item::label) {
+      arguments.back().value.text = in.text();
+      continue;
+    }
     if (kind == item::struct_end) {
       prefix.resize(prefix_ends.back());
       prefix_ends.pop_back();

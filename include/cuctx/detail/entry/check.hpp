@@ -131,12 +131,12 @@ CUCTX_DETAIL_DEFINE cudaError_t call::open(const launch_request& request, open_l
         request.arguments.framework_device == argument_bytes::none || passes_unrecorded(*this);
     return passes ? cudaSuccess : reported_status;
   }
-  // With no memory for its first records, the launch goes ahead without one.
-  detail::site* where = nullptr;
+  // With no memory for its thread's state, the launch goes ahead with no record.
   thread_state* thread = nullptr;
-  if (!attempt([&] { where = site_of(site.text), thread = &this_thread(); })) return cudaSuccess;
+  if (!attempt([&] { thread = &this_thread(); })) return cudaSuccess;
   const cudaError_t fault =
-      admit(macro_way{{}, *this, request}, {request, where, site.line, site.default_mode}, opened, *thread);
+      admit(macro_way{{}, *this, request}, {request, site_of(site.text), site.line, site.default_mode},
+            opened, *thread);
   if (CUCTX_DETAIL_UNLIKELY(fault != cudaSuccess)) return failed(fault);
   return progress.reported ? reported_status : cudaSuccess;
 }

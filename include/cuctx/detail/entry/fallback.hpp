@@ -10,23 +10,39 @@
 #include "../capture/scope_stack.hpp"
 #include "../report/wait.hpp"
 
+// Files with and without exceptions share these.
+CUCTX_BEGIN
+namespace CUCTX_DETAIL_LOCAL detail {
+inline std::atomic<void*> fallback_mailbox{nullptr};
+inline std::atomic<std::uint64_t> fallback_threads{0};
+inline thread_local std::uint64_t fallback_serial = 0;
+}  // namespace CUCTX_DETAIL_LOCAL detail
+CUCTX_END
+
 CUCTX_DETAIL_COLD_BEGIN
 
 inline mailbox& this_mailbox() {
-  static mailbox* const box = [] {
-    auto* made = new mailbox;
-    made->file_pattern = trimmed(variable_or_empty("CUCTX_REPORT"));
-    attempt([&] { check_report_file(*made); });
-    platform::call_in_forked_child([] { new (&this_mailbox().failed) failures; });
-    return made;
-  }();
-  return *box;
+  void* known = fallback_mailbox;
+  if (known != nullptr) return *static_cast<mailbox*>(known);
+  const platform::uncancelled whole;
+  auto* made = new mailbox;
+  attempt([&] { made->file_pattern = trimmed(variable_or_empty("CUCTX_REPORT")); });
+  if (!fallback_mailbox.compare_exchange_strong(known, made)) {
+    delete made;
+    return *static_cast<mailbox*>(known);
+  }
+  attempt([&] { check_report_file(*made); });
+  platform::call_in_forked_child([] { new (&this_mailbox().failed) failures; });
+  return *made;
 }
 
 inline std::uint64_t thread_serial() {
-  static std::atomic<std::uint64_t> threads_seen{0};
-  static thread_local const std::uint64_t serial = ++threads_seen;
-  return serial;
+  return fallback_serial != 0 ? fallback_serial : fallback_serial = ++fallback_threads;
+}
+
+inline bool& is_ruling() {
+  static bool never = false;
+  return never;
 }
 
 inline shared_report investigate(const incident& i) {

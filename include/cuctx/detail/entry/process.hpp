@@ -11,7 +11,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x75b21a95;
+constexpr unsigned long long layout_digest = 0x09fe219c;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -139,6 +139,7 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
 }
 
 CUCTX_DETAIL_DEFINE mailbox& this_mailbox() { return static_cast<whole_process&>(this_process()).mail; }
+CUCTX_DETAIL_DEFINE bool& is_ruling() { return this_thread().ruling; }
 CUCTX_DETAIL_DEFINE std::uint64_t thread_serial() { return this_thread().serial; }
 
 CUCTX_DETAIL_DEFINE shared_report investigate(const incident& i) {

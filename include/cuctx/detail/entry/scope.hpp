@@ -19,25 +19,31 @@ inline void retire(scope_stack& stack, scope_frame& frame) {
   frame.outer->inner = &frame;
 }
 
-CUCTX_DETAIL_DEFINE scope_stack* make_room_for_scope() noexcept {
-  thread_state& thread = this_thread();
+inline void make_spare_frame(thread_state& thread) {
   scope_link* link = thread.has_ended_frames.exchange(false) ? thread.spare->outer : &thread;
   while (link != &thread) {
     auto& frame = static_cast<scope_frame&>(*std::exchange(link, link->outer));
     if (frame.ended_elsewhere) retire(thread, frame);
   }
-  if (thread.spare != &thread) return &thread;
+  if (thread.spare != &thread) return;
   auto* added = lasting<scope_frame>();
   added->owner = &thread;
   added->owner_serial = thread.serial;
   retire(thread, *added);
-  return &thread;
+}
+
+CUCTX_DETAIL_DEFINE scope_frame* open_new_frame() noexcept {
+  static scope_frame unread{};
+  return attempt([] { make_spare_frame(this_thread()); }) ? open_frame() : &unread;
 }
 
 /// Only its own thread may touch a ring, so another one just marks the frame. It is marked already if the
 /// ring is gone.
 CUCTX_DETAIL_DEFINE void close_other_frame(scope_frame& frame, bool may_end_anywhere) noexcept {
-  if (frame.owner_serial == this_thread().serial) return retire(this_thread(), frame);
+  if (frame.owner == nullptr) return;
+  thread_state* thread = nullptr;
+  if (!attempt([&] { thread = &this_thread(); })) may_end_anywhere = true;
+  if (thread != nullptr && frame.owner_serial == thread->serial) return retire(*thread, frame);
   if (!may_end_anywhere && frame.written.head.bytes != 0 && !this_process().warned_of_scope.exchange(true)) {
     attempt([&] {
       say(
@@ -62,7 +68,7 @@ CUCTX_DETAIL_DEFINE scope_frame* resume_scopes(std::string_view sections) noexce
   section_head head;
   for (std::string_view rest = sections; !rest.empty(); take_section(rest, head)) {
     scope_frame* opened = open_frame();
-    opened->resumed_before = std::exchange(last, opened);
+    if (opened->owner != nullptr) opened->resumed_before = std::exchange(last, opened);
   }
   for (scope_frame* frame = last; frame != nullptr; frame = frame->resumed_before)
     take_section(sections, head).copy(reinterpret_cast<char*>(&frame->written), sizeof frame->written);
@@ -86,13 +92,17 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
 
-CUCTX_DETAIL_DEFINE site* find_or_add_site(const char* literal) {
+CUCTX_DETAIL_DEFINE site* find_or_add_site(const char* literal) noexcept {
   std::atomic<site*>& bucket = site_bucket(literal);
   for (site* known = bucket.load(std::memory_order_acquire); known != nullptr;
        known = known->next_in_bucket) {
     if (known->key == literal) return known;
   }
-  return add_site(bucket, literal, literal);
+  // With no memory, a site with no text: the second one's zeros end it.
+  static site blank[2];
+  site* added = blank;
+  attempt([&] { added = add_site(bucket, literal, literal); });
+  return added;
 }
 
 CUCTX_DETAIL_END

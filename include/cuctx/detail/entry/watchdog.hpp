@@ -14,7 +14,7 @@ struct watchdog_census {
   std::atomic<int> owner;  // The process that started them.
   std::atomic<int> running;
   std::atomic<bool> exiting;
-  void* from_setting;
+  std::atomic<void*> from_setting;
 };
 inline watchdog_census watchdogs;
 inline thread_local bool is_watchdog = false;
@@ -31,6 +31,7 @@ struct watchdog_thread {
   int owner = platform::process_id();
   std::atomic<bool> stop{false};
   platform::thread_handle handle{};
+  sigset_t program_mask{};
   std::vector<sighting> sightings;
 
   /// `same_run` is false if a captured launch has begun again since the last look.
@@ -97,7 +98,10 @@ struct watchdog_thread {
     // The wrapper or the replay around a launch hangs with it, and earns no report of its own.
     bool named = r->blame.replay && r->blame.replay->order == s.order && r->blame.launches.empty();
     for (const launch_info& launch : r->blame.launches) named = named || launch.order == s.order;
-    if (named && !watchdogs.exiting) deliver(r, on_failure::warn);
+    if (!named || watchdogs.exiting) return;
+    // A handler may raise a signal, or start a program.
+    const platform::signal_mask as_the_program(program_mask);
+    deliver(r, on_failure::warn);
   }
 
   static void* run(void* self) {
@@ -133,7 +137,7 @@ CUCTX_DETAIL_DEFINE void* start_watchdog(double seconds) {
     std::atexit(end_watchdogs);
   }
   ++watchdogs.running;
-  if (platform::start_thread(dog->handle, watchdog_thread::run, dog)) return dog;
+  if (platform::start_thread(dog->handle, dog->program_mask, watchdog_thread::run, dog)) return dog;
   --watchdogs.running;
   delete dog;
   reject("watchdog", "its thread can't be started");
@@ -150,12 +154,21 @@ CUCTX_DETAIL_DEFINE void stop_watchdog(void* started) noexcept {
 }
 
 CUCTX_DETAIL_DEFINE void start_watchdog_from_setting() {
+  // `exit` destroys the main thread's objects before any static, also one that is younger than the watchdog.
+  struct end_with_main {
+    ~end_with_main() {
+      if (static_cast<int>(platform::thread_id()) == platform::process_id()) end_watchdogs();
+    }
+  };
   process& p = this_process();
-  if (p.watchdog_started.load(std::memory_order_relaxed) || p.watchdog_started.exchange(true)) return;
+  const bool starts =
+      !p.watchdog_started.load(std::memory_order_relaxed) && !p.watchdog_started.exchange(true);
+  if (starts || watchdogs.from_setting != nullptr) static thread_local const end_with_main registered;
+  if (!starts) return;
   platform::pin_library(reinterpret_cast<const void*>(&watchdog_thread::run));
   const auto start = [&] {
     watchdogs.from_setting = start_watchdog(p.chosen.watchdog_seconds);
-    platform::detach_thread(static_cast<watchdog_thread*>(watchdogs.from_setting)->handle);
+    platform::detach_thread(static_cast<watchdog_thread*>(watchdogs.from_setting.load())->handle);
   };
   if (!attempt(start)) {
     attempt([] { say("CUCTX_WATCHDOG: its thread can't be started"); });

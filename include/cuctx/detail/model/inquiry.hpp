@@ -61,6 +61,7 @@ struct inquiry : evidence {
   question asked;
   std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
   std::string program;       ///< The name under which the process was started.
+  bool whole = true;         ///< False once a stage has failed.
 
   bool consults_history() const {
     return sticky || occasion == occasion::hang || occasion == occasion::state;

@@ -26,6 +26,8 @@ inline std::string value_phrase(const named_value& value) {
   return "?";
 }
 
+inline bool is_labelled(const named_value& v) { return v.kind != named_value::type::text && !v.text.empty(); }
+
 /// "float32[30000, 768]".
 inline std::string shape_phrase(const tensor_info& tensor) {
   const int cut = tensor.rank - static_cast<int>(tensor.shape.size());

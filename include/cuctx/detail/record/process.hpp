@@ -13,6 +13,7 @@ struct thread_state : scope_stack, platform::release_flag {
   std::uint64_t id = 0;
   std::uint64_t serial = 0;  // Unlike the id, never reused.
   int mode = no_mode;
+  bool ruling = false;
   context_entry* context = nullptr;
   enclosing_launch enclosing{};
   int own_work = 0;                 // While positive, CUDA calls are cuctx's own.

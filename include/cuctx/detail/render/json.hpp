@@ -25,7 +25,9 @@ inline json_writer& write_values(json_writer& out, const char* key, const std::v
     int earlier = 0;
     for (const named_value* other = values.data(); other != &value; ++other)
       earlier += other->name == value.name ? 1 : 0;
-    write_value(out.key(earlier == 0 ? value.name : words("{}#{}", value.name, earlier + 1)), value);
+    const std::string name = earlier == 0 ? value.name : words("{}#{}", value.name, earlier + 1);
+    write_value(out.key(name), value);
+    if (is_labelled(value)) out.key(name + ".text").value(value.text);
   }
   return out.end_object();
 }

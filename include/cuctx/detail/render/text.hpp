@@ -42,7 +42,8 @@ inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
 inline std::string scope_phrase(const scope_info& scope) {
   std::vector<std::string> values;
   values.reserve(scope.values.size());
-  for (const named_value& value : scope.values) values.push_back(value.name + "=" + value_phrase(value));
+  for (const named_value& value : scope.values)
+    values.push_back(value.name + "=" + (is_labelled(value) ? value.text : value_phrase(value)));
   if (scope.items_cut != 0) values.push_back(words("… {} more", scope.items_cut));
   return values.empty() ? scope.name : scope.name + " {" + joined(values) + "}";
 }

@@ -31,7 +31,8 @@ class live_witness final : public witness {
     }
     if (q.consults_history()) {
       // What is left of a history that couldn't be copied would give a wrong verdict.
-      if (!attempt([&] { observe_history(history_, devices_, q.seen, records_); })) q.seen = {};
+      q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_); });
+      if (!q.whole) q.seen = {};
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
       if (incident_.launch != nullptr) observe_launch((q.blame.launches = std::vector<launch_info>(1))[0]);

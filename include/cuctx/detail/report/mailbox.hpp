@@ -73,5 +73,7 @@ struct mailbox {
 // The full library and the fallback each define these, in entry/.
 mailbox& this_mailbox();
 std::uint64_t thread_serial();
+/// Whether the thread is in a rule of the program. A call that fails there must not pass for the first.
+bool& is_ruling();
 
 CUCTX_DETAIL_COLD_END

@@ -37,9 +37,8 @@ inline shared_report repeat_fault(const report& first, evidence& e) {
 
 /// A rule may fail a call of its own, whose report then gets no rules.
 inline void apply_own_rules(const evidence& e, report& r) {
-  static thread_local bool ruling = false;
-  if (ruling) return;
-  const raised_flag now(ruling);
+  if (is_ruling()) return;
+  const raised_flag now(is_ruling());
   for (const kept_rule* own = this_mailbox().rules; own != nullptr; own = own->next) {
     const bool ran = attempt([&] {
       if (std::optional<hint> h = own->invoke(own->target, e)) add_hint(r.hints, std::move(*h));
@@ -73,27 +72,26 @@ inline shared_report run_pipeline(witness& source) {
   inquiry q;
   shared_report r = shared_report::blank();
   shared_report earlier;
-  bool whole = true;
   {
     const platform::uncancelled gathering;
     earlier = source.observe(q);
     if (earlier) return repeat_fault(*earlier, q);
-    if (q.consults_history()) whole = attempt([&] { judge(q, source).decide(); });
-    whole = attempt([&] { source.probe(q); }) && whole;
+    if (q.consults_history()) q.whole &= attempt([&] { judge(q, source).decide(); });
+    q.whole &= attempt([&] { source.probe(q); });
   }
   if (q.occasion == occasion::before_launch) {
     find_refusal(q, *r);
     if (r->hints.empty()) return {};
   } else if (q.occasion != occasion::state) {
-    whole = attempt([&] { r->hints = explain(q); }) && whole;
+    q.whole &= attempt([&] { r->hints = explain(q); });
   }
   if (q.occasion != occasion::state) apply_own_rules(q, *r);
   compose(q, *r);
-  if (!whole) r->notes.push_back(incomplete_note);
+  if (!q.whole) r->notes.push_back(incomplete_note);
   if (r->occasion == occasion::audit && r->machine)
-    r->machine->can_run = whole && can_run(*r->machine, r->hints);
+    r->machine->can_run = q.whole && can_run(*r->machine, r->hints);
 
-  attempt([&] { earlier = source.conclude(r); });
+  if (!is_ruling()) attempt([&] { earlier = source.conclude(r); });
   if (!earlier) return r;
   q.status = std::move(r->status);
   q.noticed = std::move(r->noticed);

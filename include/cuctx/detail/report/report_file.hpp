@@ -46,7 +46,7 @@ inline void check_report_file(mailbox& box) {
 
 /// Returns a note for the report if it fails.
 inline std::string write_report_file(mailbox& box, const report& r) {
-  if (box.file_pattern.empty()) return {};
+  if (box.file_pattern.empty() || is_ruling()) return {};
   const platform::uncancelled whole;
   const std::string path = report_path(box.file_pattern);
   const std::string json = r.json() + "\n";

@@ -11,11 +11,6 @@
 #include "../strings.hpp"
 
 CUCTX_DETAIL_BEGIN
-/// Outside the cold code: under _FORTIFY_SOURCE, a call of `open` compiles only where it is optimized.
-inline int open_file(const char* path, int flags) { return open(path, flags | O_CLOEXEC, 0666); }
-CUCTX_DETAIL_END
-
-CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Read, never mapped: a file that shrinks meanwhile must not kill the reader.
@@ -28,7 +23,7 @@ class input_file : immovable {
       error_ = S_ISDIR(facts.st_mode) ? "it is a folder" : "it is not a regular file";
       return;
     }
-    file_ = open_file(path.c_str(), O_RDONLY | O_NONBLOCK);
+    file_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file_ < 0) {
       error_ = std::strerror(errno);
     } else {
@@ -61,7 +56,7 @@ class input_file : immovable {
 /// The whole of a small file, or nothing if it can't be read.
 inline std::string read_file(const std::string& path) {
   std::string content;
-  const int file = open_file(path.c_str(), O_RDONLY);
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return content;
   char chunk[4096];
   for (ssize_t got = 0; (got = read(file, chunk, sizeof chunk)) > 0;) {
@@ -104,4 +99,4 @@ constexpr std::uint16_t elf_machine = 62;
 #endif
 
 }  // namespace platform
-CUCTX_DETAIL_COLD_END
+CUCTX_DETAIL_END

@@ -7,7 +7,7 @@
 
 #include "files.hpp"
 
-CUCTX_DETAIL_COLD_BEGIN
+CUCTX_DETAIL_BEGIN
 namespace platform {
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched; null if there is none.
@@ -84,7 +84,7 @@ class mappings : immovable {
   }
 
  private:
-  int file_ = open_file("/proc/self/maps", O_RDONLY);
+  int file_ = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
   std::size_t at_ = 0;
   std::size_t size_ = 0;
   char text_[4400];
@@ -110,4 +110,4 @@ inline void** named_word(const char* name) {
 }
 
 }  // namespace platform
-CUCTX_DETAIL_COLD_END
+CUCTX_DETAIL_END

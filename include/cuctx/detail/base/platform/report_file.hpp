@@ -4,7 +4,7 @@
 #include "files.hpp"
 #include "threads.hpp"
 
-CUCTX_DETAIL_COLD_BEGIN
+CUCTX_DETAIL_BEGIN
 namespace platform {
 
 /// Where the bytes for a path go. Logs, pipes and devices are appended to, since a rename would destroy them.
@@ -68,7 +68,7 @@ inline int write_all(int file, const std::string& content) {
 }
 
 inline int open_and_write(const std::string& path, int flags, const std::string& content) {
-  const int file = open_file(path.c_str(), O_WRONLY | O_NONBLOCK | flags);
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags, 0666);
   if (file < 0) return errno;
   const int error = write_all(file, content);
   return close(file) != 0 && error == 0 ? errno : error;
@@ -91,4 +91,4 @@ inline int write_file(const std::string& path, const std::string& content) {
 }
 
 }  // namespace platform
-CUCTX_DETAIL_COLD_END
+CUCTX_DETAIL_END

@@ -13,7 +13,7 @@
 
 #include "../strings.hpp"
 
-CUCTX_DETAIL_COLD_BEGIN
+CUCTX_DETAIL_BEGIN
 namespace platform {
 
 inline int process_id() { return getpid(); }
@@ -97,16 +97,20 @@ class thread_slot {
   pthread_key_t key_{};
 };
 
-using thread_handle = pthread_t;
-inline bool start_thread(thread_handle& handle, void* (*body)(void*), void* argument) {
-  // Signals are for the program's threads, and a new one inherits the mask.
-  sigset_t all;
+/// Sets the signals that this thread blocks, until the end of the block.
+struct signal_mask : immovable {
+  explicit signal_mask(const sigset_t& blocked) { pthread_sigmask(SIG_SETMASK, &blocked, &earlier); }
+  ~signal_mask() { pthread_sigmask(SIG_SETMASK, &earlier, nullptr); }
   sigset_t earlier;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &earlier);
-  const bool started = pthread_create(&handle, nullptr, body, argument) == 0;
-  pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
-  return started;
+};
+
+using thread_handle = pthread_t;
+/// The thread takes no signals, which are for the program's own. `inherited` gets the caller's mask.
+inline bool start_thread(thread_handle& handle, sigset_t& inherited, void* (*body)(void*), void* argument) {
+  sigfillset(&inherited);
+  const signal_mask all(inherited);
+  inherited = all.earlier;
+  return pthread_create(&handle, nullptr, body, argument) == 0;
 }
 inline void join_thread(thread_handle handle) { pthread_join(handle, nullptr); }
 inline void detach_thread(thread_handle handle) { pthread_detach(handle); }
@@ -116,4 +120,4 @@ inline void yield_thread() { sched_yield(); }
 inline void call_in_forked_child(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback); }
 
 }  // namespace platform
-CUCTX_DETAIL_COLD_END
+CUCTX_DETAIL_END
