@@ -6992,8 +6992,9 @@ struct history {
   static constexpr std::size_t lane_cache_size = 1024;
   static constexpr std::size_t most_frees = 256;
 
-  alignas(64) std::atomic<moment> clock{0};
-  alignas(64) std::atomic<lane*> lane_cache[lane_cache_size] = {};
+  // Every launch writes the clock, and processors fetch cache lines in pairs.
+  alignas(128) std::atomic<moment> clock{0};
+  alignas(128) std::atomic<lane*> lane_cache[lane_cache_size] = {};
   std::atomic<int> context_count{0};
   context_entry contexts[max_contexts];
   std::atomic<std::uint64_t> unrecorded{0};  // For want of a context entry or of memory.
@@ -7164,7 +7165,7 @@ struct process {
 /// It bypasses operator new, which the program may have replaced with code that opens a scope.
 template <class T>
 T* lasting() {
-  void* memory = std::aligned_alloc(64, (sizeof(T) + 63) / 64 * 64);
+  void* memory = std::aligned_alloc(128, (sizeof(T) + 127) / 128 * 128);
   if (memory == nullptr) platform::no_memory();
   return new (memory) T();
 }
@@ -12903,7 +12904,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x09fe219c;
+constexpr unsigned long long layout_digest = 0xc1e2a4d6;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

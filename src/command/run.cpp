@@ -28,6 +28,7 @@ void set_report_file(const std::string& pattern) {
   const int error = no_folder ? no_folder.value() : cuctx::detail::platform::write_problem(path);
   if (error == 0) return;
   say(fmt::format("--report: {} can't be written: {}.", path, std::strerror(error)));
+  // So that each process of the program needn't say it again.
   setenv("_CUCTX_UNWRITABLE", passed.c_str(), 1);
 }
 

@@ -218,8 +218,9 @@ struct history {
   static constexpr std::size_t lane_cache_size = 1024;
   static constexpr std::size_t most_frees = 256;
 
-  alignas(64) std::atomic<moment> clock{0};
-  alignas(64) std::atomic<lane*> lane_cache[lane_cache_size] = {};
+  // Every launch writes the clock, and processors fetch cache lines in pairs.
+  alignas(128) std::atomic<moment> clock{0};
+  alignas(128) std::atomic<lane*> lane_cache[lane_cache_size] = {};
   std::atomic<int> context_count{0};
   context_entry contexts[max_contexts];
   std::atomic<std::uint64_t> unrecorded{0};  // For want of a context entry or of memory.

@@ -49,7 +49,7 @@ struct process {
 /// It bypasses operator new, which the program may have replaced with code that opens a scope.
 template <class T>
 T* lasting() {
-  void* memory = std::aligned_alloc(64, (sizeof(T) + 63) / 64 * 64);
+  void* memory = std::aligned_alloc(128, (sizeof(T) + 127) / 128 * 128);
   if (memory == nullptr) platform::no_memory();
   return new (memory) T();
 }
