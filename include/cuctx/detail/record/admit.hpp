@@ -27,11 +27,11 @@ CUCTX_DETAIL_RARE inline bool is_singled_out(const launch_plan& plan, thread_sta
 
 /// What differs among the ways in. A way derives from this, and hides what it does differently.
 struct way_in {
-  found_context context(thread_state& thread) const { return current_context(thread); }
-  const known_kernel* kernel(context_entry&) const { return nullptr; }
+  static found_context context(thread_state& thread) { return current_context(thread); }
+  static const known_kernel* kernel(context_entry&) { return nullptr; }
   /// The last word before the launch is recorded, after any wait that its mode asks for.
-  bool accepts(const launch_plan&, context_entry&, stream_use) const { return true; }
-  const loaded_marker* marker(const launch_plan&, const context_entry&, stream_use) const { return nullptr; }
+  static bool accepts(const launch_plan&, context_entry&, stream_use) { return true; }
+  static const loaded_marker* marker(const launch_plan&, const context_entry&, stream_use) { return nullptr; }
 };
 
 /// Decides the launch's mode, records it and enqueues its first mark; `close_bracket` ends it. `plan` comes

@@ -48,7 +48,8 @@ class live_witness final : public witness {
   void probe(inquiry& q) override {
     if (q.occasion == occasion::audit) return probe_machine(q.machine.emplace());
     if (q.sticky) probe_fault(q);
-    if (has_driver_ && (q.device = collect_device())) {
+    if (has_driver_) q.device = collect_device();
+    if (q.device) {
       if (const context_entry* context = find_context(history_, current_handle()))
         q.device->stack_limit = context->stack_limit;
       collect_memory(q, history_);
