@@ -56,7 +56,7 @@
 // Every shared library may carry its own static cudart, with its own last error and kernel table. Code that
 // calls the runtime must therefore never be replaced by another library's copy of it.
 #define CUCTX_DETAIL_LOCAL [[gnu::visibility("hidden")]]
-#define CUCTX_DETAIL_RARE [[gnu::cold, gnu::noinline]]
+#define CUCTX_DETAIL_RARE [[ gnu::cold, gnu::noinline CUCTX_DETAIL_NO_OPTIMIZER ]]
 #define CUCTX_DETAIL_INLINE [[gnu::always_inline]] inline
 #define CUCTX_DETAIL_UNLIKELY(x) __builtin_expect(static_cast<bool>(x), 0)
 #else
@@ -90,7 +90,10 @@
 #if defined(CUCTX_SEPARATE) || defined(CUCTX_IMPLEMENTATION) || !defined(__OPTIMIZE__) || defined(__clang__)
 #define CUCTX_DETAIL_UNOPTIMIZED
 #define CUCTX_DETAIL_OPTIMIZED
-#elif defined(__NVCC__)
+#define CUCTX_DETAIL_NO_OPTIMIZER
+#else
+#define CUCTX_DETAIL_NO_OPTIMIZER , gnu::optimize("O0")
+#if defined(__NVCC__)
 // nvcc passes the pragma on to g++, with a warning that it doesn't know it.
 #define CUCTX_DETAIL_UNOPTIMIZED                                                             \
   _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 1675") _Pragma("GCC push_options") \
@@ -99,6 +102,7 @@
 #else
 #define CUCTX_DETAIL_UNOPTIMIZED _Pragma("GCC push_options") _Pragma("GCC optimize(\"O0\")")
 #define CUCTX_DETAIL_OPTIMIZED _Pragma("GCC pop_options")
+#endif
 #endif
 
 // clang-format off
@@ -3331,6 +3335,7 @@ CUCTX_DETAIL_API_END
 
 #include <cstdlib>
 #include <cstring>
+#include <new>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -3406,19 +3411,24 @@ inline std::string fill_in(std::string_view text, std::initializer_list<word> pa
 }
 
 // Replaces each `{}`. Text from users goes in the arguments. Overloads compile faster than a template.
-inline std::string words(pattern<1> p, word a) { return fill_in(p.text, {a}); }
-inline std::string words(pattern<2> p, word a, word b) { return fill_in(p.text, {a, b}); }
-inline std::string words(pattern<3> p, word a, word b, word c) { return fill_in(p.text, {a, b, c}); }
-inline std::string words(pattern<4> p, word a, word b, word c, word d) {
+inline std::string words(pattern<1> p, const word& a) { return fill_in(p.text, {a}); }
+inline std::string words(pattern<2> p, const word& a, const word& b) { return fill_in(p.text, {a, b}); }
+inline std::string words(pattern<3> p, const word& a, const word& b, const word& c) {
+  return fill_in(p.text, {a, b, c});
+}
+inline std::string words(pattern<4> p, const word& a, const word& b, const word& c, const word& d) {
   return fill_in(p.text, {a, b, c, d});
 }
-inline std::string words(pattern<5> p, word a, word b, word c, word d, word e) {
+inline std::string words(pattern<5> p, const word& a, const word& b, const word& c, const word& d,
+                         const word& e) {
   return fill_in(p.text, {a, b, c, d, e});
 }
-inline std::string words(pattern<6> p, word a, word b, word c, word d, word e, word f) {
+inline std::string words(pattern<6> p, const word& a, const word& b, const word& c, const word& d,
+                         const word& e, const word& f) {
   return fill_in(p.text, {a, b, c, d, e, f});
 }
-inline std::string words(pattern<7> p, word a, word b, word c, word d, word e, word f, word g) {
+inline std::string words(pattern<7> p, const word& a, const word& b, const word& c, const word& d,
+                         const word& e, const word& f, const word& g) {
   return fill_in(p.text, {a, b, c, d, e, f, g});
 }
 
@@ -3464,6 +3474,18 @@ inline std::string joined(const std::int64_t* numbers, std::size_t count, const 
 CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
+
+// These two stand in for an assignment and for `resize`, which take far longer to compile.
+template <class T>
+void move_into(T& to, T& from) {
+  to.~T();
+  new (&to) T(std::move(from));
+}
+
+template <class T>
+void keep_first(std::vector<T>& all, std::size_t count) {
+  while (all.size() > count) all.pop_back();
+}
 
 inline std::string joined(const std::vector<std::string>& parts, const char* separator = ", ") {
   std::string out;
@@ -4194,8 +4216,7 @@ CUCTX_DETAIL_COLD_END
 
 // What a caller tells the pipeline. Making one allocates nothing.
 
-// All that cuctx asks of the operating system goes through platform/. That stays optimized: under
-// _FORTIFY_SOURCE, calls such as `open` and `read` compile only there.
+// All that cuctx asks of the operating system goes through platform/.
 
 
 #if defined(__linux__)
@@ -4256,14 +4277,30 @@ CUCTX_DETAIL_COLD_END
 // Reads files and folders on Linux.
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
 
+// Under _FORTIFY_SOURCE, calls of these compile only where they are optimized, so cold code makes them here.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
 
 CUCTX_DETAIL_BEGIN
+namespace libc {
+inline int open(const char* path, int flags) { return ::open(path, flags, 0666); }
+inline ssize_t read(int file, void* to, size_t most) { return ::read(file, to, most); }
+inline ssize_t pread(int file, void* to, size_t most, off_t at) { return ::pread(file, to, most, at); }
+inline ssize_t readlink(const char* path, char* to, size_t most) { return ::readlink(path, to, most); }
+inline char* realpath(const char* path, char* to) { return ::realpath(path, to); }
+inline int gethostname(char* to, size_t most) { return ::gethostname(to, most); }
+}  // namespace libc
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Read, never mapped: a file that shrinks meanwhile must not kill the reader.
@@ -4276,7 +4313,7 @@ class input_file : immovable {
       error_ = S_ISDIR(facts.st_mode) ? "it is a folder" : "it is not a regular file";
       return;
     }
-    file_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    file_ = libc::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file_ < 0) {
       error_ = std::strerror(errno);
     } else {
@@ -4293,7 +4330,7 @@ class input_file : immovable {
   bool read(std::uint64_t offset, void* to, std::size_t count) const {
     for (std::size_t done = 0; done < count;) {
       const ssize_t got =
-          pread(file_, static_cast<char*>(to) + done, count - done, static_cast<off_t>(offset + done));
+          libc::pread(file_, static_cast<char*>(to) + done, count - done, static_cast<off_t>(offset + done));
       if (got == 0 || (got < 0 && errno != EINTR)) return false;
       if (got > 0) done += static_cast<std::size_t>(got);
     }
@@ -4309,10 +4346,10 @@ class input_file : immovable {
 /// The whole of a small file, or nothing if it can't be read.
 inline std::string read_file(const std::string& path) {
   std::string content;
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int file = libc::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return content;
   char chunk[4096];
-  for (ssize_t got = 0; (got = read(file, chunk, sizeof chunk)) > 0;) {
+  for (ssize_t got = 0; (got = libc::read(file, chunk, sizeof chunk)) > 0;) {
     content.append(chunk, static_cast<std::size_t>(got));
   }
   close(file);
@@ -4323,7 +4360,7 @@ inline bool exists(const std::string& path) { return access(path.c_str(), F_OK) 
 
 /// With links followed; `path` itself if that fails.
 inline std::string real_path(const std::string& path) {
-  char* resolved = realpath(path.c_str(), nullptr);
+  char* resolved = libc::realpath(path.c_str(), nullptr);
   std::string real = resolved != nullptr ? resolved : path;
   std::free(resolved);
   return real;
@@ -4352,9 +4389,9 @@ constexpr std::uint16_t elf_machine = 62;
 #endif
 
 }  // namespace platform
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END
 
-CUCTX_DETAIL_BEGIN
+CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched; null if there is none.
@@ -4416,7 +4453,7 @@ class mappings : immovable {
     while ((line_end = static_cast<char*>(std::memchr(text_ + at_, '\n', size_ - at_))) == nullptr) {
       std::memmove(text_, text_ + at_, size_ -= at_);
       at_ = 0;
-      const ssize_t got = read(file_, text_ + size_, sizeof text_ - size_);
+      const ssize_t got = libc::read(file_, text_ + size_, sizeof text_ - size_);
       if (got <= 0) return false;
       size_ += static_cast<std::size_t>(got);
     }
@@ -4431,7 +4468,7 @@ class mappings : immovable {
   }
 
  private:
-  int file_ = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  int file_ = libc::open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
   std::size_t at_ = 0;
   std::size_t size_ = 0;
   char text_[4400];
@@ -4457,7 +4494,7 @@ inline void** named_word(const char* name) {
 }
 
 }  // namespace platform
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END
 // Writes a file so that a reader sees the old content or the new, never a part.
 
 // Threads, locks and this process on Linux.
@@ -4466,14 +4503,13 @@ CUCTX_DETAIL_END
 #include <sched.h>
 #include <semaphore.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
 #include <ctime>
 
 
-CUCTX_DETAIL_BEGIN
+CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 inline int process_id() { return getpid(); }
@@ -4490,7 +4526,7 @@ inline std::string thread_name() {
 
 inline std::string host_name() {
   char name[256] = {};
-  gethostname(name, sizeof name - 1);
+  libc::gethostname(name, sizeof name - 1);
   return name;
 }
 
@@ -4580,9 +4616,9 @@ inline void yield_thread() { sched_yield(); }
 inline void call_in_forked_child(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback); }
 
 }  // namespace platform
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END
 
-CUCTX_DETAIL_BEGIN
+CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Where the bytes for a path go. Logs, pipes and devices are appended to, since a rename would destroy them.
@@ -4599,7 +4635,7 @@ struct destination {
     }
     char link[4096];
     for (ssize_t size = 0;
-         error == 0 && !appends && (size = readlink(path.c_str(), link, sizeof link)) > 0;) {
+         error == 0 && !appends && (size = libc::readlink(path.c_str(), link, sizeof link)) > 0;) {
       appends = starts_with(real_path(folder_of(path)), "/proc/");
       if (!appends)
         path = (link[0] == '/' ? "" : folder_of(path) + "/").append(link, static_cast<size_t>(size));
@@ -4618,7 +4654,7 @@ inline int write_problem(const std::string& path) {
   const destination to(path);
   if (to.error != 0 || to.stream >= 0 || (to.exists && access(path.c_str(), W_OK) == 0)) return to.error;
   // Unlike `access`, this fails in a folder that was deleted.
-  char* folder = to.appends ? nullptr : realpath(folder_of(to.path).c_str(), nullptr);
+  char* folder = to.appends ? nullptr : libc::realpath(folder_of(to.path).c_str(), nullptr);
   const int error = folder != nullptr && access(folder, W_OK | X_OK) == 0 ? 0 : errno;
   std::free(folder);
   return error;
@@ -4646,7 +4682,7 @@ inline int write_all(int file, const std::string& content) {
 }
 
 inline int open_and_write(const std::string& path, int flags, const std::string& content) {
-  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags, 0666);
+  const int file = libc::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags);
   if (file < 0) return errno;
   const int error = write_all(file, content);
   return close(file) != 0 && error == 0 ? errno : error;
@@ -4669,7 +4705,7 @@ inline int write_file(const std::string& path, const std::string& content) {
 }
 
 }  // namespace platform
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END
 #else
 // The little that the fallback asks of a system other than Linux.
 
@@ -5627,7 +5663,7 @@ inline bool is_from_wheel(std::string_view path) {
 inline std::string first_few(std::vector<std::string> parts, std::size_t limit, const char* separator) {
   if (parts.size() > limit) {
     parts[limit] = words("and {} more", parts.size() - limit);
-    parts.resize(limit + 1);
+    keep_first(parts, limit + 1);
   }
   return joined(parts, separator);
 }
@@ -6162,12 +6198,11 @@ inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
 }
 
 inline std::string scope_phrase(const scope_info& scope) {
-  std::vector<std::string> values;
-  values.reserve(scope.values.size());
+  std::string values;
   for (const named_value& value : scope.values)
-    values.push_back(value.name + "=" + (is_labelled(value) ? value.text : value_phrase(value)));
-  if (scope.items_cut != 0) values.push_back(words("… {} more", scope.items_cut));
-  return values.empty() ? scope.name : scope.name + " {" + joined(values) + "}";
+    values += words(", {}={}", value.name, is_labelled(value) ? value.text : value_phrase(value));
+  if (scope.items_cut != 0) values += words(", … {} more", scope.items_cut);
+  return values.empty() ? scope.name : scope.name + " {" + values.substr(2) + "}";
 }
 
 inline void show_scopes(page& out, const std::vector<scope_info>& scopes, int cut, bool with_tensors = true) {
@@ -6238,27 +6273,26 @@ inline void show_candidates(page& out, const std::vector<launch_info>& launches)
     std::size_t count;
   };
   constexpr std::size_t most = 6;
-  std::vector<group> groups;
+  group groups[most];
+  group* end = groups;
   std::size_t others = 0;
   for (const launch_info& launch : launches) {
-    group* same = nullptr;
-    for (group& g : groups) {
-      if (g.first->line == launch.line && g.first->stream == launch.stream &&
-          g.first->kernel == launch.kernel && g.first->file == launch.file) {
-        same = &g;
-      }
-    }
-    if (same != nullptr) {
-      *same = {same->first, &launch, same->count + 1};
-    } else if (groups.size() < most) {
-      groups.push_back({&launch, &launch, 1});
+    group* g = groups;
+    while (g != end && (g->first->line != launch.line || g->first->stream != launch.stream ||
+                        g->first->kernel != launch.kernel || g->first->file != launch.file))
+      ++g;
+    if (g != end) {
+      *g = {g->first, &launch, g->count + 1};
+    } else if (end != groups + most) {
+      *end++ = {&launch, &launch, 1};
     } else {
       ++others;
     }
   }
-  for (const group& g : groups) {
+  for (int index = 0; groups + index != end; ++index) {
+    const group& g = groups[index];
     out.label("  -");
-    if (&g - groups.data() < 3) {
+    if (index < 3) {
       show_launch(out, *g.first);
     } else {
       out.line(launch_line(*g.first));
@@ -7415,7 +7449,8 @@ inline void drop_released_captures(history& h) {
       continue;
     }
     const auto give_back = [&](graph_word word) {
-      if (word.host != nullptr && is_live(*c)) c->context->free_graph_words.push_back(word);
+      if (word.host != nullptr && is_live(*c))
+        c->context->free_graph_words.push_back({word.host, word.device});
     };
     for (const branch& b : c->branches) give_back(b.cursor);
     for (const captured_launch* launch : c->launches) {
@@ -7424,7 +7459,7 @@ inline void drop_released_captures(history& h) {
     }
     delete c;
   }
-  h.captures.resize(kept);
+  keep_first(h.captures, kept);
 }
 
 struct capture_point {
@@ -7544,7 +7579,7 @@ inline void link_exec(history& h, const void* exec, CUgraph graph) {
     for (const capture* c : h.captures) alive = alive || c->id == link.capture_id;
     if (alive && link.exec != exec) h.execs[kept++] = link;
   }
-  h.execs.resize(kept);
+  keep_first(h.execs, kept);
   if (graph != nullptr && capture_id != 0) h.execs.push_back({exec, capture_id});
 }
 
@@ -8075,12 +8110,15 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
   } else if (gpu_marks_end(marks) && !mark_slot(opened, s.end_value())) {
     s.marks = marks == marking::both ? marking::begin_only : marking::none;
   }
+  // The next record is likely to be about as long.
+  const std::size_t bytes =
+      s.head.payload_bytes < lane::chunk_bytes ? s.head.payload_bytes : lane::chunk_bytes;
   s.issued.store(this_history().clock.load(), std::memory_order_release);
   const std::size_t next = l.index_of(s) + 1 < l.capacity ? l.index_of(s) + 1 : 0;
   for (std::size_t line = 0; line < sizeof(slot); line += 64) {
     __builtin_prefetch(reinterpret_cast<char*>(&l.slots[next]) + line, 1);
   }
-  for (std::size_t line = 0; line < 384; line += 64) __builtin_prefetch(l.payload_at(next, line), 1);
+  for (std::size_t line = 0; line < bytes; line += 64) __builtin_prefetch(l.payload_at(next, line), 1);
   return status;
 }
 
@@ -8540,7 +8578,7 @@ CUCTX_DETAIL_DEFINE void after_allocation(const void* address, std::size_t bytes
     for (const free_record& freed : h.frees) {
       if (freed.address >= start + bytes || freed.address + freed.bytes <= start) h.frees[kept++] = freed;
     }
-    h.frees.resize(kept);
+    keep_first(h.frees, kept);
   });
 }
 
@@ -8866,7 +8904,7 @@ class decoder {
       // From a pack expansion on, places and expressions no longer line up.
       for (std::size_t i = 0; i < known.parts.size(); ++i) {
         if (known.parts[i].size() > 3 && known.parts[i].substr(known.parts[i].size() - 3) == "...")
-          known.parts.resize(i);
+          keep_first(known.parts, i);
       }
     }
     const std::size_t count = known.parts.size() > skipped ? known.parts.size() - skipped : 0;
@@ -10552,16 +10590,16 @@ CUCTX_DETAIL_COLD_BEGIN
 using finding = std::optional<hint>;
 using rule = finding (*)(const evidence&);
 
-inline finding found(confidence level, const char* id, word facts, word fix) {
+inline finding found(confidence level, const char* id, const word& facts, const word& fix) {
   return hint{id, level, std::string(facts.text), std::string(fix.text)};
 }
-inline finding proven(const char* id, word facts, word fix) {
+inline finding proven(const char* id, const word& facts, const word& fix) {
   return found(confidence::proven, id, facts, fix);
 }
-inline finding likely(const char* id, word facts, word fix) {
+inline finding likely(const char* id, const word& facts, const word& fix) {
   return found(confidence::likely, id, facts, fix);
 }
-inline finding possible(const char* id, word facts, word fix) {
+inline finding possible(const char* id, const word& facts, const word& fix) {
   return found(confidence::possible, id, facts, fix);
 }
 
@@ -12221,11 +12259,11 @@ inline void add_hint(std::vector<hint>& hints, hint added) {
 /// Of two hints with one id, the more certain stays.
 inline void offer(std::vector<hint>& hints, finding offered) {
   if (!offered) return;
-  for (auto at = hints.begin(); at != hints.end(); ++at) {
-    if (at->id != offered->id) continue;
-    if (at->confidence <= offered->confidence) return;
-    hints.erase(at);
-    break;
+  for (std::size_t at = 0; at < hints.size(); ++at) {
+    if (hints[at].id != offered->id) continue;
+    if (hints[at].confidence <= offered->confidence) return;
+    for (; at + 1 < hints.size(); ++at) hints[at] = std::move(hints[at + 1]);
+    hints.pop_back();
   }
   add_hint(hints, std::move(*offered));
 }
@@ -12254,24 +12292,24 @@ inline int assertion_score(const evidence& e, const launch_info& launch) {
 /// Moves the candidates with the most against them to the front, and returns their hints.
 inline std::vector<hint> rank_suspects(evidence& e) {
   std::vector<launch_info>& launches = e.blame.launches;
-  std::vector<int> scores;
+  std::vector<int> scores(launches.size());
   int highest = 0;
   bool differ = false;
-  for (const launch_info& launch : launches) {
-    const std::vector<hint> found_here = argument_hints(e, launch);
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    const std::vector<hint> found_here = argument_hints(e, launches[i]);
     const int by_arguments = found_here.empty()                                 ? 0
                              : found_here[0].confidence == confidence::possible ? 1
                                                                                 : 2;
-    scores.push_back(assertion_score(e, launch) + by_arguments);
-    highest = scores.back() > highest ? scores.back() : highest;
-    differ = differ || scores.back() != scores[0];
+    scores[i] = assertion_score(e, launches[i]) + by_arguments;
+    highest = scores[i] > highest ? scores[i] : highest;
+    differ = differ || scores[i] != scores[0];
   }
   if (differ) {
     std::vector<launch_info> ranked(launches.size());
     launch_info* next = ranked.data();
     for (int score = highest; score >= 0; --score) {
       for (std::size_t i = 0; i < launches.size(); ++i) {
-        if (scores[i] == score) *next++ = std::move(launches[i]);
+        if (scores[i] == score) move_into(*next++, launches[i]);
       }
     }
     launches.swap(ranked);
@@ -12342,7 +12380,7 @@ inline void find_refusal(inquiry& q, report& r) {
   }
   if (r.hints.empty()) return;
   q.status = {"cuctx", refused_code, "launch_refused", "cuctx refused the launch: " + r.hints[0].id};
-  q.noticed.scopes = std::vector<scope_info>(launch.scopes);
+  std::vector<scope_info>(launch.scopes).swap(q.noticed.scopes);
   q.noticed.scopes_cut = launch.scopes_cut;
 }
 
@@ -12425,6 +12463,7 @@ class judge {
   void decide() {
     read_states(seen_);
     blame_.launches_lost = seen_.lost;
+    std::vector<stream_info>(seen_.streams.size()).swap(blame_.streams);
     for (const observed_stream& stream : seen_.streams) {
       blame_.launches_lost += stream.lost;
       summarize(stream);
@@ -12436,10 +12475,11 @@ class judge {
         }
       }
     }
+    keep_first(blame_.streams, summaries_);
     for (const suspect& s : unmarked_) suspects_.push_back(s);
     focus();
     unwrap_replays();
-    blame_.launches = std::vector<launch_info>(suspects_.size());
+    std::vector<launch_info>(suspects_.size()).swap(blame_.launches);
     for (std::size_t i = 0; i < suspects_.size(); ++i) describe(suspects_[i], blame_.launches[i]);
 
     if (blame_.launches_lost != 0 || (seen_.streams.empty() && seen_.orders.empty())) {
@@ -12497,7 +12537,7 @@ class judge {
     if (stream.graph != 0 && !stream.is_mid_replay() && info.running + info.unmarked == 0) return;
     if (last_done != nullptr) describe({&stream, last_done}, info.last_done.emplace());
     if (next != nullptr) describe({&stream, next}, info.next.emplace());
-    blame_.streams.push_back(std::move(info));
+    move_into(blame_.streams[summaries_++], info);
   }
 
   /// A stream with nothing running waits for another, so then all suspects stay.
@@ -12606,6 +12646,7 @@ class judge {
   question asked_;
   describer& source_;
   blame_info& blame_;
+  std::size_t summaries_ = 0;
   std::vector<suspect> suspects_;
   std::vector<suspect> unmarked_;
 };
@@ -12634,9 +12675,9 @@ inline shared_report repeat_fault(const report& first, evidence& e) {
   e.first_noticed.emplace(first.noticed);
   if (!has_hint(again->hints, "earlier-fault")) offer(again->hints, earlier_fault(e));
   again->first_noticed.emplace(first.noticed);
-  again->fault = std::move(e.fault);
+  move_into(again->fault, e.fault);
   again->status = std::move(e.status);
-  again->noticed = std::move(e.noticed);
+  move_into(again->noticed, e.noticed);
   return again;
 }
 
@@ -12657,9 +12698,9 @@ inline void compose(inquiry& q, report& r) {
   r.occasion = q.occasion;
   r.status = std::move(q.status);
   r.sticky = q.sticky;
-  r.fault = std::move(q.fault);
-  r.noticed = std::move(q.noticed);
-  r.blame = std::move(q.blame);
+  move_into(r.fault, q.fault);
+  move_into(r.noticed, q.noticed);
+  move_into(r.blame, q.blame);
   if (q.assertion) r.assertion.emplace(std::move(*q.assertion));
   r.driver_log = std::move(q.driver_log);
   // A fault's evidence has only a part of the machine.
@@ -12699,7 +12740,7 @@ inline shared_report run_pipeline(witness& source) {
   if (!is_ruling()) attempt([&] { earlier = source.conclude(r); });
   if (!earlier) return r;
   q.status = std::move(r->status);
-  q.noticed = std::move(r->noticed);
+  move_into(q.noticed, r->noticed);
   return repeat_fault(*earlier, q);
 }
 
@@ -12728,7 +12769,7 @@ class live_witness final : public witness {
       if (!q.whole) q.seen = {};
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
-      if (incident_.launch != nullptr) observe_launch((q.blame.launches = std::vector<launch_info>(1))[0]);
+      if (incident_.launch != nullptr) observe_launch(q.blame);
     }
     return {};
   }
@@ -12780,7 +12821,7 @@ class live_witness final : public witness {
     launch_info open;
     append_payload(payload, nullptr, this_thread());
     decoder_.sections(payload, nullptr, open);
-    noticed.scopes = std::move(open.scopes);
+    noticed.scopes.swap(open.scopes);
     noticed.scopes_cut = open.scopes_cut;
     const call* macro = incident_.macro;
     if (macro == nullptr || !macro->progress.noted) return;
@@ -12825,7 +12866,9 @@ class live_witness final : public witness {
   }
 
   /// A launch that was never made, with what CUDA says of its kernel now.
-  void observe_launch(launch_info& launch) {
+  void observe_launch(blame_info& blame) {
+    std::vector<launch_info>(1).swap(blame.launches);
+    launch_info& launch = blame.launches[0];
     thread_state& thread = this_thread();
     const context_entry* context = has_driver_ ? current_context(thread).entry : nullptr;
     record_copy record{};
@@ -12970,7 +13013,8 @@ CUCTX_DETAIL_DEFINE process& join_process() {
     const platform::uncancelled whole;
     auto* made = lasting<whole_process>();
     attempt([&] {
-      made->chosen = read_settings(platform::environment());
+      settings read = read_settings(platform::environment());
+      move_into(made->chosen, read);
       made->mail.skipped_checks = made->chosen.skipped_checks;
       made->mail.file_pattern = trimmed(variable_or_empty("CUCTX_REPORT"));
     });
@@ -12984,7 +13028,7 @@ CUCTX_DETAIL_DEFINE process& join_process() {
       });
     } else {
       made->thread_key.give_up();
-      made->chosen = {};
+      made->chosen.~settings();
       std::string().swap(made->mail.file_pattern);
       std::free(made);
     }

@@ -15,7 +15,7 @@
 // Every shared library may carry its own static cudart, with its own last error and kernel table. Code that
 // calls the runtime must therefore never be replaced by another library's copy of it.
 #define CUCTX_DETAIL_LOCAL [[gnu::visibility("hidden")]]
-#define CUCTX_DETAIL_RARE [[gnu::cold, gnu::noinline]]
+#define CUCTX_DETAIL_RARE [[ gnu::cold, gnu::noinline CUCTX_DETAIL_NO_OPTIMIZER ]]
 #define CUCTX_DETAIL_INLINE [[gnu::always_inline]] inline
 #define CUCTX_DETAIL_UNLIKELY(x) __builtin_expect(static_cast<bool>(x), 0)
 #else
@@ -49,7 +49,10 @@
 #if defined(CUCTX_SEPARATE) || defined(CUCTX_IMPLEMENTATION) || !defined(__OPTIMIZE__) || defined(__clang__)
 #define CUCTX_DETAIL_UNOPTIMIZED
 #define CUCTX_DETAIL_OPTIMIZED
-#elif defined(__NVCC__)
+#define CUCTX_DETAIL_NO_OPTIMIZER
+#else
+#define CUCTX_DETAIL_NO_OPTIMIZER , gnu::optimize("O0")
+#if defined(__NVCC__)
 // nvcc passes the pragma on to g++, with a warning that it doesn't know it.
 #define CUCTX_DETAIL_UNOPTIMIZED                                                             \
   _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 1675") _Pragma("GCC push_options") \
@@ -58,6 +61,7 @@
 #else
 #define CUCTX_DETAIL_UNOPTIMIZED _Pragma("GCC push_options") _Pragma("GCC optimize(\"O0\")")
 #define CUCTX_DETAIL_OPTIMIZED _Pragma("GCC pop_options")
+#endif
 #endif
 
 // clang-format off

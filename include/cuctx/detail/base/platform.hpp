@@ -1,5 +1,4 @@
-// All that cuctx asks of the operating system goes through platform/. That stays optimized: under
-// _FORTIFY_SOURCE, calls such as `open` and `read` compile only there.
+// All that cuctx asks of the operating system goes through platform/.
 #pragma once
 
 #include "escape.hpp"

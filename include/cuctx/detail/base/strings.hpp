@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <new>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -11,6 +12,18 @@
 #include "words.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
+
+// These two stand in for an assignment and for `resize`, which take far longer to compile.
+template <class T>
+void move_into(T& to, T& from) {
+  to.~T();
+  new (&to) T(std::move(from));
+}
+
+template <class T>
+void keep_first(std::vector<T>& all, std::size_t count) {
+  while (all.size() > count) all.pop_back();
+}
 
 inline std::string joined(const std::vector<std::string>& parts, const char* separator = ", ") {
   std::string out;

@@ -71,19 +71,24 @@ inline std::string fill_in(std::string_view text, std::initializer_list<word> pa
 }
 
 // Replaces each `{}`. Text from users goes in the arguments. Overloads compile faster than a template.
-inline std::string words(pattern<1> p, word a) { return fill_in(p.text, {a}); }
-inline std::string words(pattern<2> p, word a, word b) { return fill_in(p.text, {a, b}); }
-inline std::string words(pattern<3> p, word a, word b, word c) { return fill_in(p.text, {a, b, c}); }
-inline std::string words(pattern<4> p, word a, word b, word c, word d) {
+inline std::string words(pattern<1> p, const word& a) { return fill_in(p.text, {a}); }
+inline std::string words(pattern<2> p, const word& a, const word& b) { return fill_in(p.text, {a, b}); }
+inline std::string words(pattern<3> p, const word& a, const word& b, const word& c) {
+  return fill_in(p.text, {a, b, c});
+}
+inline std::string words(pattern<4> p, const word& a, const word& b, const word& c, const word& d) {
   return fill_in(p.text, {a, b, c, d});
 }
-inline std::string words(pattern<5> p, word a, word b, word c, word d, word e) {
+inline std::string words(pattern<5> p, const word& a, const word& b, const word& c, const word& d,
+                         const word& e) {
   return fill_in(p.text, {a, b, c, d, e});
 }
-inline std::string words(pattern<6> p, word a, word b, word c, word d, word e, word f) {
+inline std::string words(pattern<6> p, const word& a, const word& b, const word& c, const word& d,
+                         const word& e, const word& f) {
   return fill_in(p.text, {a, b, c, d, e, f});
 }
-inline std::string words(pattern<7> p, word a, word b, word c, word d, word e, word f, word g) {
+inline std::string words(pattern<7> p, const word& a, const word& b, const word& c, const word& d,
+                         const word& e, const word& f, const word& g) {
   return fill_in(p.text, {a, b, c, d, e, f, g});
 }
 

@@ -86,7 +86,7 @@ class decoder {
       // From a pack expansion on, places and expressions no longer line up.
       for (std::size_t i = 0; i < known.parts.size(); ++i) {
         if (known.parts[i].size() > 3 && known.parts[i].substr(known.parts[i].size() - 3) == "...")
-          known.parts.resize(i);
+          keep_first(known.parts, i);
       }
     }
     const std::size_t count = known.parts.size() > skipped ? known.parts.size() - skipped : 0;

@@ -53,11 +53,11 @@ inline void add_hint(std::vector<hint>& hints, hint added) {
 /// Of two hints with one id, the more certain stays.
 inline void offer(std::vector<hint>& hints, finding offered) {
   if (!offered) return;
-  for (auto at = hints.begin(); at != hints.end(); ++at) {
-    if (at->id != offered->id) continue;
-    if (at->confidence <= offered->confidence) return;
-    hints.erase(at);
-    break;
+  for (std::size_t at = 0; at < hints.size(); ++at) {
+    if (hints[at].id != offered->id) continue;
+    if (hints[at].confidence <= offered->confidence) return;
+    for (; at + 1 < hints.size(); ++at) hints[at] = std::move(hints[at + 1]);
+    hints.pop_back();
   }
   add_hint(hints, std::move(*offered));
 }
@@ -86,24 +86,24 @@ inline int assertion_score(const evidence& e, const launch_info& launch) {
 /// Moves the candidates with the most against them to the front, and returns their hints.
 inline std::vector<hint> rank_suspects(evidence& e) {
   std::vector<launch_info>& launches = e.blame.launches;
-  std::vector<int> scores;
+  std::vector<int> scores(launches.size());
   int highest = 0;
   bool differ = false;
-  for (const launch_info& launch : launches) {
-    const std::vector<hint> found_here = argument_hints(e, launch);
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    const std::vector<hint> found_here = argument_hints(e, launches[i]);
     const int by_arguments = found_here.empty()                                 ? 0
                              : found_here[0].confidence == confidence::possible ? 1
                                                                                 : 2;
-    scores.push_back(assertion_score(e, launch) + by_arguments);
-    highest = scores.back() > highest ? scores.back() : highest;
-    differ = differ || scores.back() != scores[0];
+    scores[i] = assertion_score(e, launches[i]) + by_arguments;
+    highest = scores[i] > highest ? scores[i] : highest;
+    differ = differ || scores[i] != scores[0];
   }
   if (differ) {
     std::vector<launch_info> ranked(launches.size());
     launch_info* next = ranked.data();
     for (int score = highest; score >= 0; --score) {
       for (std::size_t i = 0; i < launches.size(); ++i) {
-        if (scores[i] == score) *next++ = std::move(launches[i]);
+        if (scores[i] == score) move_into(*next++, launches[i]);
       }
     }
     launches.swap(ranked);

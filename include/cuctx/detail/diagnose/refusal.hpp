@@ -34,7 +34,7 @@ inline void find_refusal(inquiry& q, report& r) {
   }
   if (r.hints.empty()) return;
   q.status = {"cuctx", refused_code, "launch_refused", "cuctx refused the launch: " + r.hints[0].id};
-  q.noticed.scopes = std::vector<scope_info>(launch.scopes);
+  std::vector<scope_info>(launch.scopes).swap(q.noticed.scopes);
   q.noticed.scopes_cut = launch.scopes_cut;
 }
 

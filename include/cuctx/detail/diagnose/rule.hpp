@@ -9,16 +9,16 @@ CUCTX_DETAIL_COLD_BEGIN
 using finding = std::optional<hint>;
 using rule = finding (*)(const evidence&);
 
-inline finding found(confidence level, const char* id, word facts, word fix) {
+inline finding found(confidence level, const char* id, const word& facts, const word& fix) {
   return hint{id, level, std::string(facts.text), std::string(fix.text)};
 }
-inline finding proven(const char* id, word facts, word fix) {
+inline finding proven(const char* id, const word& facts, const word& fix) {
   return found(confidence::proven, id, facts, fix);
 }
-inline finding likely(const char* id, word facts, word fix) {
+inline finding likely(const char* id, const word& facts, const word& fix) {
   return found(confidence::likely, id, facts, fix);
 }
-inline finding possible(const char* id, word facts, word fix) {
+inline finding possible(const char* id, const word& facts, const word& fix) {
   return found(confidence::possible, id, facts, fix);
 }
 

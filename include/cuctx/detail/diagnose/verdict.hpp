@@ -17,6 +17,7 @@ class judge {
   void decide() {
     read_states(seen_);
     blame_.launches_lost = seen_.lost;
+    std::vector<stream_info>(seen_.streams.size()).swap(blame_.streams);
     for (const observed_stream& stream : seen_.streams) {
       blame_.launches_lost += stream.lost;
       summarize(stream);
@@ -28,10 +29,11 @@ class judge {
         }
       }
     }
+    keep_first(blame_.streams, summaries_);
     for (const suspect& s : unmarked_) suspects_.push_back(s);
     focus();
     unwrap_replays();
-    blame_.launches = std::vector<launch_info>(suspects_.size());
+    std::vector<launch_info>(suspects_.size()).swap(blame_.launches);
     for (std::size_t i = 0; i < suspects_.size(); ++i) describe(suspects_[i], blame_.launches[i]);
 
     if (blame_.launches_lost != 0 || (seen_.streams.empty() && seen_.orders.empty())) {
@@ -89,7 +91,7 @@ class judge {
     if (stream.graph != 0 && !stream.is_mid_replay() && info.running + info.unmarked == 0) return;
     if (last_done != nullptr) describe({&stream, last_done}, info.last_done.emplace());
     if (next != nullptr) describe({&stream, next}, info.next.emplace());
-    blame_.streams.push_back(std::move(info));
+    move_into(blame_.streams[summaries_++], info);
   }
 
   /// A stream with nothing running waits for another, so then all suspects stay.
@@ -198,6 +200,7 @@ class judge {
   question asked_;
   describer& source_;
   blame_info& blame_;
+  std::size_t summaries_ = 0;
   std::vector<suspect> suspects_;
   std::vector<suspect> unmarked_;
 };

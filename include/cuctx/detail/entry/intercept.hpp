@@ -26,7 +26,7 @@ CUCTX_DETAIL_DEFINE void after_allocation(const void* address, std::size_t bytes
     for (const free_record& freed : h.frees) {
       if (freed.address >= start + bytes || freed.address + freed.bytes <= start) h.frees[kept++] = freed;
     }
-    h.frees.resize(kept);
+    keep_first(h.frees, kept);
   });
 }
 

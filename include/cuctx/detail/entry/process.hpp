@@ -76,7 +76,8 @@ CUCTX_DETAIL_DEFINE process& join_process() {
     const platform::uncancelled whole;
     auto* made = lasting<whole_process>();
     attempt([&] {
-      made->chosen = read_settings(platform::environment());
+      settings read = read_settings(platform::environment());
+      move_into(made->chosen, read);
       made->mail.skipped_checks = made->chosen.skipped_checks;
       made->mail.file_pattern = trimmed(variable_or_empty("CUCTX_REPORT"));
     });
@@ -90,7 +91,7 @@ CUCTX_DETAIL_DEFINE process& join_process() {
       });
     } else {
       made->thread_key.give_up();
-      made->chosen = {};
+      made->chosen.~settings();
       std::string().swap(made->mail.file_pattern);
       std::free(made);
     }

@@ -69,7 +69,7 @@ inline bool is_from_wheel(std::string_view path) {
 inline std::string first_few(std::vector<std::string> parts, std::size_t limit, const char* separator) {
   if (parts.size() > limit) {
     parts[limit] = words("and {} more", parts.size() - limit);
-    parts.resize(limit + 1);
+    keep_first(parts, limit + 1);
   }
   return joined(parts, separator);
 }

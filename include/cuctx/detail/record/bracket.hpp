@@ -175,12 +175,15 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
   } else if (gpu_marks_end(marks) && !mark_slot(opened, s.end_value())) {
     s.marks = marks == marking::both ? marking::begin_only : marking::none;
   }
+  // The next record is likely to be about as long.
+  const std::size_t bytes =
+      s.head.payload_bytes < lane::chunk_bytes ? s.head.payload_bytes : lane::chunk_bytes;
   s.issued.store(this_history().clock.load(), std::memory_order_release);
   const std::size_t next = l.index_of(s) + 1 < l.capacity ? l.index_of(s) + 1 : 0;
   for (std::size_t line = 0; line < sizeof(slot); line += 64) {
     __builtin_prefetch(reinterpret_cast<char*>(&l.slots[next]) + line, 1);
   }
-  for (std::size_t line = 0; line < 384; line += 64) __builtin_prefetch(l.payload_at(next, line), 1);
+  for (std::size_t line = 0; line < bytes; line += 64) __builtin_prefetch(l.payload_at(next, line), 1);
   return status;
 }
 

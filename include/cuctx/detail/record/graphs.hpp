@@ -43,7 +43,8 @@ inline void drop_released_captures(history& h) {
       continue;
     }
     const auto give_back = [&](graph_word word) {
-      if (word.host != nullptr && is_live(*c)) c->context->free_graph_words.push_back(word);
+      if (word.host != nullptr && is_live(*c))
+        c->context->free_graph_words.push_back({word.host, word.device});
     };
     for (const branch& b : c->branches) give_back(b.cursor);
     for (const captured_launch* launch : c->launches) {
@@ -52,7 +53,7 @@ inline void drop_released_captures(history& h) {
     }
     delete c;
   }
-  h.captures.resize(kept);
+  keep_first(h.captures, kept);
 }
 
 struct capture_point {
@@ -172,7 +173,7 @@ inline void link_exec(history& h, const void* exec, CUgraph graph) {
     for (const capture* c : h.captures) alive = alive || c->id == link.capture_id;
     if (alive && link.exec != exec) h.execs[kept++] = link;
   }
-  h.execs.resize(kept);
+  keep_first(h.execs, kept);
   if (graph != nullptr && capture_id != 0) h.execs.push_back({exec, capture_id});
 }
 

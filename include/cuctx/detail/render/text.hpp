@@ -40,12 +40,11 @@ inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
 }
 
 inline std::string scope_phrase(const scope_info& scope) {
-  std::vector<std::string> values;
-  values.reserve(scope.values.size());
+  std::string values;
   for (const named_value& value : scope.values)
-    values.push_back(value.name + "=" + (is_labelled(value) ? value.text : value_phrase(value)));
-  if (scope.items_cut != 0) values.push_back(words("… {} more", scope.items_cut));
-  return values.empty() ? scope.name : scope.name + " {" + joined(values) + "}";
+    values += words(", {}={}", value.name, is_labelled(value) ? value.text : value_phrase(value));
+  if (scope.items_cut != 0) values += words(", … {} more", scope.items_cut);
+  return values.empty() ? scope.name : scope.name + " {" + values.substr(2) + "}";
 }
 
 inline void show_scopes(page& out, const std::vector<scope_info>& scopes, int cut, bool with_tensors = true) {
@@ -116,27 +115,26 @@ inline void show_candidates(page& out, const std::vector<launch_info>& launches)
     std::size_t count;
   };
   constexpr std::size_t most = 6;
-  std::vector<group> groups;
+  group groups[most];
+  group* end = groups;
   std::size_t others = 0;
   for (const launch_info& launch : launches) {
-    group* same = nullptr;
-    for (group& g : groups) {
-      if (g.first->line == launch.line && g.first->stream == launch.stream &&
-          g.first->kernel == launch.kernel && g.first->file == launch.file) {
-        same = &g;
-      }
-    }
-    if (same != nullptr) {
-      *same = {same->first, &launch, same->count + 1};
-    } else if (groups.size() < most) {
-      groups.push_back({&launch, &launch, 1});
+    group* g = groups;
+    while (g != end && (g->first->line != launch.line || g->first->stream != launch.stream ||
+                        g->first->kernel != launch.kernel || g->first->file != launch.file))
+      ++g;
+    if (g != end) {
+      *g = {g->first, &launch, g->count + 1};
+    } else if (end != groups + most) {
+      *end++ = {&launch, &launch, 1};
     } else {
       ++others;
     }
   }
-  for (const group& g : groups) {
+  for (int index = 0; groups + index != end; ++index) {
+    const group& g = groups[index];
     out.label("  -");
-    if (&g - groups.data() < 3) {
+    if (index < 3) {
       show_launch(out, *g.first);
     } else {
       out.line(launch_line(*g.first));

@@ -35,7 +35,7 @@ class live_witness final : public witness {
       if (!q.whole) q.seen = {};
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
-      if (incident_.launch != nullptr) observe_launch((q.blame.launches = std::vector<launch_info>(1))[0]);
+      if (incident_.launch != nullptr) observe_launch(q.blame);
     }
     return {};
   }
@@ -87,7 +87,7 @@ class live_witness final : public witness {
     launch_info open;
     append_payload(payload, nullptr, this_thread());
     decoder_.sections(payload, nullptr, open);
-    noticed.scopes = std::move(open.scopes);
+    noticed.scopes.swap(open.scopes);
     noticed.scopes_cut = open.scopes_cut;
     const call* macro = incident_.macro;
     if (macro == nullptr || !macro->progress.noted) return;
@@ -132,7 +132,9 @@ class live_witness final : public witness {
   }
 
   /// A launch that was never made, with what CUDA says of its kernel now.
-  void observe_launch(launch_info& launch) {
+  void observe_launch(blame_info& blame) {
+    std::vector<launch_info>(1).swap(blame.launches);
+    launch_info& launch = blame.launches[0];
     thread_state& thread = this_thread();
     const context_entry* context = has_driver_ ? current_context(thread).entry : nullptr;
     record_copy record{};

@@ -29,9 +29,9 @@ inline shared_report repeat_fault(const report& first, evidence& e) {
   e.first_noticed.emplace(first.noticed);
   if (!has_hint(again->hints, "earlier-fault")) offer(again->hints, earlier_fault(e));
   again->first_noticed.emplace(first.noticed);
-  again->fault = std::move(e.fault);
+  move_into(again->fault, e.fault);
   again->status = std::move(e.status);
-  again->noticed = std::move(e.noticed);
+  move_into(again->noticed, e.noticed);
   return again;
 }
 
@@ -52,9 +52,9 @@ inline void compose(inquiry& q, report& r) {
   r.occasion = q.occasion;
   r.status = std::move(q.status);
   r.sticky = q.sticky;
-  r.fault = std::move(q.fault);
-  r.noticed = std::move(q.noticed);
-  r.blame = std::move(q.blame);
+  move_into(r.fault, q.fault);
+  move_into(r.noticed, q.noticed);
+  move_into(r.blame, q.blame);
   if (q.assertion) r.assertion.emplace(std::move(*q.assertion));
   r.driver_log = std::move(q.driver_log);
   // A fault's evidence has only a part of the machine.
@@ -94,7 +94,7 @@ inline shared_report run_pipeline(witness& source) {
   if (!is_ruling()) attempt([&] { earlier = source.conclude(r); });
   if (!earlier) return r;
   q.status = std::move(r->status);
-  q.noticed = std::move(r->noticed);
+  move_into(q.noticed, r->noticed);
   return repeat_fault(*earlier, q);
 }
 

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
 
 #include "../strings.hpp"
+#include "libc.hpp"
 
-CUCTX_DETAIL_BEGIN
+CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Read, never mapped: a file that shrinks meanwhile must not kill the reader.
@@ -23,7 +22,7 @@ class input_file : immovable {
       error_ = S_ISDIR(facts.st_mode) ? "it is a folder" : "it is not a regular file";
       return;
     }
-    file_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    file_ = libc::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file_ < 0) {
       error_ = std::strerror(errno);
     } else {
@@ -40,7 +39,7 @@ class input_file : immovable {
   bool read(std::uint64_t offset, void* to, std::size_t count) const {
     for (std::size_t done = 0; done < count;) {
       const ssize_t got =
-          pread(file_, static_cast<char*>(to) + done, count - done, static_cast<off_t>(offset + done));
+          libc::pread(file_, static_cast<char*>(to) + done, count - done, static_cast<off_t>(offset + done));
       if (got == 0 || (got < 0 && errno != EINTR)) return false;
       if (got > 0) done += static_cast<std::size_t>(got);
     }
@@ -56,10 +55,10 @@ class input_file : immovable {
 /// The whole of a small file, or nothing if it can't be read.
 inline std::string read_file(const std::string& path) {
   std::string content;
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int file = libc::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return content;
   char chunk[4096];
-  for (ssize_t got = 0; (got = read(file, chunk, sizeof chunk)) > 0;) {
+  for (ssize_t got = 0; (got = libc::read(file, chunk, sizeof chunk)) > 0;) {
     content.append(chunk, static_cast<std::size_t>(got));
   }
   close(file);
@@ -70,7 +69,7 @@ inline bool exists(const std::string& path) { return access(path.c_str(), F_OK) 
 
 /// With links followed; `path` itself if that fails.
 inline std::string real_path(const std::string& path) {
-  char* resolved = realpath(path.c_str(), nullptr);
+  char* resolved = libc::realpath(path.c_str(), nullptr);
   std::string real = resolved != nullptr ? resolved : path;
   std::free(resolved);
   return real;
@@ -99,4 +98,4 @@ constexpr std::uint16_t elf_machine = 62;
 #endif
 
 }  // namespace platform
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END

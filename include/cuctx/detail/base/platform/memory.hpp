@@ -7,7 +7,7 @@
 
 #include "files.hpp"
 
-CUCTX_DETAIL_BEGIN
+CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched; null if there is none.
@@ -69,7 +69,7 @@ class mappings : immovable {
     while ((line_end = static_cast<char*>(std::memchr(text_ + at_, '\n', size_ - at_))) == nullptr) {
       std::memmove(text_, text_ + at_, size_ -= at_);
       at_ = 0;
-      const ssize_t got = read(file_, text_ + size_, sizeof text_ - size_);
+      const ssize_t got = libc::read(file_, text_ + size_, sizeof text_ - size_);
       if (got <= 0) return false;
       size_ += static_cast<std::size_t>(got);
     }
@@ -84,7 +84,7 @@ class mappings : immovable {
   }
 
  private:
-  int file_ = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  int file_ = libc::open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
   std::size_t at_ = 0;
   std::size_t size_ = 0;
   char text_[4400];
@@ -110,4 +110,4 @@ inline void** named_word(const char* name) {
 }
 
 }  // namespace platform
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END

@@ -4,7 +4,7 @@
 #include "files.hpp"
 #include "threads.hpp"
 
-CUCTX_DETAIL_BEGIN
+CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 /// Where the bytes for a path go. Logs, pipes and devices are appended to, since a rename would destroy them.
@@ -21,7 +21,7 @@ struct destination {
     }
     char link[4096];
     for (ssize_t size = 0;
-         error == 0 && !appends && (size = readlink(path.c_str(), link, sizeof link)) > 0;) {
+         error == 0 && !appends && (size = libc::readlink(path.c_str(), link, sizeof link)) > 0;) {
       appends = starts_with(real_path(folder_of(path)), "/proc/");
       if (!appends)
         path = (link[0] == '/' ? "" : folder_of(path) + "/").append(link, static_cast<size_t>(size));
@@ -40,7 +40,7 @@ inline int write_problem(const std::string& path) {
   const destination to(path);
   if (to.error != 0 || to.stream >= 0 || (to.exists && access(path.c_str(), W_OK) == 0)) return to.error;
   // Unlike `access`, this fails in a folder that was deleted.
-  char* folder = to.appends ? nullptr : realpath(folder_of(to.path).c_str(), nullptr);
+  char* folder = to.appends ? nullptr : libc::realpath(folder_of(to.path).c_str(), nullptr);
   const int error = folder != nullptr && access(folder, W_OK | X_OK) == 0 ? 0 : errno;
   std::free(folder);
   return error;
@@ -68,7 +68,7 @@ inline int write_all(int file, const std::string& content) {
 }
 
 inline int open_and_write(const std::string& path, int flags, const std::string& content) {
-  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags, 0666);
+  const int file = libc::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags);
   if (file < 0) return errno;
   const int error = write_all(file, content);
   return close(file) != 0 && error == 0 ? errno : error;
@@ -91,4 +91,4 @@ inline int write_file(const std::string& path, const std::string& content) {
 }
 
 }  // namespace platform
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END

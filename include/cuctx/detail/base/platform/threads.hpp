@@ -5,15 +5,15 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
 #include <ctime>
 
 #include "../strings.hpp"
+#include "libc.hpp"
 
-CUCTX_DETAIL_BEGIN
+CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
 
 inline int process_id() { return getpid(); }
@@ -30,7 +30,7 @@ inline std::string thread_name() {
 
 inline std::string host_name() {
   char name[256] = {};
-  gethostname(name, sizeof name - 1);
+  libc::gethostname(name, sizeof name - 1);
   return name;
 }
 
@@ -120,4 +120,4 @@ inline void yield_thread() { sched_yield(); }
 inline void call_in_forked_child(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback); }
 
 }  // namespace platform
-CUCTX_DETAIL_END
+CUCTX_DETAIL_COLD_END
