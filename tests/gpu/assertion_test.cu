@@ -19,6 +19,8 @@ __global__ void all_fail(int limit, const float* address) {
 }
 constexpr int assertion_line = __LINE__ - 2;
 
+__global__ void shifts(int i, int j) { CUCTX_DEVICE_ASSERT(i > j, i << 2, j >> 1, i<j, j>(i), j); }
+
 void expect_values(const cuctx::report& r) {
   const cuctx::assertion_info& a = r.assertion.value();
   CHECK(r.status.code == cudaErrorAssert);
@@ -43,6 +45,13 @@ TEST_CASE("device-assert: a million threads fail, and one is reported") {
   CHECK(!has(child.output, "ERROR"));
   CHECK(has(child.output, "[proven] device-assert: `limit > 0` is false for limit = -3"));
   CHECK(child.output.find("Assertion `") == child.output.rfind("Assertion `"));
+}
+
+TEST_CASE("an assertion's values keep their names among shifts and comparisons") {
+  need_gpu();
+  const cuctx::report r = fault_of([] { CUCTX_LAUNCH(shifts, {1, 1}, 1, 30); });
+  CHECK(has(hint_text(r.hints, "device-assert"),
+            "for i << 2 = 4, j >> 1 = 15, i < j = true, j > (i) = true, j = 30."));
 }
 
 TEST_CASE("an assertion in record mode, after a reset, ranks its launch first") {

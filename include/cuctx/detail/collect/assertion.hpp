@@ -25,11 +25,15 @@ inline void read_assertion(const context_entry& context, std::optional<assertion
     to[1] = place->y;
     to[2] = place++->z;
   }
-  const std::string all_names = text_in(channel->names);
-  const std::vector<std::string_view> names = split_arguments(all_names);
+  std::string all_names = text_in(channel->names);
+  // In a text that was cut, a template may have lost its end.
+  if (all_names.size() + 1 == sizeof channel->names)
+    all_names = all_names.substr(0, all_names.find('<')) + "...";
+  const std::vector<std::string_view> names = names_of_values(all_names, magnitude(channel->value_count));
   for (int i = 0; i < channel->value_count && i < assertion_channel::max_values; ++i) {
     const auto at = static_cast<std::size_t>(i);
-    failed.values.push_back(value_of(at < names.size() ? names[at] : "?", channel->values[i]));
+    failed.values.push_back(
+        value_of(at < names.size() ? std::string(names[at]) : words("#{}", i + 1), channel->values[i]));
   }
   if (channel->value_count > assertion_channel::max_values) {
     failed.values.push_back(value_of(

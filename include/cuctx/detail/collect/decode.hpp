@@ -48,7 +48,7 @@ class decoder {
       if (head.kind == section::scope) scope(body, head.cut, launch.scopes.emplace_back());
       if (head.kind == section::scopes_cut) launch.scopes_cut = static_cast<int>(head.cut);
       if (head.kind != section::arguments) continue;
-      items(body, where, 2, launch.arguments, launch.tensors);
+      items(body, head.cut, where, 2, launch.arguments, launch.tensors);
       launch.arguments_cut = static_cast<int>(head.cut);
       has_arguments = true;
     }
@@ -58,6 +58,7 @@ class decoder {
  private:
   struct split_site {
     const site* where = nullptr;
+    std::size_t count = 0;
     std::vector<std::string_view> parts;
   };
 
@@ -70,27 +71,28 @@ class decoder {
     in.read<item>();
     scope.name = in.text();
     scratch_.clear();
-    items(in.bytes(bytes.size()), head.where, 1, scratch_, scope.tensors);
+    items(in.bytes(bytes.size()), cut, head.where, 1, scratch_, scope.tensors);
     for (argument_info& argument : scratch_) {
       if (argument.tensor < 0) scope.values.push_back(std::move(argument.value));
     }
   }
 
-  /// The first `skipped` expressions of the site's text aren't items.
-  void items(std::string_view bytes, const site* where, std::size_t skipped,
+  /// The first `skipped` expressions of the site's text aren't items. Both vectors must be empty.
+  void items(std::string_view bytes, std::uint32_t cut, const site* where, std::size_t skipped,
              std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
     if (bytes.empty()) return;
     split_site& known = sites_[reinterpret_cast<std::uintptr_t>(where) / 16 % 61];
-    if (known.where != where) {
-      known = {where, split_arguments(source_part(where->text()))};
-      // From a pack expansion on, places and expressions no longer line up.
-      for (std::size_t i = 0; i < known.parts.size(); ++i) {
-        if (known.parts[i].size() > 3 && known.parts[i].substr(known.parts[i].size() - 3) == "...")
-          keep_first(known.parts, i);
-      }
+    // The split depends on the number of items, so a site's first record is read twice.
+    for (;;) {
+      const std::size_t named = known.parts.size() > skipped ? known.parts.size() - skipped : 0;
+      const std::size_t places = read_items(wire_reader(bytes), named != 0 ? &known.parts[skipped] : nullptr,
+                                            named, arguments, tensors);
+      const std::size_t count = cut == 0 ? skipped + places : unknown_count;
+      if (known.where == where && known.count == count) return;
+      known = {where, count, names_of_values(source_part(where->text()), count)};
+      arguments.clear();
+      tensors.clear();
     }
-    const std::size_t count = known.parts.size() > skipped ? known.parts.size() - skipped : 0;
-    read_items(wire_reader(bytes), count != 0 ? &known.parts[skipped] : nullptr, count, arguments, tensors);
   }
 
   split_site sites_[61];

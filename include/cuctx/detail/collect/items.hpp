@@ -86,13 +86,14 @@ inline parameter_info parameter_from(parameter_head head) {
 }
 
 /// Appends the items to `arguments`, each tensor to `tensors` too, and a struct as its fields. An item with
-/// no name takes the expression at its place in `names`.
-inline void read_items(wire_reader in, const std::string_view* names, std::size_t name_count,
-                       std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
+/// no name takes the expression at its place in `names`. Returns the number of places.
+inline std::size_t read_items(wire_reader in, const std::string_view* names, std::size_t name_count,
+                              std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
   std::vector<std::size_t> prefix_ends;
   std::string prefix;
   parameter_head parameter{0, 0, item::opaque, dtype::opaque, 0};
-  for (std::size_t place = 0; !in.done();) {
+  std::size_t place = 0;
+  while (!in.done()) {
     const auto kind = in.read<item>();
     const std::string_view given = in.text();
     if (kind == item::parameter) {
@@ -134,6 +135,7 @@ inline void read_items(wire_reader in, const std::string_view* names, std::size_
       argument.value = value_of(name, {kind, in.read<std::uint64_t>()});
     }
   }
+  return place;
 }
 
 CUCTX_DETAIL_COLD_END
