@@ -22,7 +22,9 @@ void launch(call&& current, void (*kernel)(Parameters...), const launch_config& 
   launch_converted(current, reinterpret_cast<const void*>(kernel), config.shape(),
                    explicit_stream(config.stream()), out,
                    argument_addresses<sizeof...(Given)>{
-                       {address_of(out.pass<Parameters>({}, static_cast<Given&&>(given)))..., nullptr}});
+                       {address_of(out.pass<Parameters>(
+                            {}, static_cast<bound_as<Parameters, Given>>(static_cast<Given&&>(given))))...,
+                        nullptr}});
 }
 
 }  // namespace CUCTX_DETAIL_STREAM_NAMESPACE

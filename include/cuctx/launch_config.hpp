@@ -11,7 +11,7 @@ class launch_config {
  public:
   /// With no stream, the launch goes where `<<<grid, block>>>` would send it.
   launch_config(detail::dimensions grid, detail::dimensions block, detail::integer shared_bytes = 0,
-                detail::stream_type stream = nullptr)
+                detail::stream_type stream = no_stream())
       : shape_(detail::shape_of(grid, block, shared_bytes)), stream_(stream) {}
 
   launch_config cluster(detail::dimensions blocks) const {
@@ -32,9 +32,13 @@ class launch_config {
   }
 
   const detail::launch_shape& shape() const { return shape_; }
-  detail::stream_type stream() const { return stream_; }
+  detail::stream_type stream() const { return has_stream() ? stream_ : nullptr; }
+  /// Whether a stream was given, even the null one.
+  bool has_stream() const { return stream_ != no_stream(); }
 
  private:
+  static detail::stream_type no_stream() { return reinterpret_cast<detail::stream_type>(~std::uintptr_t{0}); }
+
   launch_config with(detail::launch_shape::flag flag) const {
     launch_config copy = *this;
     copy.shape_.flags |= flag;

@@ -24,6 +24,7 @@ __global__ void scale(T* data, parameters p, __half factor) {
 }
 template <class T>
 __global__ void deduced(T*, int = 0) {}
+__global__ void by_reference(float&, const parameters&, const int (&)[4], const long&) {}
 
 void launches(float* data, cudaStream_t stream, std::size_t count, __half factor) {
   const parameters p{data, 4, {}};
@@ -31,6 +32,7 @@ void launches(float* data, cudaStream_t stream, std::size_t count, __half factor
   auto kernel = scale<float, 4>;
   CUCTX_LAUNCH(scale<float, 4>, {count, 256}, cuctx::tensor("data", data, {count, 2}), p, factor);
   CUCTX_LAUNCH(kernel, cuctx::launch_config(dim3(2, 2), 64L, count, stream).cluster(2), data, p, factor);
+  CUCTX_LAUNCH(by_reference, {1, 1}, *data, p, p.table, 1);
   CUCTX_CHECK(deduced<<<blocks, threads, 0, stream>>>(data));
   const cudaLaunchConfig_t config{};
   CUCTX_CHECK(cudaLaunchKernelEx(&config, kernel, data, p, factor));

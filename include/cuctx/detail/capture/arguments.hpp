@@ -10,15 +10,30 @@ CUCTX_DETAIL_BEGIN
 template <class Given>
 constexpr bool may_be_vouched = is_adapted<Given> || is_named<Given> || std::is_same_v<Given, tensor>;
 
+/// As with `<<<>>>`, a reference travels as the address that it is bound to.
+template <class Parameter>
+using sent_as =
+    std::conditional_t<std::is_reference_v<Parameter>, std::remove_reference_t<Parameter>*, Parameter>;
+
+/// A reference is bound by the caller of `pass`, so that a temporary lasts until the launch.
+template <class Parameter, class Given>
+using bound_as = std::conditional_t<std::is_reference_v<Parameter> && std::is_convertible_v<Given, Parameter>,
+                                    Parameter, Given&&>;
+
 class argument_writer {
  public:
   explicit argument_writer(bool enabled) : out_(written_.items, enabled ? sizeof written_.items : 0) {}
 
   /// Records `given` and converts it to the parameter's type.
   template <class Parameter, class Given>
-  CUCTX_DETAIL_INLINE Parameter pass(std::string_view name, Given&& given) {
+  CUCTX_DETAIL_INLINE sent_as<Parameter> pass(std::string_view name, Given&& given) {
     using plain = std::remove_cv_t<std::remove_reference_t<Given>>;
-    if constexpr (is_named<plain>) {
+    if constexpr (std::is_reference_v<Parameter>) {
+      static_assert(std::is_convertible_v<Given, Parameter>,
+                    "a CUCTX_LAUNCH argument doesn't bind to its reference parameter");
+      // The object may be on the device, so it is never read.
+      return pass<sent_as<Parameter>>(name, __builtin_addressof(given));
+    } else if constexpr (is_named<plain>) {
       return pass<Parameter>(given.name, given.value);
     } else if constexpr (std::is_pointer_v<Parameter> && is_adapted<plain>) {
       return pass<Parameter>(name, tensor_traits<plain>::describe(name, given));

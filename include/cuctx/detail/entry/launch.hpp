@@ -26,6 +26,15 @@ inline cudaError_t launch_with_attributes(const launch_request& request, void** 
   return cudaLaunchKernelExC(&config, request.function, arguments);
 }
 
+/// The driver's handle of the kernel, where a launch by it is just what the runtime would make. The runtime
+/// takes the kernel of the stream's own context, and gives a captured node the kernel as the program names
+/// it.
+inline void* shortcut_for(const open_launch& opened) {
+  const bool same_context = opened.function != nullptr && opened.in_lane != nullptr &&
+                            opened.in_lane->context == opened.thread->context;
+  return same_context ? opened.function : nullptr;
+}
+
 /// The runtime would look the kernel up again, which costs about as much as the record does.
 inline cudaError_t launch_plainly(const launch_request& request, void* resolved, void** arguments) {
   const dim3 grid = as_dim3(request.shape.grid);
@@ -35,8 +44,8 @@ inline cudaError_t launch_plainly(const launch_request& request, void* resolved,
     const CUresult status =
         driver().cuLaunchKernel(static_cast<CUfunction>(resolved), grid.x, grid.y, grid.z, block.x, block.y,
                                 block.z, static_cast<unsigned>(shared), request.stream, arguments, nullptr);
-    // Each runtime has its own code for a bad configuration, so that one is left to it.
-    if (status != CUDA_ERROR_INVALID_VALUE) return static_cast<cudaError_t>(status);
+    // Nothing was enqueued by a failure. The runtime may yet succeed, and has its own codes if not.
+    if (status == CUDA_SUCCESS) return cudaSuccess;
   }
   return ::cudaLaunchKernel(request.function, grid, block, arguments, shared, request.stream);
 }
@@ -45,7 +54,7 @@ CUCTX_DETAIL_DEFINE void call::launch(const launch_request& request, void** argu
   if (open(request, launch_) != cudaSuccess) return;
   const cudaError_t launched = request.shape.flags != 0
                                    ? launch_with_attributes(request, arguments)
-                                   : launch_plainly(request, launch_.function, arguments);
+                                   : launch_plainly(request, shortcut_for(launch_), arguments);
   const cudaError_t status = close_launch(launch_, launch_kind::kernel, launched);
   if (CUCTX_DETAIL_UNLIKELY(status != cudaSuccess)) failed(status);
 }
