@@ -23,6 +23,9 @@ __global__ void fill(float* out, int count) {
        i += static_cast<int>(gridDim.x * blockDim.x))
     out[i] = 1;
 }
+__global__ void fill_apart(float* out, const float* bias, std::int64_t stride) {
+  out[blockIdx.x * stride] = bias != nullptr ? *bias : 1;
+}
 __global__ void fill_by_struct(fill_parameters p) { p.out[p.count - 1] = 1; }
 __global__ void fill_by_four(float* out) { reinterpret_cast<float4*>(out)[threadIdx.x] = {1, 1, 1, 1}; }
 __global__ void fill_rows(char* out, int columns) {
@@ -80,6 +83,24 @@ TEST_CASE("freed-pointer") {
   CUCTX_CHECK(cudaFree(gone));
   expect_before_and_after("freed-pointer", "likely", mode::trace,
                           [&] { CUCTX_LAUNCH(fill, {64, 256}, gone + (8 << 20), 1 << 20); });
+}
+
+TEST_CASE("unmapped-pointer: a miscomputed address isn't called freed") {
+  need_gpu();
+  float* stray = device_array<float>(64) - (std::int64_t{1} << 40);
+  const auto launch = [&] { CUCTX_LAUNCH(fill, {1, 32}, stray, 32); };
+  {
+    const cuctx::mode_guard guard{mode::sync};
+    CHECK(hint_list(report_of(launch).hints) == "unmapped-pointer:likely");
+  }
+  CHECK(hint_list(fault_of(launch).hints) == "unmapped-pointer:likely");
+}
+
+TEST_CASE("an optional null isn't blamed for another argument's fault") {
+  need_gpu();
+  float* out = device_array<float>(64);
+  const float* bias = nullptr;
+  CHECK(fault_of([&] { CUCTX_LAUNCH(fill_apart, {4, 1}, out, bias, std::int64_t{1} << 36); }).hints.empty());
 }
 
 TEST_CASE("null-pointer") {

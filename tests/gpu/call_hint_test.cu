@@ -1,9 +1,22 @@
 // Calls that CUDA refuses.
+#include <cstdlib>
 #include <vector>
 
 #include "support/work.cuh"
 
 using namespace test;
+
+namespace {
+
+/// The hints of a call that a driver may refuse or not; none of them may be proven.
+std::vector<cuctx::hint> unproven_hints(cudaError_t status) {
+  if (status == cudaSuccess) return {};
+  const cuctx::report r = cuctx::last_report().value();
+  CHECK_MESSAGE(!has(hint_list(r.hints), "proven"), r.text());
+  return r.hints;
+}
+
+}  // namespace
 
 TEST_CASE("out-of-memory and negative-size") {
   need_gpu();
@@ -46,6 +59,54 @@ TEST_CASE("invalid-free and invalid-device") {
   CUCTX_CHECK(cudaSetDevice(0));
   CHECK(hint_list(recorded_report("invalid-device", [] { CUCTX_CHECK(cudaSetDevice(99)); }).hints) ==
         "invalid-device:proven");
+}
+
+TEST_CASE("invalid-free: pinned memory that is freed twice, or was only registered") {
+  need_gpu();
+  void* neighbour = nullptr;
+  void* pinned = nullptr;
+  CUCTX_CHECK(cudaMallocHost(&neighbour, 64));
+  CUCTX_CHECK(cudaMallocHost(&pinned, 64));
+  CUCTX_CHECK(cudaFreeHost(pinned));
+  const std::vector<cuctx::hint> twice = unproven_hints(CUCTX_TRY(cudaFreeHost(pinned)));
+  CHECK(has(hint_text(twice, "invalid-free"), "already freed at call_hint_test.cu"));
+
+  void* pages = std::aligned_alloc(1 << 16, 1 << 16);
+  CUCTX_CHECK(cudaHostRegister(pages, 1 << 16, cudaHostRegisterDefault));
+  const std::vector<cuctx::hint> registered = unproven_hints(CUCTX_TRY(cudaFreeHost(pages)));
+  if (!registered.empty()) CHECK(has(hint_text(registered, "invalid-free"), "cudaHostUnregister"));
+}
+
+TEST_CASE("a copy from partly registered memory, and a pool's limit, prove nothing") {
+  need_gpu();
+  constexpr std::size_t piece = 1 << 16;
+  char* device = device_array<char>(4 * piece);
+  void* pages = std::aligned_alloc(piece, 4 * piece);
+  CUCTX_CHECK(cudaHostRegister(pages, piece, cudaHostRegisterDefault));
+  unproven_hints(CUCTX_TRY(cudaMemcpy(device, pages, 4 * piece, cudaMemcpyHostToDevice)));
+
+#if CUDART_VERSION >= 12020
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.maxSize = 64 << 20;
+  cudaMemPool_t pool = nullptr;
+  if (cudaMemPoolCreate(&pool, &properties) != cudaSuccess) return;
+  void* p = nullptr;
+  const cudaError_t status = CUCTX_TRY(cudaMallocAsync(&p, 256 << 20, pool, nullptr));
+  const std::vector<cuctx::hint> hints = unproven_hints(status);
+  if (status == cudaErrorMemoryAllocation) CHECK(has(hint_text(hints, "out-of-memory"), "maxSize"));
+#endif
+}
+
+TEST_CASE("capture-violation: a check of host work isn't accused of an unchecked call's error") {
+  need_gpu();
+  void* p = nullptr;
+  const auto host_work = [] {};
+  CUCTX_CHECK(cudaStreamBeginCapture(new_stream(), cudaStreamCaptureModeGlobal));
+  REQUIRE(cudaMalloc(&p, 64) == cudaErrorStreamCaptureUnsupported);
+  const std::vector<cuctx::hint> hints = unproven_hints(CUCTX_TRY(host_work()));
+  CHECK(find_hint(hints, "capture-violation") != nullptr);
 }
 
 TEST_CASE("stale-error: thrown before the launch, as not its own") {

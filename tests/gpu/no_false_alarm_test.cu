@@ -2,6 +2,7 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <vector>
 
 #include "support/work.cuh"
@@ -25,6 +26,8 @@ __global__ void range(const float* first, const float* last, const float* option
   if (first <= last && optional == nullptr && mask == ~0U) *launches += 1;
 }
 __global__ void allocate_on_device(float** out) { *out = static_cast<float*>(malloc(256)); }
+__global__ void set_byte(signed char* to, signed char value) { *to = value; }
+__global__ void add_to(pair& sum, const pair& part) { sum.b += part.a; }
 
 #define DRIVER(name) reinterpret_cast<decltype(&name)>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), #name))
 
@@ -104,6 +107,63 @@ TEST_CASE("no false alarm for casts, empty tensors, nulls and bystanders") {
   CUCTX_LAUNCH(touch<float>, {1, 1}, tensor("absent", static_cast<float*>(nullptr), {8}), launches);
   CUCTX_LAUNCH(range, {1, 1}, data, data, nullptr, std::int64_t{-1}, launches);
   CHECK(read_back(launches) == 7);
+}
+
+TEST_CASE("no false alarm for a workspace, a bit pattern, or a buffer that is registered in pieces") {
+  need_gpu();
+  const cuctx::mode_guard guard{cuctx::mode::sync};
+  int* launches = device_array<int>(1);
+  auto* bytes = device_array<signed char>(256);
+  const cuctx::scope solver{"solver", tensor("workspace", bytes, {256})};
+  CUCTX_LAUNCH(touch<unsigned>, {1, 1}, reinterpret_cast<unsigned*>(bytes), launches);
+  CUCTX_LAUNCH(touch<double>, {1, 1}, tensor("workspace", bytes, {256}), launches);
+  CUCTX_LAUNCH(set_byte, {1, 1}, bytes, 0xff);
+  CHECK(read_back(bytes) == -1);
+
+  constexpr int piece = 1 << 16;
+  auto* pages = static_cast<char*>(std::aligned_alloc(piece, std::size_t{3} * piece));
+  for (int i = 0; i < 3; ++i)
+    CUCTX_CHECK(cudaHostRegister(pages + i * piece, piece, cudaHostRegisterDefault));
+  CUCTX_LAUNCH(touch<char>, {1, 1}, tensor("forward", pages, {3 * piece}), launches);
+  CUCTX_LAUNCH(touch<char>, {1, 1}, tensor("backward", pages + 3 * piece - 1, {3 * piece}, {-1}), launches);
+  CHECK(read_back(launches) == 4);
+}
+
+TEST_CASE("a reference parameter is bound to device memory, as by chevrons") {
+  need_gpu();
+  const cuctx::mode_guard guard{cuctx::mode::sync};
+  pair* pairs = device_array<pair>(2);
+  put_value(pairs + 1, pair{3, 0});
+  CUCTX_LAUNCH(add_to, {1, 1}, pairs[0], pairs[1]);
+  CUCTX_CHECK(add_to<<<1, 1>>>(pairs[0], pairs[1]));
+  CHECK(read_back(pairs).b == 6.0F);
+}
+
+TEST_CASE("a launch on another context's stream goes wherever chevrons go") {
+  need_gpu();
+  int* launches = device_array<int>(1);
+  CUCTX_LAUNCH(touch<int>, {1, 1}, launches, launches);
+  cuctx::synchronize();
+  // This form of cuCtxCreate is in every driver, but not in every toolkit's header.
+  const auto create = reinterpret_cast<CUresult (*)(CUcontext*, unsigned, CUdevice)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuCtxCreate_v2"));
+  CUcontext first = nullptr;
+  CUcontext second = nullptr;
+  CUCTX_CHECK(DRIVER(cuCtxGetCurrent)(&first));
+  CUCTX_CHECK(create(&second, 0, 0));
+  launches = device_array<int>(1);
+  cudaStream_t stream = new_stream();
+  CUCTX_CHECK(DRIVER(cuCtxSetCurrent)(first));
+  touch<int><<<1, 1, 0, stream>>>(launches, launches);
+  // Older runtimes refuse the stream, and then there is nothing to match.
+  if (cudaGetLastError() != cudaSuccess) return;
+  for (const cuctx::mode m : {cuctx::mode::record, cuctx::mode::trace}) {
+    const cuctx::mode_guard guard{m};
+    CUCTX_LAUNCH(touch<int>, {1, 1, 0, stream}, launches, launches);
+  }
+  CUCTX_CHECK(DRIVER(cuCtxSetCurrent)(second));
+  CUCTX_CHECK(cudaStreamSynchronize(stream));
+  CHECK(read_back(launches) == 3);
 }
 
 TEST_CASE("no false alarm for the device's own heap, or for a graph's allocations") {

@@ -114,6 +114,9 @@ TEST_CASE_FIXTURE(setup, "fabric-manager") {
 
 TEST_CASE_FIXTURE(setup, "no-driver and stub-driver need their evidence") {
   CHECK(hints(35).empty());
+  CHECK(hints(34).empty());
+  m.driver.status = 34;
+  CHECK(hint_list(hints(34)) == "stub-driver:proven");
   m.driver.path.clear();
   CHECK(hint_list(hints(35)) == "no-driver:proven");
 }

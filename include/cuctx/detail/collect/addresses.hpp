@@ -44,22 +44,35 @@ inline bool is_virtual_memory(std::uint64_t address) {
 }
 
 /// The driver gives virtual memory the range of its reservation, which may be mapped in part, or continue
-/// in the next reservation. This narrows or widens it to the pages that are mapped under the tensor.
-inline void follow_mapped_pages(tensor_info& tensor) {
+/// in the next reservation. This narrows or widens it to the pages that are mapped within `reach`.
+inline void follow_mapped_pages(memory_info& memory, std::uint64_t address, tensor_reach reach) {
   constexpr std::uint64_t page = std::uint64_t{2} << 20;
-  memory_info& memory = tensor.memory;
-  const tensor_reach reach = reach_of(tensor);
-  if (memory.kind != memory_info::type::device || !holds(memory, tensor.address) || reach.above == 0) return;
-  const std::uint64_t end = tensor.address + reach.above;
-  std::uint64_t low = tensor.address / page * page;
+  if (memory.kind != memory_info::type::device || !holds(memory, address) || reach.above == 0) return;
+  const std::uint64_t end = address + reach.above;
+  std::uint64_t low = address / page * page;
   std::uint64_t high = low + page;
-  if (end <= high && reach.below <= tensor.address - low) return;
-  if (!is_virtual_memory(tensor.address)) return;
+  if (end <= high && reach.below <= address - low) return;
+  if (!is_virtual_memory(address)) return;
   while (high < end && is_allocation(ask_address(high))) high += page;
-  while (tensor.address - low < reach.below && is_allocation(ask_address(low - page))) low -= page;
-  if (tensor.address - low < reach.below || low < memory.base) memory.base = low;
+  while (address - low < reach.below && is_allocation(ask_address(low - page))) low -= page;
+  if (address - low < reach.below || low < memory.base) memory.base = low;
   memory.bytes = high - memory.base;
   memory.virtual_range = true;
+}
+
+/// A buffer may be registered in pieces, which a kernel reads as one. This widens its range to those within
+/// `reach`.
+inline void follow_pinned_ranges(memory_info& memory, std::uint64_t address, tensor_reach reach) {
+  if (memory.kind != memory_info::type::pinned || !holds(memory, address)) return;
+  for (;;) {
+    const std::uint64_t end = memory.base + memory.bytes;
+    const bool up = end - address < reach.above;
+    if (!up && address - memory.base >= reach.below) return;
+    const memory_info next = ask_address(up ? end : memory.base - 1);
+    if (next.kind != memory_info::type::pinned || next.bytes == 0) return;
+    if (!up) memory.base = next.base;
+    memory.bytes = (up ? next.base + next.bytes : end) - memory.base;
+  }
 }
 
 CUCTX_DETAIL_COLD_END

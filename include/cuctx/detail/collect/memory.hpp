@@ -29,6 +29,19 @@ class memory_survey {
   void fill(call_info& call) {
     fill(call.arguments, -1);
     if (checking()) return;
+    std::uint64_t count = 0;
+    for (const argument_info& argument : call.arguments) {
+      if (argument.value.name == "count" && argument.value.bits < saturated) count = argument.value.bits;
+    }
+    for (argument_info& argument : call.arguments) {
+      memory_info& memory = argument.memory;
+      const std::uint64_t address = argument.value.bits;
+      follow_mapped_pages(memory, address, {0, count});
+      // CUDA carves small pinned allocations out of one block, and still knows a freed one as a part of it.
+      if (call.function != "cudaFreeHost" || memory.kind != memory_info::type::pinned) continue;
+      find_free(memory, address);
+      if (memory.freed && memory.freed->address != address) memory.freed.reset();
+    }
     for (scope_info& scope : call.scopes) {
       for (tensor_info& tensor : scope.tensors) fill(tensor, -1);
     }
@@ -59,7 +72,9 @@ class memory_survey {
 
   void fill(tensor_info& tensor, int device) {
     tensor.memory = at(tensor.address, device);
-    follow_mapped_pages(tensor);
+    const tensor_reach reach = reach_of(tensor);
+    follow_mapped_pages(tensor.memory, tensor.address, reach);
+    follow_pinned_ranges(tensor.memory, tensor.address, reach);
     if (tensor.device != tensor_info::device_unknown) return;
     const memory_info::type kind = tensor.memory.kind;
     if (kind == memory_info::type::host || kind == memory_info::type::pinned) {

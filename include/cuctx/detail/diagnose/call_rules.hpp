@@ -1,6 +1,7 @@
 // A call other than a launch failed.
 #pragma once
 
+#include "../base/source_text.hpp"
 #include "rule.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -14,26 +15,32 @@ inline const argument_info* call_argument(const evidence& e, std::string_view na
   return nullptr;
 }
 
-inline const argument_info* byte_count(const evidence& e) {
-  const argument_info* size = call_argument(e, "size");
-  return size != nullptr ? size : call_argument(e, "count");
+/// Whether the error is known to be the intercepted function's own. In a longer expression that function may
+/// have failed harmlessly, and a check of no status yields whatever error was left pending.
+inline bool returned_by_function(const evidence& e) {
+  return !e.stale && !e.noticed.function.empty() && sole_callee(e.noticed.expression) == e.noticed.function;
+}
+
+inline confidence proven_if(bool shown, const evidence& e) {
+  return shown && returned_by_function(e) ? confidence::proven : confidence::likely;
 }
 
 inline finding negative_size(const evidence& e) {
-  const argument_info* size = byte_count(e);
+  const argument_info* size = call_argument(e, "size");
+  if (size == nullptr) size = call_argument(e, "count");
   if (size == nullptr || size->value.integer() >= 0 ||
       (cuda_code(e) != cuda_error::invalid_value && cuda_code(e) != cuda_error::out_of_memory))
     return {};
-  return proven("negative-size",
-                words("{} was given {} bytes, which is {} as a signed number.", e.noticed.function,
-                      size->value.bits, size->value.integer()),
-                "An `int` product wraps past 2147483647. Compute it in 64 bits, from the first factor on: "
-                "`size_t(rows) * columns * sizeof(T)`.");
+  return found(proven_if(true, e), "negative-size",
+               words("{} was given {} bytes, which is {} as a signed number.", e.noticed.function,
+                     size->value.bits, size->value.integer()),
+               "An `int` product wraps past 2147483647. Compute it in 64 bits, from the first factor on: "
+               "`size_t(rows) * columns * sizeof(T)`.");
 }
 
 inline finding lacks_memory(const evidence& e) {
   if (e.sticky || e.stale || !is_out_of_memory(e.status) || negative_size(e)) return {};
-  const argument_info* size = byte_count(e);
+  const argument_info* size = call_argument(e, "size");
   const std::string asked = size != nullptr
                                 ? words("{} asked for {}", e.noticed.function, byte_size(size->value.bits))
                                 : "An allocation failed";
@@ -45,17 +52,21 @@ inline finding lacks_memory(const evidence& e) {
     return likely("out-of-memory", asked + ".", "`nvidia-smi` shows who holds the device's memory.");
   const std::uint64_t available = *e.device->free_bytes;
   const std::uint64_t wanted = size != nullptr ? size->value.bits : 0;
-  return found(
-      wanted > available && !contains(e.noticed.function, "Managed") ? confidence::proven
-                                                                     : confidence::likely,
-      "out-of-memory",
-      words("{}, and cuda:{} has {} free of {}.", asked, e.device->index, byte_size(available),
-            byte_size(e.device->total_bytes)),
-      wanted > e.device->total_bytes
-          ? "That is more than the whole device has: check how the size is computed, or split the work."
-          : "Use a smaller batch, or free memory first. `nvidia-smi` shows other processes; a caching "
-            "allocator keeps what it has freed "
-            "(`torch.cuda.empty_cache()`).");
+  // A pool has memory and limits of its own, and managed memory may exceed the device's.
+  const bool pooled = contains(e.noticed.function, "Async");
+  const char* fix =
+      "Use a smaller batch, or free memory first. `nvidia-smi` shows other processes; a caching "
+      "allocator keeps what it has freed (`torch.cuda.empty_cache()`).";
+  if (wanted > e.device->total_bytes) {
+    fix = "That is more than the whole device has: check how the size is computed, or split the work.";
+  } else if (pooled && wanted <= available) {
+    fix = "The device has room, so look at the pool: its `maxSize`, and the device that it belongs to.";
+  }
+  return found(proven_if(wanted > available && !pooled && !contains(e.noticed.function, "Managed"), e),
+               "out-of-memory",
+               words("{}, and cuda:{} has {} free of {}.", asked, e.device->index, byte_size(available),
+                     byte_size(e.device->total_bytes)),
+               fix);
 }
 
 /// Tries `test` on each pointer of a copy or a memset that CUDA found invalid.
@@ -73,20 +84,25 @@ inline finding first_in_copy(const evidence& e,
 }
 
 inline finding copy_out_of_range(const evidence& e) {
-  return first_in_copy(e, [](const evidence&, const argument_info& pointer, std::uint64_t count) -> finding {
-    const memory_info& memory = pointer.memory;
-    const std::uint64_t offset = pointer.value.bits - memory.base;
-    if (!is_allocation(memory) || memory.bytes == 0 || memory.freed || offset > memory.bytes ||
-        count <= memory.bytes - offset)
-      return {};
-    return found(
-        offset < memory.bytes ? confidence::proven : confidence::likely, "copy-out-of-range",
-        words("{} bytes at offset {} of {} don't fit its allocation of {} bytes: they end {} past it.", count,
-              offset, pointer.value.name, memory.bytes, offset + count - memory.bytes),
-        words("Use at most {} bytes there, or allocate {}. The count is in bytes, and pointer arithmetic "
-              "in elements.",
-              memory.bytes - offset, offset + count));
-  });
+  return first_in_copy(
+      e, [](const evidence& all, const argument_info& pointer, std::uint64_t count) -> finding {
+        const memory_info& memory = pointer.memory;
+        const std::uint64_t offset = pointer.value.bits - memory.base;
+        if (!is_allocation(memory) || memory.bytes == 0 || memory.freed || offset > memory.bytes ||
+            count <= memory.bytes - offset)
+          return {};
+        const bool pinned = memory.kind == memory_info::type::pinned;
+        const bool whole = !pinned && !memory.virtual_range;
+        return found(
+            proven_if(whole && offset < memory.bytes, all), "copy-out-of-range",
+            words("{} bytes at offset {} of {} don't fit {} of {} bytes: they end {} past it.", count, offset,
+                  pointer.value.name, whole ? "its allocation" : range_phrase(memory), memory.bytes,
+                  offset + count - memory.bytes),
+            words("Use at most {} bytes there, or allocate {}. {}", memory.bytes - offset, offset + count,
+                  pinned ? "If the buffer is larger, register all of it in one call: a copy must lie in one "
+                           "registered range, or in none."
+                         : "The count is in bytes, and pointer arithmetic in elements."));
+      });
 }
 
 inline finding copy_direction(const evidence& e) {
@@ -133,28 +149,43 @@ inline finding invalid_free(const evidence& e) {
     return found(level, "invalid-free", hex(address) + " " + facts + ".", fix);
   };
   const char* once = "Free it once: give it one owner, and set the pointer to null afterwards.";
-  if (memory.freed && memory.kind != memory_info::type::host) {
-    return say(confidence::proven, "was already freed at " + place(memory.freed->file, memory.freed->line),
+  // Addresses are reused, so only one that is allocated now proves anything.
+  if (memory.freed) {
+    return say(confidence::likely,
+               words("{} already freed at {}, unless unwrapped calls have reused the address since",
+                     address == memory.freed->address ? "was" : "lies in memory that was",
+                     place(memory.freed->file, memory.freed->line)),
                once);
   }
   if (memory.kind == memory_info::type::host) {
-    return say(confidence::proven, "is ordinary host memory, which CUDA didn't allocate",
-               "Release it as it was allocated, with `free` or `delete`.");
+    return say(confidence::likely, "is ordinary host memory, and none of CUDA's",
+               "If `malloc` or `new` gave it, release it with `free` or `delete`.");
   }
-  if (!is_allocation(memory) || !holds(memory, address)) {
+  const bool pinned = memory.kind == memory_info::type::pinned;
+  const bool frees_pinned = e.noticed.function == "cudaFreeHost";
+  const bool inside = holds(memory, address) && address != memory.base;
+  if (pinned && frees_pinned) {
+    return say(confidence::likely,
+               words("is {}pinned memory, but no live allocation of `cudaMallocHost` starts there",
+                     inside ? words("{} bytes into ", address - memory.base) : ""),
+               "Free the pointer that the allocation returned, and only once. Memory from `cudaHostRegister` "
+               "takes `cudaHostUnregister`.");
+  }
+  if (!is_allocation(memory) || borders(memory, address)) {
     if (memory.kind == memory_info::type::unknown) return {};
     return say(confidence::likely, "lies in no allocation: it was freed before, or never allocated", once);
   }
-  if (address != memory.base) {
-    return say(confidence::proven,
-               words("is {} bytes into the allocation at {}", address - memory.base, hex(memory.base)),
-               "Free the pointer that the allocation returned. Memory from a caching allocator goes back to "
-               "that allocator.");
+  if (pinned != frees_pinned) {
+    return say(
+        confidence::likely, words("is {} memory", memory_phrase(memory)),
+        pinned ? "Use `cudaFreeHost`, or `cudaHostUnregister` if it was registered." : "Use `cudaFree`.");
   }
-  const bool pinned = memory.kind == memory_info::type::pinned;
-  if (pinned == (e.noticed.function == "cudaFreeHost")) return {};
-  return say(confidence::likely, words("is {} memory", memory_phrase(memory)),
-             pinned ? "Use `cudaFreeHost`." : "Use `cudaFree`.");
+  if (!inside) return {};
+  return say(proven_if(true, e),
+             words("starts no live allocation: it is {} bytes into the memory at {}", address - memory.base,
+                   hex(memory.base)),
+             "Free the pointer that the allocation returned, and only once. Memory from a caching allocator "
+             "goes back to that allocator.");
 }
 
 inline finding invalid_device(const evidence& e) {
@@ -162,7 +193,7 @@ inline finding invalid_device(const evidence& e) {
   const argument_info* asked = call_argument(e, "device");
   const int count = e.device->count;
   if (asked != nullptr && asked->value.integer() >= 0 && asked->value.integer() < count) return {};
-  return found(asked != nullptr ? confidence::proven : confidence::likely, "invalid-device",
+  return found(proven_if(asked != nullptr, e), "invalid-device",
                words("{}, and this process sees {}, counted from 0.",
                      asked != nullptr ? words("Device {} was asked for", asked->value.integer())
                                       : "The device doesn't exist",
@@ -196,15 +227,33 @@ inline finding earlier_fault(const evidence& e) {
       "Mend that fault, not this call. Work that fails after it may be sound, and pass in a new process.");
 }
 
+/// Whether the noticed expression is one call that cuctx made or watched, and not a check's text.
+inline bool is_direct_call(const call_info& call) {
+  return starts_with(call.expression, call.file.empty() ? "cu" : "cuctx::synchronize");
+}
+
+/// The call that gave a check its error, as far as the check's text tells. `article` is "A" or "a".
+inline std::string failed_call_phrase(const call_info& call, const char* article) {
+  const std::string where = call.file.empty() ? "" : " at " + place(call.file, call.line);
+  if (!call.function.empty()) return call.function + where;
+  const std::string_view callee = sole_callee(call.expression);
+  if (contains(callee, "LastError") || contains(callee, "CHECK_LAUNCH"))
+    return words("{} call before the check{}", article, where);
+  if (starts_with(callee, "cuda") || is_direct_call(call)) return call.expression + where;
+  return words("{} call in or before {}{}", article, call.expression, where);
+}
+
 inline finding capture_violation(const evidence& e) {
   const int code = cuda_code(e);
   if (code < cuda_error::capture_unsupported || code > cuda_error::capture_wrong_thread) return {};
-  const auto named = [](const call_info& call) {
-    return (call.function.empty() ? call.expression : call.function) + " at " + place(call.file, call.line);
-  };
-  const bool own = !e.stale && !contains(e.noticed.expression, "GetLastError") &&
-                   !contains(e.noticed.expression, "CHECK_LAUNCH");
-  const std::string subject = own ? named(e.noticed) : "An unchecked call";
+  // The arguments of `<<<>>>` may leave an error too, but this one is sure to befall the default stream.
+  const launch_info* launch = e.blame.launches.empty() ? nullptr : e.blame.launches.data();
+  const bool launched = launch != nullptr && launch->kind == launch_kind::kernel && launch->stream == 1 &&
+                        code == cuda_error::capture_implicit;
+  const bool own = !e.stale && (launched || returned_by_function(e) || is_direct_call(e.noticed));
+  const std::string subject = e.stale    ? "An unchecked call"
+                              : launched ? "The launch of " + launch_phrase(*launch)
+                                         : failed_call_phrase(e.noticed, "A");
   const auto say = [&](bool sure, const std::string& facts, const char* fix) {
     return found(sure ? confidence::proven : confidence::likely, "capture-violation", facts, fix);
   };
@@ -215,7 +264,8 @@ inline finding capture_violation(const evidence& e) {
   if (code == cuda_error::capture_unsupported)
     return say(own, subject + " isn't allowed while a graph is being captured.", move);
   if (code == cuda_error::capture_invalidated && e.broke_capture)
-    return say(false, "The capture was broken earlier, by " + named(*e.broke_capture) + ".", move);
+    return say(false, "The capture was broken earlier, by " + failed_call_phrase(*e.broke_capture, "a") + ".",
+               move);
   if (code == cuda_error::capture_invalidated)
     return say(false,
                "An earlier call broke the capture. It wasn't wrapped: with CUCTX_CHECK around it, it fails "

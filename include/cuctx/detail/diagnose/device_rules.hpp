@@ -12,8 +12,6 @@ inline const launch_info* exact_launch(const evidence& e) {
 
 inline finding device_assert(const evidence& e) {
   const int code = cuda_code(e);
-  const launch_info* launch = exact_launch(e);
-  const std::string where = launch != nullptr ? launch->kernel : "a kernel";
   if (e.assertion) {
     const assertion_info& a = *e.assertion;
     return proven(
@@ -23,15 +21,18 @@ inline finding device_assert(const evidence& e) {
   }
   const char* better =
       "`CUCTX_DEVICE_ASSERT(condition, values...)` puts the condition and its values in this report.";
+  // The code proves the assertion, but not its kernel: the blame rests on assumptions.
   if (code == cuda_error::assertion) {
     return proven("device-assert",
-                  words("An assertion in {} failed. CUDA prints its condition and line to stderr.", where),
+                  "An assertion on the device failed. CUDA prints its kernel, line and condition to stderr.",
                   std::string("Mend the input that breaks it. ") + better);
   }
   if (code != cuda_error::launch_failure) return {};
-  return likely("device-assert",
-                words("This is the error that `__trap()` gives, so {} probably stopped itself.", where),
-                std::string("Look for a trap in the kernel and the libraries that it uses. ") + better);
+  return possible(
+      "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",
+      std::string(
+          "Look for an assertion on stderr, and for a trap in the kernel and the libraries that it uses. ") +
+          better);
 }
 
 // CUDA sizes the stack for any kernel whose depth the compiler knows, however large its frames are.

@@ -100,7 +100,7 @@ inline finding grid_empty(const evidence& e) {
     std::string facts =
         words("{}.{} is 0, and CUDA needs at least 1.", i < 3 ? "grid" : "block", axis_name(i % 3));
     for (const operand& o : operands_of(*launch)) {
-      if (!o.empty()) continue;
+      if (!o.empty() || o.absent()) continue;
       return proven("grid-empty", facts + " " + operand_phrase(o) + " is empty.",
                     "Skip the launch when there is no work: `if (count == 0) return;`.");
     }
@@ -235,7 +235,8 @@ inline finding cluster_shape(const evidence& e) {
                   words("The grid {} doesn't suit the kernel's cluster.", triple(launch->grid)),
                   "Round each dimension of the grid up to a multiple of the kernel's `__cluster_dims__`.");
   }
-  if (e.device && e.device->major < 9)
+  // A cluster of one block may pass where clusters don't exist.
+  if (e.device && e.device->major < 9 && (volume(cluster) > 1 || cuda_code(e) == cuda_error::invalid_cluster))
     return say(confidence::proven, "needs sm_90 or later", "Launch without a cluster on this device.");
   if (volume(required) != 0 && triple(required) != triple(cluster)) {
     return say(confidence::proven, "isn't the kernel's own " + triple(required),
@@ -244,7 +245,9 @@ inline finding cluster_shape(const evidence& e) {
   for (int axis = 0; axis < 3; ++axis) {
     const std::int64_t size = launch->grid[axis];
     if (size % cluster[axis] == 0 || size < 0 || size > UINT32_MAX) continue;
-    return say(confidence::proven,
+    // The grid of a kernel with `__block_size__` counts clusters, and then another limit was broken.
+    const bool sure = volume(launch->cluster) != 0 || cuda_code(e) == cuda_error::invalid_cluster;
+    return say(sure ? confidence::proven : confidence::possible,
                words("doesn't divide the grid {} along {}", triple(launch->grid), axis_name(axis)),
                words("Round grid.{} up to {}, and let the extra blocks skip their work.", axis_name(axis),
                      (size / cluster[axis] + 1) * cluster[axis]));
@@ -263,14 +266,15 @@ inline finding cooperative_too_large(const evidence& e) {
   const int resident = launch != nullptr && launch->attributes ? launch->attributes->resident_blocks : -1;
   const char* how =
       "`cudaOccupancyMaxActiveBlocksPerMultiprocessor` times the multiprocessor count gives the limit.";
-  if (resident < 0 || volume(launch->grid) <= resident) {
+  if (resident <= 0 || volume(launch->grid) <= resident) {
     return likely("cooperative-too-large",
                   "The blocks of a cooperative launch must all be resident at once, and these don't fit.",
                   std::string("Launch fewer blocks, and loop in the kernel. ") + how);
   }
+  // A green context or MPS may leave the launch fewer multiprocessors still.
   return proven(
       "cooperative-too-large",
-      words("The cooperative launch has {} blocks, and only {} of this kernel can be resident at once.",
+      words("The cooperative launch has {} blocks, and at most {} of this kernel can be resident at once.",
             volume(launch->grid), resident),
       words("Launch at most {} blocks, and loop in the kernel. {}", resident, how));
 }

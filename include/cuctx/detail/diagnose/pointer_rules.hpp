@@ -7,11 +7,26 @@ CUCTX_DETAIL_COLD_BEGIN
 
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
 
-// An unused null is legal, so a raw one is only ever a possible cause.
+/// Whether the launch has no other way to memory: its other arguments are in plain sight, and hold no
+/// address.
+inline bool is_only_pointer(const suspect_launch& s, const operand& o) {
+  for (const argument_info& argument : s.launch.arguments) {
+    const named_value::type kind = argument.value.kind;
+    if (&argument != o.argument && (kind == named_value::type::pointer || kind == named_value::type::none))
+      return false;
+  }
+  return s.launch.arguments_cut == 0;
+}
+
+// Null is how an optional argument is left out, so it is a cause only where something says that it's needed.
 inline finding null_pointer(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.empty() || o.address >= 0x10000) return {};
+  const bool needed = !s.checking() && s.e.blame.verdict == verdict::exact && is_only_pointer(s, o);
+  if (o.tensor == nullptr && o.address == 0 && (!needed || o.name() == "nullptr" || o.name() == "NULL"))
+    return {};
   // A null with a shape is also how an absent optional tensor is often described.
-  const bool vouched = o.tensor != nullptr && (!s.checking() || from_framework(o));
+  const bool vouched = from_framework(o) ||
+                       (o.tensor != nullptr && !s.checking() && (o.address != 0 || is_only_pointer(s, o)));
   return found(s.weigh(vouched ? confidence::likely : confidence::possible, &o), "null-pointer",
                words("{} is {}.", operand_phrase(o),
                      o.address == 0 ? "null" : hex(o.address) + ", an offset from null"),
@@ -19,7 +34,8 @@ inline finding null_pointer(const suspect_launch& s, const operand& o) {
 }
 
 inline finding host_pointer(const suspect_launch& s, const operand& o) {
-  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::host || o.memory->reachable)
+  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::host || o.memory->reachable ||
+      s.copies())
     return {};
   return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "host-pointer",
                words("{} is in ordinary host memory ({}), which cuda:{} can't read.", operand_phrase(o),
@@ -32,7 +48,7 @@ inline finding host_pointer(const suspect_launch& s, const operand& o) {
 
 /// Whether another argument points into the allocation at whose end `o` lies.
 inline bool is_end_pointer(const suspect_launch& s, const operand& o) {
-  if (o.tensor != nullptr || !borders(*o.memory, o.address)) return false;
+  if (o.tensor != nullptr || s.copies() || !borders(*o.memory, o.address)) return false;
   for (const operand& other : s.operands) {
     if (holds(*o.memory, other.address)) return true;
   }
@@ -47,11 +63,14 @@ inline finding freed_pointer(const suspect_launch& s, const operand& o) {
   const char* fix = replayed ? "A graph keeps the addresses that it captured: keep that memory allocated as "
                                "long as the graph, and copy new inputs into it."
                              : "Keep the memory, or the object that owns it, alive until the launch has run.";
+  // A graph's allocations are mapped only while it runs, and may have had an earlier life in their pool.
+  const bool may_be_graphs = s.checking() && s.launch.captured();
   if (memory.freed) {
     const launch_info& issued = s.e.blame.replay && replayed ? *s.e.blame.replay : s.launch;
     const bool known_order = !replayed || s.e.blame.replay;
     if (known_order && memory.freed->order > issued.order) return {};
-    return found(s.weigh(confidence::likely, &o), "freed-pointer",
+    const bool doubtful = may_be_graphs && memory.freed->stream_ordered;
+    return found(s.weigh(doubtful ? confidence::possible : confidence::likely, &o), "freed-pointer",
                  words("{} ({}) was freed at {}{}.", operand_phrase(o), hex(o.address),
                        place(memory.freed->file, memory.freed->line),
                        !known_order ? ", and the graph still holds it"
@@ -59,18 +78,19 @@ inline finding freed_pointer(const suspect_launch& s, const operand& o) {
                                     : ", before the launch"),
                  fix);
   }
-  // The driver doesn't know the device's own heap, which lies low. A graph's allocations are mapped only
-  // while it runs, and a sentinel is no address at all.
-  const bool plausible =
-      o.address >> 40U != 0 && o.address >> 56U == 0 && !(s.checking() && s.launch.captured());
-  return found(s.weigh(plausible ? confidence::likely : confidence::possible, &o), "freed-pointer",
-               words("Nothing is mapped at {} ({}) now: it was freed, or never allocated.", operand_phrase(o),
+  // The driver doesn't know the device's own heap, which lies low, and a sentinel is no address at all.
+  const bool plausible = o.address >> 40U != 0 && o.address >> 56U == 0 && !may_be_graphs;
+  return found(s.weigh(plausible ? confidence::likely : confidence::possible, &o), "unmapped-pointer",
+               words("Nothing is mapped at {} ({}) now, and cuctx knows of no free.", operand_phrase(o),
                      hex(o.address)),
-               fix);
+               words("Check how the address is computed. Or an unwrapped call freed it: CUCTX_CHECK around "
+                     "the frees names the line.{}{}",
+                     replayed ? " " : "", replayed ? fix : ""));
 }
 
 inline finding wrong_device(const suspect_launch& s, const operand& o) {
-  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::device || o.memory->reachable)
+  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::device ||
+      o.memory->reachable || s.copies())
     return {};
   return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "wrong-device",
                words("{} is on cuda:{}, and the launch is on cuda:{}, which has no peer access to it.",
@@ -88,17 +108,20 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
   const std::uint64_t offset = o.address - memory.base;
   const std::string span = reach.below > offset ? words("reaches {} bytes back", reach.below)
                                                 : words("spans {} bytes", reach.above);
+  // Where the device reads ordinary host memory, a buffer need only be registered in part.
+  const bool may_go_on =
+      memory.kind == memory_info::type::pinned && s.e.device && s.e.device->reads_pageable_memory;
   return found(
-      s.weigh(confidence::likely, &o), "out-of-allocation",
-      words("{} {} from offset {} of {} {} bytes.", operand_phrase(o), span, offset,
-            memory.virtual_range ? "a mapped range of" : "an allocation of", memory.bytes),
+      s.weigh(may_go_on ? confidence::possible : confidence::likely, &o), "out-of-allocation",
+      words("{} {} from offset {} of {} of {} bytes.", operand_phrase(o), span, offset, range_phrase(memory),
+            memory.bytes),
       words("Allocate {} bytes (a size counts bytes, not elements), or correct the shape and the strides.",
             (reach.below > offset ? reach.below : offset) + reach.above));
 }
 
 // Kernels often load 16 bytes at a time through a pointer to their element type.
 inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
-  if (o.empty() || o.address < 0x10000 || o.address >> 56U != 0 ||
+  if (o.empty() || s.copies() || o.address < 0x10000 || o.address >> 56U != 0 ||
       (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
     return {};
   const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;

@@ -19,18 +19,25 @@ inline std::vector<hint> unusable_tensors(const evidence& e) {
   return hints;
 }
 
+/// One check finds both the memory that is known to be freed and the memory that is merely not there.
+inline std::string_view check_behind(const hint& h) {
+  return h.id == "unmapped-pointer" ? "freed-pointer" : std::string_view(h.id);
+}
+
 /// Sets the status of the refusal and gives its reasons; none if the launch may go ahead.
 inline void find_refusal(inquiry& q, report& r) {
   const launch_info& launch = q.blame.launches[0];
+  // CUDA checks a copy by itself.
+  if (launch.kind == launch_kind::copy) return;
   r.hints = unusable_tensors(q);
   if (r.hints.empty() && q.checks != 0) {
     for (hint& h : explain(q)) {
-      if (h.confidence != confidence::possible && (check_bit(h.id) & q.checks) != 0)
+      if (h.confidence != confidence::possible && (check_bit(check_behind(h)) & q.checks) != 0)
         add_hint(r.hints, std::move(h));
     }
     if (!r.hints.empty())
-      r.notes.push_back(
-          words("If this is meant, set CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.", r.hints[0].id));
+      r.notes.push_back(words("If this is meant, set CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.",
+                              check_behind(r.hints[0])));
   }
   if (r.hints.empty()) return;
   q.status = {"cuctx", refused_code, "launch_refused", "cuctx refused the launch: " + r.hints[0].id};

@@ -24,12 +24,20 @@ inline finding possible(const char* id, const word& facts, const word& fix) {
 
 constexpr confidence at_most(confidence limit, confidence level) { return level < limit ? limit : level; }
 
+/// What `memory.bytes` measures. Pinned memory may be a registered part of a larger buffer.
+inline const char* range_phrase(const memory_info& memory) {
+  if (memory.kind == memory_info::type::pinned) return "a pinned range";
+  return memory.virtual_range ? "a mapped range" : "an allocation";
+}
+
 /// One launch under examination, before it is made or after a fault.
 struct suspect_launch {
   suspect_launch(const evidence& all, const launch_info& one)
       : e(all), launch(one), operands(operands_of(one)) {}
 
   bool checking() const { return e.occasion == occasion::before_launch; }
+  /// A copy may use the host's memory and any device's, at any alignment.
+  bool copies() const { return launch.kind == launch_kind::copy; }
   /// Whether a stray address could be what went wrong.
   bool address_matters() const {
     return checking() || cuda_code(e) == cuda_error::illegal_address ||

@@ -5,24 +5,31 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// Plain code also passes bytes, and the bits of a number as an integer of its size. A framework's tensor
-/// must match, as the framework's own accessors demand.
-inline bool suits_parameter(const tensor_info& tensor, dtype read) {
-  if (may_be_read_as(tensor.type, read)) return true;
-  if (tensor.from_framework) return false;
-  const bool same_bits = size_of(tensor.type) == size_of(read) && is_integer(read) &&
-                         (is_integer(tensor.type) || size_of(read) <= 2);
-  return same_bits || read == dtype::int8 || read == dtype::uint8 || read == part_of(tensor.type);
+/// Plain code also passes bytes, and the bits of numbers as integers. A framework's tensor that is an
+/// argument must match, as the framework's own accessors demand; a raw pointer to it has been cast on
+/// purpose.
+inline bool suits_parameter(const operand& o, dtype read) {
+  const dtype type = o.tensor->type;
+  if (may_be_read_as(type, read)) return true;
+  const bool cast = o.argument->tensor < 0;
+  if (o.tensor->from_framework && !cast) return false;
+  if (read == dtype::int8 || read == dtype::uint8 || read == part_of(type)) return true;
+  // A workspace holds anything, but an image of bytes isn't one of floats.
+  if (type == dtype::int8 || type == dtype::uint8) return cast || o.tensor->rank <= 1 || is_integer(read);
+  if (!is_integer(read)) return false;
+  // Indices of another width are the commonest mismatch.
+  if (is_integer(type)) return size_of(type) == size_of(read);
+  return size_of(type) <= size_of(read) && (cast || is_unsigned(read) || size_of(read) <= 2);
 }
 
 inline finding dtype_mismatch(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || o.argument == nullptr) return {};
   const dtype read = o.argument->parameter.element;
-  if (suits_parameter(*o.tensor, read)) return {};
+  if (suits_parameter(o, read)) return {};
   // A scope may hold two views of one buffer.
   for (const operand& other : s.operands) {
     if (o.link != operand::tie::argument && other.argument == o.argument && other.tensor != nullptr &&
-        suits_parameter(*other.tensor, read))
+        suits_parameter(other, read))
       return {};
   }
   return found(s.weigh(confidence::proven, &o), "dtype-mismatch",
@@ -125,7 +132,8 @@ inline finding huge_grid(const suspect_launch& s) {
       "Compute the index in 64 bits: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.");
 }
 
-// A small negative number passed to an unsigned parameter is a mask or a sentinel.
+// A small negative number passed to an unsigned parameter is a mask or a sentinel. A number that only
+// needs the sign bit is a bit pattern if it is written as one, or if its parameter is too small for a count.
 inline finding narrowed_argument(const suspect_launch& s) {
   for (const argument_info& argument : s.launch.arguments) {
     const parameter_info& parameter = argument.parameter;
@@ -136,7 +144,8 @@ inline finding narrowed_argument(const suspect_launch& s) {
     const std::int64_t half = std::int64_t{1} << (8 * parameter.bytes - 1);
     const std::int64_t given = argument.value.integer();
     const bool is_signed = parameter.kind == parameter_info::type::integer;
-    if (given >= -half && given < (is_signed ? half : 2 * half)) continue;
+    const bool is_pattern = parameter.bytes < 4 || starts_with(argument.value.name, "0x");
+    if (given >= -half && given < (is_signed && !is_pattern ? half : 2 * half)) continue;
     const std::int64_t low = given & (2 * half - 1);
     return likely("narrowed-argument",
                   words("argument {} is {}, and its {} parameter receives {}.", argument.value.name,

@@ -92,15 +92,25 @@ inline std::string code_phrase(const binary_info& binary) {
          (ptx.empty() ? " and no PTX" : " and PTX for " + ptx) + (lto.empty() ? "" : ", and unlinked " + lto);
 }
 
-/// The word in `text` that points to instructions of an `a` target, or nothing.
+/// The word in `text` that points to instructions of an `a` target, or nothing. The device's own come first.
 inline std::string arch_specific_word(const std::string& text, int arch) {
   const std::string lower = lower_case(text);
+  const char* named =
+      arch == 90 ? "wgmma,arch conditional,tcgen05" : "tcgen05,wgmma,sm_90a,sm90a,arch conditional";
   for (const std::string& word :
-       split(words("sm_{}a,sm{}a,sm{},arch conditional,wgmma,tcgen05,setmaxnreg", arch, arch, arch), ',')) {
+       split(words("sm_{}a,sm{}a,sm{},{},setmaxnreg", arch, arch, arch, named), ',')) {
     const std::size_t at = lower.find(word);
     if (at != std::string::npos) return text.substr(at, word.size());
   }
   return {};
+}
+
+/// The only GPUs that have what such a word names, if `arch` is none of them; else null.
+inline const char* other_owner_of(const std::string& word, int arch) {
+  const std::string lower = lower_case(word);
+  if (lower == "tcgen05")
+    return arch / 10 == 10 || arch / 10 == 11 ? nullptr : "the sm_100 and sm_110 families";
+  return arch != 90 && (lower == "wgmma" || contains(lower, "90a")) ? "sm_90" : nullptr;
 }
 
 CUCTX_DETAIL_COLD_END

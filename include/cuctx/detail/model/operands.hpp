@@ -21,6 +21,8 @@ struct operand {
   const std::string& name() const { return tensor != nullptr ? tensor->name : argument->value.name; }
   /// Nothing is read through an empty tensor, so its pointer may be anything.
   bool empty() const { return tensor != nullptr && element_count(*tensor) == 0; }
+  /// An optional tensor that isn't there has not even a dtype.
+  bool absent() const { return empty() && address == 0 && tensor->type == dtype::opaque; }
 };
 
 inline const tensor_info* tensor_of(const launch_info& launch, const argument_info& argument) {
@@ -84,6 +86,8 @@ inline std::vector<operand> operands_of(const launch_info& launch) {
     }
   }
   for (const scope_info& scope : launch.scopes) {
+    // A copy moves bytes, whatever their layout and their values.
+    if (launch.kind == launch_kind::copy) break;
     for (const tensor_info& tensor : scope.tensors) {
       const argument_info* receiver = receiver_of(launch, tensor);
       if (receiver == nullptr && !may_reach(launch, tensor)) continue;

@@ -154,16 +154,16 @@ inline finding ptx_too_new(const evidence& e) {
                      build_flags(arch, ""), driver_for(cuda_for_ptx(ptx))));
 }
 
-/// What, in the fault itself, suggests that the kernel wanted an `a` target.
-inline std::string arch_specific_clue(const evidence& e, int arch) {
+/// What, in the fault itself, suggests that the kernel wanted an `a` target: the place of `word`.
+inline std::string arch_specific_clue(const evidence& e, int arch, std::string& word) {
   // A failed assertion that speaks of something else is the whole explanation.
   if (e.assertion) {
-    const std::string word = arch_specific_word(e.assertion->condition, arch);
-    return word.empty() ? word : words("The assertion mentions `{}`", word);
+    word = arch_specific_word(e.assertion->condition, arch);
+    return "The assertion";
   }
   for (const launch_info& launch : e.blame.launches) {
-    const std::string word = arch_specific_word(launch.kernel, arch);
-    if (!word.empty()) return words("The name of {} mentions `{}`", launch_phrase(launch), word);
+    word = arch_specific_word(launch.kernel, arch);
+    if (!word.empty()) return "The name of " + launch_phrase(launch);
   }
   return {};
 }
@@ -175,17 +175,27 @@ inline finding arch_specific_target(const evidence& e) {
   const gpu_info* gpu = current_gpu(*e.machine);
   const binary_info& binary = e.machine->binaries[0];
   if (gpu == nullptr || gpu->arch < 90 || binary.code.empty()) return {};
+  bool has_target = false;
   for (const code_group& group : binary.code) {
-    for (const code_target& target : group.targets) {
-      if (!target.suffix.empty() && runs_on(target, gpu->arch)) return {};
-    }
+    for (const code_target& target : group.targets)
+      has_target = has_target || (!target.suffix.empty() && runs_on(target, gpu->arch));
   }
-  std::string clue = arch_specific_clue(e, gpu->arch);
-  const confidence level = clue.empty() || binary.code_cut ? confidence::possible : confidence::likely;
-  if (clue.empty()) {
-    if (e.assertion || binary.arch_specific_text.empty()) return {};
-    clue = words("The device code mentions `{}`", binary.arch_specific_text);
+  std::string word;
+  std::string clue = arch_specific_clue(e, gpu->arch, word);
+  const confidence level = word.empty() || binary.code_cut ? confidence::possible : confidence::likely;
+  if (word.empty()) {
+    if (e.assertion || has_target || binary.arch_specific_text.empty()) return {};
+    clue = "The device code";
+    word = binary.arch_specific_text;
   }
+  clue += words(" mentions `{}`", word);
+  if (const char* owner = other_owner_of(word, gpu->arch)) {
+    return found(
+        level, "arch-specific-target",
+        words("{}, which is for {} only, and {} is sm_{}.", clue, owner, gpu_phrase(*gpu), gpu->arch),
+        words("No build flag helps: choose a kernel that was written for sm_{}.", gpu->arch));
+  }
+  if (has_target) return {};
   return found(
       level, "arch-specific-target",
       words("{}, but {} holds {}, with nothing for sm_{}a. Kernels that need that target's instructions "

@@ -70,11 +70,10 @@ inline finding no_driver(const evidence& e) {
 
 inline finding stub_driver(const evidence& e) {
   const int code = setup_code(e);
-  if (code != cuda_error::stub_library &&
-      !(code == cuda_error::insufficient_driver && e.machine->driver.status == cuda_error::stub_library))
-    return {};
+  if (code != cuda_error::stub_library && code != cuda_error::insufficient_driver) return {};
   const machine_info& m = *e.machine;
-  if (m.driver.path.empty()) return {};
+  // The code may come from a second library, opened by its path beside a real driver.
+  if (m.driver.path.empty() || m.driver.status != cuda_error::stub_library) return {};
   const std::string link =
       m.driver.real_path != m.driver.path ? " (a link to " + m.driver.real_path + ")" : "";
   const std::string next = m.driver.other_path.empty()
