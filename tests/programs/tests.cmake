@@ -34,6 +34,14 @@ endforeach()
 target_include_directories(built_fallback PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(built_disable PRIVATE cuctx::compiled)
 
+# The disabled build is the control.
+foreach(name IN ITEMS random_program random_program_disabled)
+  add_executable(${name} programs/random_program.cu)
+  target_link_libraries(${name} PRIVATE cuctx::compiled CUDA::cuda_driver)
+  add_dependencies(gpu_tests ${name} cuctx_command)
+endforeach()
+target_compile_definitions(random_program_disabled PRIVATE CUCTX_DISABLE)
+
 # The second is built from the single header, with per-thread streams; the third as another version of cuctx.
 foreach(name IN ITEMS first second foreign)
   add_library(${name} MODULE programs/plugin.cu)
