@@ -74,27 +74,47 @@ void trace_costs(const job& j, const std::string& kernels) {
   for (std::size_t i = 0; i < 4; ++i) show(others[i], "the same", t[i + 2] / t[0]);
 }
 
-void graph_costs(const job& j) {
-  const auto replaying = [&](bool is_wrapped, mark_style marks) -> variant {
-    cudaGraph_t graph = nullptr;
-    cudaGraphExec_t exec = nullptr;
-    settings().marks = marks;
-    CUCTX_CHECK(cudaStreamBeginCapture(j.streams[0], cudaStreamCaptureModeGlobal));
-    is_wrapped ? launch_wrapped(j) : launch_bare(j, false);
-    CUCTX_CHECK(cudaStreamEndCapture(j.streams[0], &graph));
-    CUCTX_CHECK(cudaGraphInstantiate(&exec, graph));
-    settings().marks = mark_style::automatic;
-    return [=] {
+cudaGraph_t captured(const job& j, bool is_wrapped) {
+  cudaGraph_t graph = nullptr;
+  CUCTX_CHECK(cudaStreamBeginCapture(j.streams[0], cudaStreamCaptureModeGlobal));
+  is_wrapped ? launch_wrapped(j) : launch_bare(j, false);
+  CUCTX_CHECK(cudaStreamEndCapture(j.streams[0], &graph));
+  return graph;
+}
+
+cudaGraphExec_t instantiated(const job& j, bool is_wrapped) {
+  cudaGraph_t graph = captured(j, is_wrapped);
+  cudaGraphExec_t exec = nullptr;
+  CUCTX_CHECK(is_wrapped ? cudaGraphInstantiate(&exec, graph) : ::cudaGraphInstantiate(&exec, graph));
+  CUCTX_CHECK(cudaGraphDestroy(graph));
+  return exec;
+}
+
+void replay_costs(const job& j) {
+  const auto replaying = [&](bool is_wrapped) -> variant {
+    return [=, exec = instantiated(j, is_wrapped)] {
       for (int i = 0; i < 5; ++i)
         is_wrapped ? static_cast<void>(CUCTX_TRY(cudaGraphLaunch(exec, j.streams[0])))
                    : static_cast<void>(cudaGraphLaunch(exec, j.streams[0]));
       finish(j);
     };
   };
-  const std::vector<double> t =
-      medians({replaying(false, {}), replaying(true, {}), replaying(true, mark_style::memsets)}, 11);
+  const std::vector<double> t = medians({replaying(false), replaying(true)}, 11);
   show("`trace`, graph of 20 µs kernels", with_time("the bare graph", t[0] / 5 / j.count), t[1] / t[0]);
-  show("the same with memsets, as from a host-only file", "the same", t[2] / t[0]);
+}
+
+void instantiation_costs(const job& j, int graphs) {
+  const auto making = [&](bool is_wrapped) -> variant {
+    return [=] {
+      std::vector<cudaGraphExec_t> execs(static_cast<std::size_t>(graphs));
+      for (cudaGraphExec_t& exec : execs) exec = instantiated(j, is_wrapped);
+      for (cudaGraphExec_t exec : execs) CUCTX_CHECK(cudaGraphExecDestroy(exec));
+    };
+  };
+  const std::vector<double> t = medians({making(false), making(true)}, 5);
+  show("`trace`, making and destroying " + std::to_string(graphs) + " live graphs of " +
+           std::to_string(j.count) + " launches",
+       with_time("bare launches", t[0] / graphs / j.count), t[1] / t[0]);
 }
 
 /// Each cost is taken against bare launches of the same shape, which the driver's own scaling is part of.
@@ -122,6 +142,7 @@ void bench::launch_costs() {
   record_costs({data, 0, 1024, &stream});
   trace_costs({data, 20000, 1000, &stream}, "20 µs kernels");
   trace_costs({data, 0, 1024, &stream}, "empty kernel");
-  graph_costs({data, 20000, 200, &stream});
+  replay_costs({data, 20000, 200, &stream});
+  for (const int graphs : {10, 200}) instantiation_costs({data, 0, 500, &stream}, graphs);
   scaling({data, 0, 1024, &stream});
 }

@@ -11,7 +11,7 @@ target_compile_definitions(test_fixtures PUBLIC CUCTX_TEST_SOURCE_DIR="${CMAKE_C
                                                 CUCTX_TEST_BINARY_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(test_fixtures PUBLIC cuctx::compiled PRIVATE nlohmann_json::nlohmann_json)
 
-add_library(test_support STATIC support/main.cpp)
+add_library(test_support STATIC support/main.cpp support/simulated_graphs.cpp)
 target_link_libraries(test_support PUBLIC test_fixtures doctest::doctest)
 
 # Makes each test case of a doctest program a CTest test, with a process of its own.
@@ -25,7 +25,8 @@ endfunction()
 # Stands between a program and the runtime calls that a launch makes.
 add_library(simulated_runtime OBJECT support/simulated_runtime.cpp)
 target_link_libraries(simulated_runtime PUBLIC test_support)
-foreach(name IN ITEMS PeekAtLastError GetLastError GetFuncBySymbol LaunchKernel LaunchKernelExC StreamSynchronize GraphLaunch)
+foreach(name IN ITEMS PeekAtLastError GetLastError GetFuncBySymbol LaunchKernel LaunchKernelExC StreamSynchronize
+                      GraphInstantiateWithFlags GraphExecDestroy GraphLaunch)
   target_link_options(simulated_runtime INTERFACE LINKER:--wrap=cuda${name})
 endforeach()
 
@@ -49,7 +50,7 @@ function(cuctx_add_sanitized label sanitizers)
   cuctx_add_cases(${target} ${label})
 endfunction()
 if(CUCTX_SANITIZED_TESTS)
-  cuctx_add_sanitized(address address,undefined history property scope check rule doctor launch format c_string thread watchdog)
+  cuctx_add_sanitized(address address,undefined history property graph scope check rule doctor launch format c_string thread watchdog)
   cuctx_add_sanitized(thread thread history scope check thread)
 endif()
 

@@ -14,6 +14,7 @@
 #else
 #include "detail/entry/audit.hpp"
 #include "detail/entry/check.hpp"
+#include "detail/entry/graphs.hpp"
 #include "detail/entry/intercept.hpp"
 #include "detail/entry/launch.hpp"
 #include "detail/entry/process.hpp"

@@ -445,7 +445,7 @@ constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, unloadi
     system_not_ready = 802, driver_mismatch = 803, compat_not_supported = 804, mps_terminated = 810,
     capture_unsupported = 900, capture_invalidated = 901, capture_merge = 902, capture_unmatched = 903,
     capture_unjoined = 904, capture_isolation = 905, capture_implicit = 906, captured_event = 907,
-    capture_wrong_thread = 908, external_device = 911, invalid_cluster = 912, unknown = 999;
+    capture_wrong_thread = 908, update_failure = 910, external_device = 911, invalid_cluster = 912, unknown = 999;
 // clang-format on
 }  // namespace cuda_error
 
@@ -706,16 +706,105 @@ CUCTX_DETAIL_API_END
 
 // The macros that wrap a call or an existing launch.
 
-// Stand-ins for runtime functions, visible only inside a checking macro. Each forwards its arguments, keeps
+// Stand-ins for CUDA's functions, visible only inside a checking macro. Each forwards its arguments, keeps
 // them if the call fails, and tells the history what a success means.
-//
-// They are objects because an object turns off argument-dependent lookup, which would find the real function
-// as well. Under `--default-stream per-thread`, CUDA's macros rename a stand-in along with its function.
 
 // One evaluation of a checking macro. The macros make a temporary of this type and call `finish` on it.
 
+#include <cstring>
 #include <string>
 
+// What cuctx adds to each file that nvcc compiles: the kernel that writes a mark, and a hook in its launches.
+//
+// Loading CUDA code waits for every running kernel, which could deadlock the program. What lies in the module
+// of the program's own kernel needs no load that the kernel doesn't need.
+
+#include <atomic>
+#include <cstdint>
+
+
+CUCTX_BEGIN
+namespace CUCTX_DETAIL_LOCAL detail {
+
+constexpr int max_contexts = 64;
+
+struct device_file {
+  void (*marker)(unsigned*, unsigned, unsigned*);
+  const void* marker_address;
+  const void* assertions;  // Its link to the channel of assertions; null if it has none.
+  device_file* next;
+  std::atomic<bool> unloaded;
+  std::atomic<void*> library;                         // The driver's handle of its module, once asked for.
+  std::atomic<std::uint64_t> ready_in[max_contexts];  // The id of each context that has loaded it.
+};
+
+/// Those of this library, newest first. Files register while the loader holds its lock, so this has none.
+inline std::atomic<device_file*> device_files{nullptr};
+
+/// Told of each `<<<>>>` launch of a kernel of those files.
+inline std::atomic<void (*)(device_file&, const char* stub, dim3 grid, dim3 block)> stub_listener{nullptr};
+
+/// Whether unwrapped launches matter to it: for a watch, or for assertions.
+inline std::atomic<bool> all_stubs_matter{false};
+
+#if defined(__CUDACC__) && !defined(CUCTX_FALLBACK)
+
+namespace {  // NOLINT(misc-anonymous-namespace-in-header): each file needs a type of its own.
+struct this_file {};
+}  // namespace
+
+// As a programmatic dependent it holds up no hardware queue. It lets its own dependents start as soon as the
+// kernel before it does, which keeps the program's overlap, and says so in `released`.
+template <class File>
+__global__ void cuctx_mark(unsigned* mark, unsigned value, unsigned* released) {
+  if (released != nullptr) *static_cast<volatile unsigned*>(released) = value;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+  *static_cast<volatile unsigned*>(mark) = value;
+}
+
+// CUDA loads each kernel at its first launch, but one whose address is taken along with its module.
+template <class File>
+__device__ void (*address_of_marker)(unsigned*, unsigned, unsigned*) = cuctx_mark<File>;
+
+template <class File>
+struct file_of {
+  static inline device_file value{
+      cuctx_mark<File>, static_cast<const void*>(&address_of_marker<File>), nullptr, nullptr, {}, {}, {}};
+
+  file_of() noexcept {
+    while (!device_files.compare_exchange_weak(value.next, &value)) {
+    }
+  }
+  ~file_of() { value.unloaded = true; }
+};
+
+#if !defined(CUCTX_DISABLE)
+static const file_of<this_file> this_files_registration;
+#endif
+
+#endif
+
+}  // namespace CUCTX_DETAIL_LOCAL detail
+CUCTX_END
+
+#if defined(__NVCC__) && !defined(CUCTX_FALLBACK) && !defined(CUCTX_DISABLE)
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" cudaError_t __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void*);
+
+/// For each kernel, nvcc writes a stub that has the kernel's symbol in its name, and that calls the function
+/// above just before the launch. This overload suits that call better.
+[[maybe_unused]] static inline cudaError_t __cudaPopCallConfiguration(
+    dim3* grid, dim3* block, size_t* shared, cudaStream_t* stream, const char* stub = __builtin_FUNCTION()) {
+  const cudaError_t status = __cudaPopCallConfiguration(grid, block, shared, static_cast<void*>(stream));
+  const auto listener = ::cuctx::detail::stub_listener.load(std::memory_order_relaxed);
+  if (listener != nullptr && status == cudaSuccess)
+    listener(::cuctx::detail::file_of<::cuctx::detail::this_file>::value, stub, *grid, *block);
+  return status;
+}
+// NOLINTEND(bugprone-reserved-identifier)
+#endif
 // Formats the program's own values. It takes only fmt's light header, and uses fmt as the program has set it
 // up: a program that formats nothing needs nothing of fmt at link time.
 
@@ -1078,61 +1167,6 @@ formatted format_short(label pattern, Args&...) {
 #endif
 
 CUCTX_DETAIL_END
-// The one-thread kernel that writes a mark.
-//
-// Each source file gets its own. Loading a CUDA module waits for every running kernel, which could deadlock
-// the program; a marker in the module of the file's own kernels needs no load that they don't need.
-
-#include <atomic>
-#include <cstdint>
-
-
-CUCTX_BEGIN
-namespace CUCTX_DETAIL_LOCAL detail {
-
-constexpr int max_contexts = 64;
-
-/// A file's marker as one context has loaded it.
-struct loaded_marker {
-  std::atomic<std::uint64_t> context_id;  // Written last.
-  std::atomic<void*> function;            // Null if the device can't run it.
-  std::atomic<bool> dependent;
-};
-
-struct file_marker {
-  void (*kernel)(unsigned*, unsigned, unsigned*, unsigned);
-  loaded_marker* loaded;  // One for each context.
-};
-
-#if defined(__CUDACC__) && !defined(CUCTX_FALLBACK)
-
-namespace {  // NOLINT(misc-anonymous-namespace-in-header): each file needs a type of its own.
-struct this_file {};
-}  // namespace
-
-// It never triggers its dependents by hand: nothing may start until the mark has been stored.
-template <class File>
-__global__ void cuctx_mark(unsigned* mark, unsigned value, unsigned* cursor, unsigned position) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-  *static_cast<volatile unsigned*>(mark) = value;
-  if (cursor != nullptr) *static_cast<volatile unsigned*>(cursor) = position;
-}
-
-template <class File>
-struct marker_of {
-  static inline loaded_marker loaded[max_contexts];
-  static inline const file_marker value{cuctx_mark<File>, loaded};
-};
-
-#define CUCTX_DETAIL_MARKER (&::cuctx::detail::marker_of<::cuctx::detail::this_file>::value)
-#else
-#define CUCTX_DETAIL_MARKER nullptr
-#endif
-
-}  // namespace CUCTX_DETAIL_LOCAL detail
-CUCTX_END
 // A launch as its caller asks for it.
 
 // How a tensor is given, and how it is written.
@@ -1230,7 +1264,8 @@ struct dimensions {
 };
 
 struct launch_shape {
-  enum flag : std::uint64_t { cooperative = 1, dependent = 2, primary = 4, clustered = 8 };
+  /// With `by_driver`, the launch's function is a handle of the driver's.
+  enum flag : std::uint64_t { cooperative = 1, dependent = 2, primary = 4, clustered = 8, by_driver = 16 };
 
   dimensions grid;
   dimensions block;
@@ -1265,6 +1300,9 @@ struct argument_bytes {
   bool has_wrong_dtype;
   bool has_host_tensor;
 };
+
+/// The size of a copy whose memory isn't known.
+constexpr std::size_t unknown_bytes = ~std::size_t{0};
 
 struct launch_request {
   launch_kind kind;
@@ -1309,8 +1347,7 @@ struct site {
   const void* key;
   site* next_in_bucket;
   site* next_in_process;
-  /// A dependent launch has followed a launch from here, so no mark may come after one.
-  std::atomic<bool> leads_chain;
+  std::atomic<std::uint8_t> form;  // A `text_form`, once it has been read.
 
   const char* text() const { return reinterpret_cast<const char*>(this + 1); }
 };
@@ -1443,7 +1480,6 @@ CUCTX_DETAIL_BEGIN
 
 struct call_site {
   const char* text;
-  const file_marker* marker;
   std::int32_t line;
   mode default_mode;
   on_failure policy;
@@ -1454,12 +1490,15 @@ struct lane;
 struct slot;
 struct captured_launch;
 struct context_entry;
+struct known_kernel;
 struct thread_state;
 
 /// The wrapped work that a thread is in the middle of enqueueing.
 struct enclosing_launch {
   std::uint64_t order;
+  slot* in_slot;
   launch_kind kind;
+  bool knows_exec;
 };
 
 /// A launch between its two marks.
@@ -1468,7 +1507,8 @@ struct open_launch {
   lane* in_lane;
   slot* in_slot;
   captured_launch* in_capture;
-  const loaded_marker* marker;
+  void* captured_after;  // The node that the capture ended with before it.
+  context_entry* context;
   stream_type stream;
   void* function;  // The driver's handle of the kernel, if it is known.
   enclosing_launch outer;
@@ -1488,6 +1528,10 @@ class call {
   // Most members stay unset until a launch or a failure needs them: a successful check must cost nothing.
   CUCTX_DETAIL_INLINE explicit call(const call_site& where) : site(where), outer_(innermost_call) {
     innermost_call = this;
+    // The optimizer does these searches, since the text is a literal.
+    progress.may_hide_work = std::strstr(where.text, "Memcpy") != nullptr ||
+                             std::strstr(where.text, "Memset") != nullptr ||
+                             std::strstr(where.text, "Launch") != nullptr;
   }
   CUCTX_DETAIL_INLINE ~call() {
     innermost_call = outer_;
@@ -1506,6 +1550,8 @@ class call {
       fail_with(result.status);
     } else if (CUCTX_DETAIL_UNLIKELY(progress.open)) {
       static_cast<void>(finish_void());
+    } else if (CUCTX_DETAIL_UNLIKELY(progress.may_hide_work)) {
+      record_hidden_work();
     }
     return result.status;
   }
@@ -1529,13 +1575,12 @@ class call {
     return *this;
   }
 
-  call& enqueueing(launch_kind kind, stream_type stream) {
-    if (site.enabled) static_cast<void>(begin(request_for(kind, stream)));
-    return *this;
-  }
+  call& enqueueing(launch_kind kind, stream_type stream);
 
   /// Opens the launch that `finish` closes. If it returns an error, that is reported: don't launch.
   error_type begin(const launch_request& request);
+  /// Learns which kernel `<<<>>>` is about to launch.
+  void meet_stub(const known_kernel* kernel, dim3 grid, dim3 block);
   /// Records and marks one runtime call inside the expression.
   error_type around(const launch_request& request, error_type (*enqueue)(void*), void* closure);
   void launch(const launch_request& request, void** arguments);
@@ -1557,7 +1602,11 @@ class call {
     bool noted;
     bool reported;
     bool has_message;
+    bool may_hide_work;  // The text names a copy or a launch, and no stand-in has seen one.
+    bool has_stream;     // That of `request_made` is the one that the macro was given.
+    std::uint8_t stubs;  // Kernels that `<<<>>>` has launched since the first mark, counted up to 2.
   } progress{};
+  const known_kernel* stub_kernel;  // The last of those.
   error_type reported_status;
   launch_request request_made;
   const char* noted_signature;
@@ -1572,6 +1621,7 @@ class call {
   error_type open(const launch_request& request, open_launch& opened);
   error_type report_pending(error_type pending);
   void abandon() noexcept;
+  void record_hidden_work() noexcept;
   error_type failed(error_type status) { return fail_with(status), status; }
 
   template <class Status>
@@ -1601,18 +1651,26 @@ class call {
 CUCTX_DETAIL_END
 
 #if defined(CUCTX_DISABLE)
-#define CUCTX_DETAIL_CALL(policy, text)                                                             \
-  ::cuctx::detail::call(::cuctx::detail::call_site{CUCTX_DETAIL_SITE_TEXT(text), nullptr, __LINE__, \
-                                                   ::cuctx::mode::record,                           \
+#define CUCTX_DETAIL_CALL(policy, text)                                                    \
+  ::cuctx::detail::call(::cuctx::detail::call_site{CUCTX_DETAIL_SITE_TEXT(text), __LINE__, \
+                                                   ::cuctx::mode::record,                  \
                                                    ::cuctx::detail::on_failure::policy, false})
 #else
-#define CUCTX_DETAIL_CALL(policy, text)                                                               \
-  ::cuctx::detail::call(::cuctx::detail::call_site{CUCTX_DETAIL_SITE_TEXT(text), CUCTX_DETAIL_MARKER, \
-                                                   __LINE__, CUCTX_DETAIL_MODE,                       \
-                                                   ::cuctx::detail::on_failure::policy, true})
+#define CUCTX_DETAIL_CALL(policy, text)             \
+  ::cuctx::detail::call(::cuctx::detail::call_site{ \
+      CUCTX_DETAIL_SITE_TEXT(text), __LINE__, CUCTX_DETAIL_MODE, ::cuctx::detail::on_failure::policy, true})
 #endif
 
 #if !defined(CUCTX_FALLBACK)
+// Stand-ins for the driver's launches, copies and memsets.
+
+#include <cuda.h>
+
+// What the stand-ins are made of, and what they tell the history.
+//
+// They are objects because an object turns off argument-dependent lookup, which would find the real function
+// as well. Under `--default-stream per-thread`, CUDA's macros rename a stand-in along with its function.
+
 
 CUCTX_DETAIL_BEGIN
 
@@ -1624,14 +1682,33 @@ struct sync_ticket {
 sync_ticket begin_sync(cudaStream_t stream) noexcept;
 cudaError_t end_sync(const sync_ticket& ticket, cudaError_t status) noexcept;
 
-std::uint64_t allocation_bytes(const void* address) noexcept;
-void after_allocation(const void* address, std::size_t bytes) noexcept;
-void after_free(const void* address, std::uint64_t bytes, bool stream_ordered) noexcept;
-void before_stream_destroy(cudaStream_t stream) noexcept;
-void before_capture() noexcept;
-void after_limit_change() noexcept;
-/// With a null graph, the exec is gone.
-void after_graph_change(cudaGraphExec_t exec, cudaGraph_t graph) noexcept;
+template <class... Values>
+CUCTX_DETAIL_INLINE cudaError_t noted(cudaError_t status, const char* signature, Values... values) {
+  if (CUCTX_DETAIL_UNLIKELY(status != cudaSuccess) && innermost_call != nullptr) {
+    innermost_call->note(signature, {number_of(values)...});
+  }
+  return status;
+}
+
+/// A call of CUDA's, with its arguments.
+struct real_call {
+  template <class Make>
+  real_call(Make&& make)  // NOLINT(bugprone-forwarding-reference-overload)
+      : invoke([](void* f) { return static_cast<cudaError_t>((*static_cast<std::decay_t<Make>*>(f))()); }),
+        closure(&make) {}
+  cudaError_t operator()() const { return invoke(closure); }
+
+  cudaError_t (*invoke)(void*);
+  void* closure;
+};
+
+inline cudaError_t recorded(const launch_request& request, const real_call& enqueue) {
+  if (innermost_call == nullptr) return enqueue();
+  return innermost_call->around(request, enqueue.invoke, enqueue.closure);
+}
+
+cudaError_t recorded_copy(cudaStream_t stream, const void* to, const void* from, std::size_t bytes,
+                          const real_call& enqueue);
 
 /// Adds the runtime's or the driver's launch attributes, which are laid out alike.
 inline launch_shape with_attributes(launch_shape shape, const cudaLaunchAttribute* given, unsigned count) {
@@ -1651,13 +1728,195 @@ inline launch_shape with_attributes(launch_shape shape, const cudaLaunchAttribut
   return shape;
 }
 
-template <class... Values>
-CUCTX_DETAIL_INLINE cudaError_t noted(cudaError_t status, const char* signature, Values... values) {
-  if (CUCTX_DETAIL_UNLIKELY(status != cudaSuccess) && innermost_call != nullptr) {
-    innermost_call->note(signature, {number_of(values)...});
-  }
-  return status;
+CUCTX_DETAIL_END
+
+// clang-format off
+#define CUCTX_DETAIL_STAND_INS_BEGIN CUCTX_DETAIL_BEGIN inline namespace CUCTX_DETAIL_STREAM_NAMESPACE { namespace stand_in {
+#define CUCTX_DETAIL_STAND_INS_END } } CUCTX_DETAIL_END
+// clang-format on
+
+// Defines the object `name`; the rest of the arguments are the members of its type.
+#define CUCTX_DETAIL_STAND_IN(name, ...) \
+  struct name##_type {                   \
+    __VA_ARGS__                          \
+  };                                     \
+  [[maybe_unused]] inline constexpr name##_type name {}
+#define CUCTX_DETAIL_FORWARD(name, parameters, ...) \
+  CUCTX_DETAIL_STAND_IN(name, cudaError_t operator() parameters const { return __VA_ARGS__; })
+#define CUCTX_DETAIL_USE(name) using ::cuctx::detail::stand_in::name;
+
+CUCTX_DETAIL_BEGIN
+
+/// Looked up at run time, since a program that keeps a pointer under the function's name links no driver.
+void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept;
+
+inline const void* as_pointer(CUdeviceptr address) { return reinterpret_cast<const void*>(address); }
+
+inline launch_request driver_launch(CUfunction function, CUstream stream, const launch_shape& shape) {
+  launch_request request = request_for(launch_kind::kernel, stream, function, shape);
+  request.shape.flags |= launch_shape::by_driver;
+  return request;
 }
+
+template <class Launch>
+launch_shape shape_in(const Launch& l, std::uint64_t flags = 0) {
+  return shape_of({l.gridDimX, l.gridDimY, l.gridDimZ}, {l.blockDimX, l.blockDimY, l.blockDimZ},
+                  l.sharedMemBytes, flags);
+}
+
+inline launch_shape configured_shape(const CUlaunchConfig& config) {
+  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
+  return with_attributes(shape_in(config), reinterpret_cast<const cudaLaunchAttribute*>(config.attrs),
+                         config.numAttrs);
+}
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_STAND_INS_BEGIN
+
+// clang-format off
+// In the last argument, `real(arguments...)` makes the call.
+#define CUCTX_DETAIL_FORWARD_TO_DRIVER(name, parameters, ...) \
+  CUCTX_DETAIL_STAND_IN(name, CUresult operator() parameters const { \
+    static std::atomic<void*> known{nullptr}; \
+    const auto real = reinterpret_cast<decltype(&::name)>(driver_symbol(known, CUCTX_DETAIL_QUOTE(name))); \
+    return real != nullptr ? static_cast<CUresult>(__VA_ARGS__) : CUDA_ERROR_NOT_FOUND; \
+  })
+
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchKernel,
+  (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void** args, void** extra),
+  recorded(driver_launch(f, explicit_stream(stream), shape_of({gx, gy, gz}, {bx, by, bz}, shared)),
+           [&] { return real(f, gx, gy, gz, bx, by, bz, shared, stream, args, extra); }));
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchCooperativeKernel,
+  (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void** args),
+  recorded(driver_launch(f, explicit_stream(stream), shape_of({gx, gy, gz}, {bx, by, bz}, shared, launch_shape::cooperative)),
+           [&] { return real(f, gx, gy, gz, bx, by, bz, shared, stream, args); }));
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchKernelEx, (const CUlaunchConfig* config, CUfunction f, void** args, void** extra),
+  config == nullptr ? cudaErrorInvalidValue
+                    : recorded(driver_launch(f, explicit_stream(config->hStream), configured_shape(*config)),
+                               [&] { return real(config, f, args, extra); }));
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuGraphLaunch, (CUgraphExec exec, CUstream stream),
+  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, shape_of(0, 0, 0, launch_shape::by_driver)),
+           [&] { return real(exec, stream); }));
+
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
+  recorded_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
+  recorded_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count, CUstream stream),
+  recorded_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return real(dst, src, count, stream); }));
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count, CUstream stream),
+  recorded_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count, CUstream stream),
+  recorded_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return real(dst, value, count, stream); }));
+CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count, CUstream stream),
+  recorded_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return real(dst, value, count, stream); }));
+#undef CUCTX_DETAIL_FORWARD_TO_DRIVER
+
+#define CUCTX_DETAIL_USE_DRIVER \
+  CUCTX_DETAIL_USE(cuLaunchKernel) CUCTX_DETAIL_USE(cuLaunchCooperativeKernel) \
+  CUCTX_DETAIL_USE(cuLaunchKernelEx) CUCTX_DETAIL_USE(cuGraphLaunch) CUCTX_DETAIL_USE(cuMemcpyAsync) \
+  CUCTX_DETAIL_USE(cuMemcpyDtoDAsync) CUCTX_DETAIL_USE(cuMemcpyHtoDAsync) \
+  CUCTX_DETAIL_USE(cuMemcpyDtoHAsync) CUCTX_DETAIL_USE(cuMemsetD8Async) CUCTX_DETAIL_USE(cuMemsetD32Async)
+// clang-format on
+
+CUCTX_DETAIL_STAND_INS_END
+// Stand-ins for the runtime's graph functions. A graph has cuctx's marks only during such a call.
+
+
+CUCTX_DETAIL_BEGIN
+
+void before_capture() noexcept;
+cudaError_t instantiating(const cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags,
+                          const real_call& instantiate);
+cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result,
+                     const real_call& update);
+cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraph_t child, const real_call& replace);
+cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNode_t node, const void* function,
+                           const launch_shape& shape, const real_call& edit);
+void after_exec_destroy(cudaGraphExec_t exec) noexcept;
+
+template <class Kernel>
+cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNode_t node, const Kernel& k,
+                           const real_call& edit) {
+  const launch_shape shape = shape_of({k.gridDim.x, k.gridDim.y, k.gridDim.z},
+                                      {k.blockDim.x, k.blockDim.y, k.blockDim.z}, k.sharedMemBytes);
+  return editing_kernel(exec, node, k.func, shape, edit);
+}
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_STAND_INS_BEGIN
+
+// clang-format off
+CUCTX_DETAIL_STAND_IN(cudaStreamBeginCapture,
+  cudaError_t operator()(cudaStream_t stream, cudaStreamCaptureMode capture_mode) const {
+    before_capture();
+    return noted(::cudaStreamBeginCapture(stream, capture_mode), "cudaStreamBeginCapture stream mode", stream, capture_mode);
+  });
+CUCTX_DETAIL_FORWARD(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph),
+  noted(::cudaStreamEndCapture(stream, graph), "cudaStreamEndCapture stream", stream));
+
+CUCTX_DETAIL_STAND_IN(cudaGraphInstantiate,
+  cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0) const {
+    return instantiating(exec, graph, flags, [&] { return ::cudaGraphInstantiate(exec, graph, flags); });
+  }
+  cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, cudaGraphNode_t* node, char* log, size_t log_size) const {
+    return instantiating(exec, graph, 0, [&] { return ::cudaGraphInstantiate(exec, graph, node, log, log_size); });
+  });
+CUCTX_DETAIL_FORWARD(cudaGraphInstantiateWithFlags, (cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0),
+  instantiating(exec, graph, flags, [&] { return ::cudaGraphInstantiateWithFlags(exec, graph, flags); }));
+CUCTX_DETAIL_FORWARD(cudaGraphInstantiateWithParams, (cudaGraphExec_t* exec, cudaGraph_t graph, cudaGraphInstantiateParams* p),
+  instantiating(exec, graph, p != nullptr ? p->flags : 0, [&] { return ::cudaGraphInstantiateWithParams(exec, graph, p); }));
+CUCTX_DETAIL_FORWARD(cudaGraphExecUpdate, (cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result),
+  noted(updating(exec, graph, result, [&] { return ::cudaGraphExecUpdate(exec, graph, result); }), "cudaGraphExecUpdate graphExec graph", exec, graph));
+CUCTX_DETAIL_FORWARD(cudaGraphExecChildGraphNodeSetParams, (cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraph_t child),
+  replacing_child(exec, child, [&] { return ::cudaGraphExecChildGraphNodeSetParams(exec, node, child); }));
+CUCTX_DETAIL_STAND_IN(cudaGraphExecKernelNodeSetParams,
+  cudaError_t operator()(cudaGraphExec_t exec, cudaGraphNode_t node, const cudaKernelNodeParams* p) const {
+    auto edit = [&] { return ::cudaGraphExecKernelNodeSetParams(exec, node, p); };
+    return p != nullptr ? editing_kernel(exec, node, *p, edit) : edit();
+  });
+#if CUDART_VERSION >= 12020
+CUCTX_DETAIL_STAND_IN(cudaGraphExecNodeSetParams,
+  cudaError_t operator()(cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraphNodeParams* p) const {
+    auto edit = [&] { return ::cudaGraphExecNodeSetParams(exec, node, p); };
+    if (p != nullptr && p->type == cudaGraphNodeTypeKernel) return editing_kernel(exec, node, p->kernel, edit);
+    return p != nullptr && p->type == cudaGraphNodeTypeGraph ? replacing_child(exec, p->graph.graph, edit) : edit();
+  });
+#define CUCTX_DETAIL_USE_NODE_EDITS CUCTX_DETAIL_USE(cudaGraphExecNodeSetParams)
+#else
+#define CUCTX_DETAIL_USE_NODE_EDITS
+#endif
+CUCTX_DETAIL_STAND_IN(cudaGraphExecDestroy,
+  cudaError_t operator()(cudaGraphExec_t exec) const {
+    const cudaError_t status = ::cudaGraphExecDestroy(exec);
+    if (status == cudaSuccess) after_exec_destroy(exec);
+    return noted(status, "cudaGraphExecDestroy graphExec", exec);
+  });
+CUCTX_DETAIL_STAND_IN(cudaGraphLaunch,
+  cudaError_t operator()(cudaGraphExec_t exec, cudaStream_t stream) const {
+    const launch_request request = request_for(launch_kind::replay, explicit_stream(stream), exec);
+    return noted(recorded(request, [&] { return ::cudaGraphLaunch(exec, stream); }), "cudaGraphLaunch graphExec stream", exec, stream);
+  });
+
+#define CUCTX_DETAIL_USE_GRAPHS \
+  CUCTX_DETAIL_USE(cudaStreamBeginCapture) CUCTX_DETAIL_USE(cudaStreamEndCapture) \
+  CUCTX_DETAIL_USE(cudaGraphInstantiate) CUCTX_DETAIL_USE(cudaGraphInstantiateWithFlags) \
+  CUCTX_DETAIL_USE(cudaGraphInstantiateWithParams) CUCTX_DETAIL_USE(cudaGraphExecUpdate) \
+  CUCTX_DETAIL_USE(cudaGraphExecChildGraphNodeSetParams) CUCTX_DETAIL_USE(cudaGraphExecKernelNodeSetParams) \
+  CUCTX_DETAIL_USE(cudaGraphExecDestroy) CUCTX_DETAIL_USE(cudaGraphLaunch) CUCTX_DETAIL_USE_NODE_EDITS
+// clang-format on
+
+CUCTX_DETAIL_STAND_INS_END
+// Stand-ins for the runtime's allocations, frees, copies and memsets.
+
+
+CUCTX_DETAIL_BEGIN
+
+std::uint64_t allocation_bytes(const void* address) noexcept;
+void after_allocation(const void* address, std::size_t bytes) noexcept;
+void after_free(const void* address, std::uint64_t bytes, bool stream_ordered) noexcept;
 
 /// Any `T**`, as the runtime's allocation templates take.
 struct out_pointer {
@@ -1683,38 +1942,14 @@ cudaError_t freeing(void* address, bool stream_ordered, Free free) {
   return status;
 }
 
-template <class Enqueue>
-cudaError_t recorded(const launch_request& request, Enqueue enqueue) {
-  if (innermost_call == nullptr) return enqueue();
-  return innermost_call->around(request, [](void* f) { return (*static_cast<Enqueue*>(f))(); }, &enqueue);
+/// The bytes from the start of the first row to the end of the last.
+constexpr std::size_t pitched_bytes(std::size_t pitch, std::size_t width, std::size_t height) {
+  return height != 0 ? (height - 1) * pitch + width : 0;
 }
 
-inline cudaError_t instantiated(cudaError_t status, const cudaGraphExec_t* exec, cudaGraph_t graph) {
-  if (status == cudaSuccess) after_graph_change(*exec, graph);
-  return noted(status, "cudaGraphInstantiate graph", graph);
-}
+CUCTX_DETAIL_END
 
-inline namespace CUCTX_DETAIL_STREAM_NAMESPACE {
-
-template <class Enqueue>
-cudaError_t configured(const cudaLaunchConfig_t* config, const void* function, Enqueue enqueue) {
-  if (config == nullptr) return enqueue();
-  const launch_shape shape = with_attributes(
-      shape_of(config->gridDim, config->blockDim, config->dynamicSmemBytes), config->attrs, config->numAttrs);
-  return recorded(request_for(launch_kind::kernel, explicit_stream(config->stream), function, shape),
-                  enqueue);
-}
-
-namespace stand_in {
-
-// Defines the object `name`; the rest of the arguments are the members of its type.
-#define CUCTX_DETAIL_STAND_IN(name, ...) \
-  struct name##_type {                   \
-    __VA_ARGS__                          \
-  };                                     \
-  [[maybe_unused]] inline constexpr name##_type name {}
-#define CUCTX_DETAIL_FORWARD(name, parameters, ...) \
-  CUCTX_DETAIL_STAND_IN(name, cudaError_t operator() parameters const { return __VA_ARGS__; })
+CUCTX_DETAIL_STAND_INS_BEGIN
 
 // clang-format off
 CUCTX_DETAIL_FORWARD(cudaMalloc, (out_pointer p, size_t size),
@@ -1744,16 +1979,83 @@ CUCTX_DETAIL_FORWARD(cudaFreeAsync, (void* p, cudaStream_t stream),
 CUCTX_DETAIL_STAND_IN(cudaMemcpy,
   cudaError_t operator()(void* dst, const void* src, size_t count, cudaMemcpyKind kind) const {
     const bool waits = kind == cudaMemcpyDeviceToHost && count != 0;
-    const sync_ticket ticket = waits ? begin_sync(explicit_stream(nullptr)) : sync_ticket{};
-    return noted(end_sync(ticket, ::cudaMemcpy(dst, src, count, kind)), "cudaMemcpy dst src count kind", dst, src, count, kind);
+    const cudaError_t status = recorded_copy(explicit_stream(nullptr), dst, src, count, [&] {
+      const sync_ticket ticket = waits ? begin_sync(explicit_stream(nullptr)) : sync_ticket{};
+      return end_sync(ticket, ::cudaMemcpy(dst, src, count, kind));
+    });
+    return noted(status, "cudaMemcpy dst src count kind", dst, src, count, kind);
   });
 CUCTX_DETAIL_FORWARD(cudaMemcpyAsync, (void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t stream = nullptr),
-  noted(::cudaMemcpyAsync(dst, src, count, kind, stream), "cudaMemcpyAsync dst src count kind stream", dst, src, count, kind, stream));
+  noted(recorded_copy(explicit_stream(stream), dst, src, count, [&] { return ::cudaMemcpyAsync(dst, src, count, kind, stream); }),
+        "cudaMemcpyAsync dst src count kind stream", dst, src, count, kind, stream));
 CUCTX_DETAIL_FORWARD(cudaMemset, (void* p, int value, size_t count),
-  noted(::cudaMemset(p, value, count), "cudaMemset devPtr value count", p, value, count));
+  noted(recorded_copy(explicit_stream(nullptr), p, nullptr, count, [&] { return ::cudaMemset(p, value, count); }),
+        "cudaMemset devPtr value count", p, value, count));
 CUCTX_DETAIL_FORWARD(cudaMemsetAsync, (void* p, int value, size_t count, cudaStream_t stream = nullptr),
-  noted(::cudaMemsetAsync(p, value, count, stream), "cudaMemsetAsync devPtr value count stream", p, value, count, stream));
+  noted(recorded_copy(explicit_stream(stream), p, nullptr, count, [&] { return ::cudaMemsetAsync(p, value, count, stream); }),
+        "cudaMemsetAsync devPtr value count stream", p, value, count, stream));
+CUCTX_DETAIL_FORWARD(cudaMemcpyPeerAsync, (void* dst, int to, const void* src, int from, size_t count, cudaStream_t stream = nullptr),
+  recorded_copy(explicit_stream(stream), dst, src, count, [&] { return ::cudaMemcpyPeerAsync(dst, to, src, from, count, stream); }));
+CUCTX_DETAIL_FORWARD(cudaMemcpy2DAsync, (void* dst, size_t dpitch, const void* src, size_t spitch, size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t stream = nullptr),
+  recorded_copy(explicit_stream(stream), dst, src, pitched_bytes(dpitch < spitch ? dpitch : spitch, width, height),
+                [&] { return ::cudaMemcpy2DAsync(dst, dpitch, src, spitch, width, height, kind, stream); }));
+CUCTX_DETAIL_FORWARD(cudaMemset2DAsync, (void* p, size_t pitch, int value, size_t width, size_t height, cudaStream_t stream = nullptr),
+  recorded_copy(explicit_stream(stream), p, nullptr, pitched_bytes(pitch, width, height),
+                [&] { return ::cudaMemset2DAsync(p, pitch, value, width, height, stream); }));
+CUCTX_DETAIL_FORWARD(cudaMemcpy3DAsync, (const cudaMemcpy3DParms* p, cudaStream_t stream = nullptr),
+  recorded_copy(explicit_stream(stream), nullptr, nullptr, unknown_bytes, [&] { return ::cudaMemcpy3DAsync(p, stream); }));
+CUCTX_DETAIL_STAND_IN(cudaMemcpyToSymbolAsync,
+  template <class Symbol>
+  cudaError_t operator()(Symbol&& symbol, const void* src, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyHostToDevice, cudaStream_t stream = nullptr) const {
+    return recorded_copy(explicit_stream(stream), nullptr, src, count,
+                         [&] { return ::cudaMemcpyToSymbolAsync(static_cast<Symbol&&>(symbol), src, count, offset, kind, stream); });
+  });
+CUCTX_DETAIL_STAND_IN(cudaMemcpyFromSymbolAsync,
+  template <class Symbol>
+  cudaError_t operator()(void* dst, Symbol&& symbol, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyDeviceToHost, cudaStream_t stream = nullptr) const {
+    return recorded_copy(explicit_stream(stream), dst, nullptr, count,
+                         [&] { return ::cudaMemcpyFromSymbolAsync(dst, static_cast<Symbol&&>(symbol), count, offset, kind, stream); });
+  });
 
+#define CUCTX_DETAIL_USE_MEMORY \
+  CUCTX_DETAIL_USE(cudaMalloc) CUCTX_DETAIL_USE(cudaMallocManaged) CUCTX_DETAIL_USE(cudaMallocHost) \
+  CUCTX_DETAIL_USE(cudaHostAlloc) CUCTX_DETAIL_USE(cudaMallocAsync) CUCTX_DETAIL_USE(cudaFree) \
+  CUCTX_DETAIL_USE(cudaFreeHost) CUCTX_DETAIL_USE(cudaFreeAsync) CUCTX_DETAIL_USE(cudaMemcpy) \
+  CUCTX_DETAIL_USE(cudaMemcpyAsync) CUCTX_DETAIL_USE(cudaMemset) CUCTX_DETAIL_USE(cudaMemsetAsync) \
+  CUCTX_DETAIL_USE(cudaMemcpyPeerAsync) CUCTX_DETAIL_USE(cudaMemcpy2DAsync) \
+  CUCTX_DETAIL_USE(cudaMemset2DAsync) CUCTX_DETAIL_USE(cudaMemcpy3DAsync) \
+  CUCTX_DETAIL_USE(cudaMemcpyToSymbolAsync) CUCTX_DETAIL_USE(cudaMemcpyFromSymbolAsync)
+// clang-format on
+
+CUCTX_DETAIL_STAND_INS_END
+// Stand-ins for the runtime's launches and waits, and for its calls on devices and streams.
+
+
+CUCTX_DETAIL_BEGIN
+
+void before_stream_destroy(cudaStream_t stream) noexcept;
+void after_limit_change() noexcept;
+/// Also loads what cuctx couldn't while a kernel might have been running.
+cudaError_t end_device_sync(const sync_ticket& ticket, cudaError_t status) noexcept;
+
+inline namespace CUCTX_DETAIL_STREAM_NAMESPACE {
+
+inline cudaError_t configured(const cudaLaunchConfig_t* config, const void* function,
+                              const real_call& enqueue) {
+  if (config == nullptr) return enqueue();
+  const launch_shape shape = with_attributes(
+      shape_of(config->gridDim, config->blockDim, config->dynamicSmemBytes), config->attrs, config->numAttrs);
+  return recorded(request_for(launch_kind::kernel, explicit_stream(config->stream), function, shape),
+                  enqueue);
+}
+
+}  // namespace CUCTX_DETAIL_STREAM_NAMESPACE
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_STAND_INS_BEGIN
+
+// clang-format off
 CUCTX_DETAIL_FORWARD(cudaSetDevice, (int device), noted(::cudaSetDevice(device), "cudaSetDevice device", device));
 CUCTX_DETAIL_STAND_IN(cudaDeviceSetLimit,
   cudaError_t operator()(cudaLimit limit, size_t value) const {
@@ -1764,7 +2066,7 @@ CUCTX_DETAIL_STAND_IN(cudaDeviceSetLimit,
 CUCTX_DETAIL_STAND_IN(cudaDeviceSynchronize,
   cudaError_t operator()() const {
     const sync_ticket ticket = begin_sync(nullptr);
-    return noted(end_sync(ticket, ::cudaDeviceSynchronize()), "cudaDeviceSynchronize");
+    return noted(end_device_sync(ticket, ::cudaDeviceSynchronize()), "cudaDeviceSynchronize");
   });
 CUCTX_DETAIL_STAND_IN(cudaStreamSynchronize,
   cudaError_t operator()(cudaStream_t stream) const {
@@ -1780,40 +2082,6 @@ CUCTX_DETAIL_STAND_IN(cudaStreamDestroy,
   cudaError_t operator()(cudaStream_t stream) const {
     before_stream_destroy(stream);
     return noted(::cudaStreamDestroy(stream), "cudaStreamDestroy stream", stream);
-  });
-CUCTX_DETAIL_STAND_IN(cudaStreamBeginCapture,
-  cudaError_t operator()(cudaStream_t stream, cudaStreamCaptureMode capture_mode) const {
-    before_capture();
-    return noted(::cudaStreamBeginCapture(stream, capture_mode), "cudaStreamBeginCapture stream mode", stream, capture_mode);
-  });
-CUCTX_DETAIL_FORWARD(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph),
-  noted(::cudaStreamEndCapture(stream, graph), "cudaStreamEndCapture stream", stream));
-
-CUCTX_DETAIL_STAND_IN(cudaGraphInstantiate,
-  cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0) const {
-    return instantiated(::cudaGraphInstantiate(exec, graph, flags), exec, graph);
-  }
-  cudaError_t operator()(cudaGraphExec_t* exec, cudaGraph_t graph, cudaGraphNode_t* node, char* log, size_t log_size) const {
-    return instantiated(::cudaGraphInstantiate(exec, graph, node, log, log_size), exec, graph);
-  });
-CUCTX_DETAIL_FORWARD(cudaGraphInstantiateWithFlags, (cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags = 0),
-  instantiated(::cudaGraphInstantiateWithFlags(exec, graph, flags), exec, graph));
-CUCTX_DETAIL_STAND_IN(cudaGraphExecUpdate,
-  cudaError_t operator()(cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result) const {
-    const cudaError_t status = ::cudaGraphExecUpdate(exec, graph, result);
-    if (status == cudaSuccess) after_graph_change(exec, graph);
-    return noted(status, "cudaGraphExecUpdate graphExec graph", exec, graph);
-  });
-CUCTX_DETAIL_STAND_IN(cudaGraphExecDestroy,
-  cudaError_t operator()(cudaGraphExec_t exec) const {
-    const cudaError_t status = ::cudaGraphExecDestroy(exec);
-    if (status == cudaSuccess) after_graph_change(exec, nullptr);
-    return noted(status, "cudaGraphExecDestroy graphExec", exec);
-  });
-CUCTX_DETAIL_STAND_IN(cudaGraphLaunch,
-  cudaError_t operator()(cudaGraphExec_t exec, cudaStream_t stream) const {
-    const launch_request request = request_for(launch_kind::replay, explicit_stream(stream), exec);
-    return noted(recorded(request, [&] { return ::cudaGraphLaunch(exec, stream); }), "cudaGraphLaunch graphExec stream", exec, stream);
   });
 
 CUCTX_DETAIL_STAND_IN(cudaLaunchKernel,
@@ -1841,10 +2109,6 @@ CUCTX_DETAIL_STAND_IN(cudaLaunchKernelEx,
   cudaError_t operator()(const cudaLaunchConfig_t* config, Handle* kernel, Given&&... given) const {
     return configured(config, nullptr, [&] { return ::cudaLaunchKernelEx(config, kernel, static_cast<Given&&>(given)...); });
   });
-// clang-format on
-
-#undef CUCTX_DETAIL_STAND_IN
-#undef CUCTX_DETAIL_FORWARD
 
 #if defined(__CUDACC__)
 /// nvcc turns `<<<>>>` into a call of this name, and skips the launch unless it returns 0. It has to be a
@@ -1866,31 +2130,22 @@ inline unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block = 1, size_t sh
 #define CUCTX_DETAIL_USE_CHEVRONS
 #endif
 
-}  // namespace stand_in
-}  // namespace CUCTX_DETAIL_STREAM_NAMESPACE
+#define CUCTX_DETAIL_USE_STREAMS \
+  CUCTX_DETAIL_USE(cudaSetDevice) CUCTX_DETAIL_USE(cudaDeviceSetLimit) \
+  CUCTX_DETAIL_USE(cudaDeviceSynchronize) CUCTX_DETAIL_USE(cudaStreamSynchronize) \
+  CUCTX_DETAIL_USE(cudaStreamQuery) CUCTX_DETAIL_USE(cudaStreamDestroy) CUCTX_DETAIL_USE(cudaLaunchKernel) \
+  CUCTX_DETAIL_USE(cudaLaunchCooperativeKernel) CUCTX_DETAIL_USE(cudaLaunchKernelExC) \
+  CUCTX_DETAIL_USE(cudaLaunchKernelEx) CUCTX_DETAIL_USE_CHEVRONS
+// clang-format on
 
-CUCTX_DETAIL_END
+CUCTX_DETAIL_STAND_INS_END
 #endif
 
 #if defined(CUCTX_DISABLE) || defined(CUCTX_FALLBACK)
 #define CUCTX_DETAIL_INTERCEPT
 #else
-#define CUCTX_DETAIL_USE(name) using ::cuctx::detail::stand_in::name;
-// clang-format off
-#define CUCTX_DETAIL_INTERCEPT                                                                                \
-  CUCTX_DETAIL_USE(cudaMalloc) CUCTX_DETAIL_USE(cudaMallocManaged) CUCTX_DETAIL_USE(cudaMallocHost)           \
-  CUCTX_DETAIL_USE(cudaHostAlloc) CUCTX_DETAIL_USE(cudaMallocAsync) CUCTX_DETAIL_USE(cudaFree)                \
-  CUCTX_DETAIL_USE(cudaFreeHost) CUCTX_DETAIL_USE(cudaFreeAsync) CUCTX_DETAIL_USE(cudaMemcpy)                 \
-  CUCTX_DETAIL_USE(cudaMemcpyAsync) CUCTX_DETAIL_USE(cudaMemset) CUCTX_DETAIL_USE(cudaMemsetAsync)            \
-  CUCTX_DETAIL_USE(cudaSetDevice) CUCTX_DETAIL_USE(cudaDeviceSynchronize)                                     \
-  CUCTX_DETAIL_USE(cudaStreamSynchronize) CUCTX_DETAIL_USE(cudaStreamQuery)                                   \
-  CUCTX_DETAIL_USE(cudaStreamDestroy) CUCTX_DETAIL_USE(cudaStreamBeginCapture)                                \
-  CUCTX_DETAIL_USE(cudaStreamEndCapture) CUCTX_DETAIL_USE(cudaGraphInstantiate)                               \
-  CUCTX_DETAIL_USE(cudaGraphInstantiateWithFlags) CUCTX_DETAIL_USE(cudaGraphExecUpdate)                       \
-  CUCTX_DETAIL_USE(cudaGraphExecDestroy) CUCTX_DETAIL_USE(cudaGraphLaunch) CUCTX_DETAIL_USE(cudaLaunchKernel) \
-  CUCTX_DETAIL_USE(cudaLaunchCooperativeKernel) CUCTX_DETAIL_USE(cudaLaunchKernelExC)                         \
-  CUCTX_DETAIL_USE(cudaLaunchKernelEx) CUCTX_DETAIL_USE(cudaDeviceSetLimit) CUCTX_DETAIL_USE_CHEVRONS
-// clang-format on
+#define CUCTX_DETAIL_INTERCEPT \
+  CUCTX_DETAIL_USE_MEMORY CUCTX_DETAIL_USE_STREAMS CUCTX_DETAIL_USE_GRAPHS CUCTX_DETAIL_USE_DRIVER
 #endif
 // The exceptions.
 
@@ -2195,7 +2450,7 @@ class launch_config {
  public:
   /// With no stream, the launch goes where `<<<grid, block>>>` would send it.
   launch_config(detail::dimensions grid, detail::dimensions block, detail::integer shared_bytes = 0,
-                detail::stream_type stream = nullptr)
+                detail::stream_type stream = no_stream())
       : shape_(detail::shape_of(grid, block, shared_bytes)), stream_(stream) {}
 
   launch_config cluster(detail::dimensions blocks) const {
@@ -2216,9 +2471,13 @@ class launch_config {
   }
 
   const detail::launch_shape& shape() const { return shape_; }
-  detail::stream_type stream() const { return stream_; }
+  detail::stream_type stream() const { return has_stream() ? stream_ : nullptr; }
+  /// Whether a stream was given, even the null one.
+  bool has_stream() const { return stream_ != no_stream(); }
 
  private:
+  static detail::stream_type no_stream() { return reinterpret_cast<detail::stream_type>(~std::uintptr_t{0}); }
+
   launch_config with(detail::launch_shape::flag flag) const {
     launch_config copy = *this;
     copy.shape_.flags |= flag;
@@ -2453,23 +2712,11 @@ struct assertion_channel {
   char function[128];
 };
 
-/// A source file that asserts. Before a launch, the host points its variable at the context's channel.
-struct asserting_file {
-  const void* variable;
-  cudaError_t (*find)(void**, const void*);  // Only the file's own copy of the runtime knows the variable.
-  const asserting_file* next;
-  std::atomic<bool> unloaded;
-};
-
-/// Those of this library, newest first. Files register while the loader holds its lock, so this has none.
-inline std::atomic<const asserting_file*> asserting_files{nullptr};
-
 #if defined(__CUDACC__)
 
 template <class File>
-struct assertion_registration : asserting_file {
+struct assertion_registration {
   assertion_registration() noexcept;
-  ~assertion_registration() { unloaded = true; }
   static assertion_registration instance;
 };
 
@@ -2492,10 +2739,9 @@ template <class File>
 __device__ assertion_link<File> assertion_link_of;
 
 template <class File>
-assertion_registration<File>::assertion_registration() noexcept
-    : asserting_file{&assertion_link_of<File>, ::cudaGetSymbolAddress, asserting_files.load(), {false}} {
-  while (!asserting_files.compare_exchange_weak(next, this)) {
-  }
+assertion_registration<File>::assertion_registration() noexcept {
+  file_of<File>::value.assertions = &assertion_link_of<File>;
+  all_stubs_matter = true;
 }
 
 template <int Room>
@@ -2883,15 +3129,30 @@ CUCTX_DETAIL_BEGIN
 template <class Given>
 constexpr bool may_be_vouched = is_adapted<Given> || is_named<Given> || std::is_same_v<Given, tensor>;
 
+/// As with `<<<>>>`, a reference travels as the address that it is bound to.
+template <class Parameter>
+using sent_as =
+    std::conditional_t<std::is_reference_v<Parameter>, std::remove_reference_t<Parameter>*, Parameter>;
+
+/// A reference is bound by the caller of `pass`, so that a temporary lasts until the launch.
+template <class Parameter, class Given>
+using bound_as = std::conditional_t<std::is_reference_v<Parameter> && std::is_convertible_v<Given, Parameter>,
+                                    Parameter, Given&&>;
+
 class argument_writer {
  public:
   explicit argument_writer(bool enabled) : out_(written_.items, enabled ? sizeof written_.items : 0) {}
 
   /// Records `given` and converts it to the parameter's type.
   template <class Parameter, class Given>
-  CUCTX_DETAIL_INLINE Parameter pass(std::string_view name, Given&& given) {
+  CUCTX_DETAIL_INLINE sent_as<Parameter> pass(std::string_view name, Given&& given) {
     using plain = std::remove_cv_t<std::remove_reference_t<Given>>;
-    if constexpr (is_named<plain>) {
+    if constexpr (std::is_reference_v<Parameter>) {
+      static_assert(std::is_convertible_v<Given, Parameter>,
+                    "a CUCTX_LAUNCH argument doesn't bind to its reference parameter");
+      // The object may be on the device, so it is never read.
+      return pass<sent_as<Parameter>>(name, __builtin_addressof(given));
+    } else if constexpr (is_named<plain>) {
       return pass<Parameter>(given.name, given.value);
     } else if constexpr (std::is_pointer_v<Parameter> && is_adapted<plain>) {
       return pass<Parameter>(name, tensor_traits<plain>::describe(name, given));
@@ -2998,7 +3259,9 @@ void launch(call&& current, void (*kernel)(Parameters...), const launch_config& 
   launch_converted(current, reinterpret_cast<const void*>(kernel), config.shape(),
                    explicit_stream(config.stream()), out,
                    argument_addresses<sizeof...(Given)>{
-                       {address_of(out.pass<Parameters>({}, static_cast<Given&&>(given)))..., nullptr}});
+                       {address_of(out.pass<Parameters>(
+                            {}, static_cast<bound_as<Parameters, Given>>(static_cast<Given&&>(given))))...,
+                        nullptr}});
 }
 
 }  // namespace CUCTX_DETAIL_STREAM_NAMESPACE
@@ -3656,36 +3919,95 @@ inline std::string_view source_part(std::string_view text) {
   return at == std::string_view::npos ? std::string_view() : text.substr(at + 1);
 }
 
+/// Only the compiler knows whether `a<b, c>(d)` is one call or two comparisons.
+enum class in_doubt : std::uint8_t { a_template, comparisons };
+
+/// Whether a `>` that stands before `rest` may end a template's arguments.
+inline bool ends_template(std::string_view rest, in_doubt reading) {
+  if (starts_with(rest, "=")) return false;
+  const std::size_t next = rest.find_first_not_of("> ");
+  if (next == std::string_view::npos) return true;
+  if (is_name_character(rest[next]) || contains("\"'~", rest.substr(next, 1))) return false;
+  return reading == in_doubt::a_template || !contains("([+-*&!.:", rest.substr(next, 1));
+}
+
 /// The end of the first argument in `text`: a comma outside all brackets and quotes, or the end.
-inline std::size_t argument_end(std::string_view text) {
+inline std::size_t argument_end(std::string_view text, in_doubt reading = in_doubt::a_template) {
   int depth = 0;
   int angles = 0;
+  // A comma after a `<` is the end unless that `<` turns out to be closed.
+  std::size_t end = text.size();
+  int angles_at_end = 0;
+  char before = ' ';
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
-    const char before = at != 0 ? text[at - 1] : ' ';
-    if (c == '"' || (c == '\'' && !is_name_character(before))) {
+    const std::string_view rest = text.substr(at + 1);
+    if (c == '"' || (c == '\'' && (at == 0 || !is_name_character(text[at - 1])))) {
       for (++at; at < text.size() && text[at] != c; ++at) at += text[at] == '\\' ? 1 : 0;
     } else if (contains("([{", {&c, 1})) {
       ++depth;
     } else if (contains(")]}", {&c, 1})) {
       --depth;
-    } else if (depth == 0) {
-      if (c == '<' && is_name_character(before) && contains(text.substr(at), ">")) ++angles;
-      if (c == '>' && before != '-' && angles > 0) --angles;
-      if (c == ',' && angles == 0) return at;
+    } else if (depth == 0 && c == '<') {
+      const bool is_operator = !is_name_character(before) || rest.find_first_of("<=") == 0;
+      if (!is_operator || starts_with(rest, "<<")) ++angles;
+    } else if (depth == 0 && c == '>') {
+      const bool closes = angles > 0 && before != '-' && before != '=' && ends_template(rest, reading);
+      if (closes && angles == angles_at_end) end = text.size();
+      if (closes) --angles;
+    } else if (depth == 0 && c == ',' && end == text.size()) {
+      if (angles == 0) return at;
+      end = at;
+      angles_at_end = angles;
     }
+    if (c != ' ') before = c;
   }
-  return text.size();
+  return end;
 }
 
-inline std::vector<std::string_view> split_arguments(std::string_view text) {
+inline std::vector<std::string_view> split_arguments(std::string_view text,
+                                                     in_doubt reading = in_doubt::a_template) {
   std::vector<std::string_view> parts;
   while (!text.empty()) {
-    const std::size_t end = argument_end(text);
+    const std::size_t end = argument_end(text, reading);
     parts.push_back(trimmed(text.substr(0, end)));
     text.remove_prefix(end < text.size() ? end + 1 : end);
   }
   return parts;
+}
+
+constexpr std::size_t unknown_count = ~std::size_t{0};
+
+/// The expressions in `text` that gave `count` values, as far as it is sure which gave which. A macro among
+/// them may stand for several values, and then none is sure.
+inline std::vector<std::string_view> names_of_values(std::string_view text, std::size_t count) {
+  std::vector<std::string_view> fewest = split_arguments(text);
+  std::vector<std::string_view> most = split_arguments(text, in_doubt::comparisons);
+  std::size_t sure = 0;
+  bool agree = true;
+  for (std::size_t i = 0; i < fewest.size(); ++i) {
+    const bool is_pack = fewest[i].size() >= 3 && fewest[i].substr(fewest[i].size() - 3) == "...";
+    if (is_pack) count = unknown_count;
+    agree = agree && !is_pack && i < most.size() && fewest[i] == most[i];
+    if (agree) ++sure;
+  }
+  if (count == fewest.size()) return fewest;
+  if (count != most.size()) keep_first(most, count == unknown_count ? sure : 0);
+  return most;
+}
+
+/// "cudaFree", from "cudaFree(p)". Nothing if the expression is more than one call of a plain name.
+inline std::string_view sole_callee(std::string_view expression) {
+  std::size_t open = 0;
+  while (open < expression.size() && is_name_character(expression[open])) ++open;
+  const std::string_view rest = trimmed(expression.substr(open));
+  if (!starts_with(rest, "(")) return {};
+  int depth = 0;
+  for (const char& c : rest) {
+    depth += c == '(' ? 1 : c == ')' ? -1 : 0;
+    if ((depth == 0) != (&c == &rest.back())) return {};
+  }
+  return expression.substr(0, open);
 }
 
 /// What a launch is called in its own source text.
@@ -3904,13 +4226,14 @@ inline parameter_info parameter_from(parameter_head head) {
 }
 
 /// Appends the items to `arguments`, each tensor to `tensors` too, and a struct as its fields. An item with
-/// no name takes the expression at its place in `names`.
-inline void read_items(wire_reader in, const std::string_view* names, std::size_t name_count,
-                       std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
+/// no name takes the expression at its place in `names`. Returns the number of places.
+inline std::size_t read_items(wire_reader in, const std::string_view* names, std::size_t name_count,
+                              std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
   std::vector<std::size_t> prefix_ends;
   std::string prefix;
   parameter_head parameter{0, 0, item::opaque, dtype::opaque, 0};
-  for (std::size_t place = 0; !in.done();) {
+  std::size_t place = 0;
+  while (!in.done()) {
     const auto kind = in.read<item>();
     const std::string_view given = in.text();
     if (kind == item::parameter) {
@@ -3952,6 +4275,7 @@ inline void read_items(wire_reader in, const std::string_view* names, std::size_
       argument.value = value_of(name, {kind, in.read<std::uint64_t>()});
     }
   }
+  return place;
 }
 
 CUCTX_DETAIL_COLD_END
@@ -4036,6 +4360,8 @@ struct operand {
   const std::string& name() const { return tensor != nullptr ? tensor->name : argument->value.name; }
   /// Nothing is read through an empty tensor, so its pointer may be anything.
   bool empty() const { return tensor != nullptr && element_count(*tensor) == 0; }
+  /// An optional tensor that isn't there has not even a dtype.
+  bool absent() const { return empty() && address == 0 && tensor->type == dtype::opaque; }
 };
 
 inline const tensor_info* tensor_of(const launch_info& launch, const argument_info& argument) {
@@ -4099,6 +4425,8 @@ inline std::vector<operand> operands_of(const launch_info& launch) {
     }
   }
   for (const scope_info& scope : launch.scopes) {
+    // A copy moves bytes, whatever their layout and their values.
+    if (launch.kind == launch_kind::copy) break;
     for (const tensor_info& tensor : scope.tensors) {
       const argument_info* receiver = receiver_of(launch, tensor);
       if (receiver == nullptr && !may_reach(launch, tensor)) continue;
@@ -4244,6 +4572,9 @@ inline void* open_library(const char* path) { return dlopen(path, RTLD_LAZY); }
 inline void* symbol_in(void* library, const char* name) {
   return library != nullptr ? dlsym(library, name) : nullptr;
 }
+
+/// The definition that a call by this name would reach.
+inline void* symbol_as_linked(const char* name) { return dlsym(RTLD_DEFAULT, name); }
 
 /// Keeps the library that holds `code` loaded for good.
 inline void pin_library(const void* code) {
@@ -4432,6 +4763,18 @@ inline std::size_t copy_readable(char* to, const char* from, std::size_t most) {
   errno = program_errno;
   return done;
 }
+
+/// A file with no name in any folder, for a function that can only write to a path.
+class memory_file : immovable {
+ public:
+  ~memory_file() {
+    if (file_ >= 0) close(file_);
+  }
+  std::string path() const { return words("/proc/self/fd/{}", file_); }
+
+ private:
+  int file_ = static_cast<int>(syscall(SYS_memfd_create, "scratch", 1U));
+};
 
 struct mapping {
   std::uint64_t begin;
@@ -4776,15 +5119,24 @@ using moment = std::uint64_t;
 constexpr moment still_open = ~moment{0};
 
 enum class marking : std::uint8_t {
-  none,
+  none,  ///< Only the marks of its neighbours tell of it.
   both,
-  begin_only,  ///< It leads a chain of dependent launches.
-  chained,     ///< A dependent launch: only the marks of its neighbours tell of it.
+  begin_only,  ///< A mark after it might have held up the program.
   end_only,    ///< The last mark of the launch before it serves as its first.
   by_host,     ///< The host writes both marks, around a synchronization.
 };
 
 enum class mark_state : std::uint8_t { unwritten, begun, ended, unreadable };
+
+/// Whether an exec that cuctx knows holds a captured launch.
+enum class whereabouts : std::uint8_t {
+  unknown,
+  copied,  ///< One has a node with the same kernel and arguments.
+  in_exec,
+};
+
+/// Why the nodes of a graph don't each have a mark.
+enum class graph_gap : std::uint8_t { none, unseen, record_mode, setting, no_marker, impossible };
 
 constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
 constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }
@@ -4798,6 +5150,13 @@ CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
+constexpr std::uint64_t shape_digest(const std::int64_t (&grid)[3], const std::int64_t (&block)[3]) {
+  std::uint64_t digest = 0;
+  for (const std::int64_t size : {grid[0], grid[1], grid[2], block[0], block[1], block[2]})
+    digest = (digest + static_cast<std::uint64_t>(size)) * 0x9e3779b97f4a7c15U;
+  return digest;
+}
+
 struct observed_launch {
   std::size_t record = 0;  ///< Where the witness finds the rest of it.
   moment order = 0;
@@ -4809,17 +5168,28 @@ struct observed_launch {
   moment issued = 0;
   marking marks = marking::none;
   mark_state mark = mark_state::unwritten;
-  bool settled = false;       ///< A synchronization covered it, or it was never enqueued.
-  std::uint64_t replays = 0;  ///< For a replay: the capture behind its exec, if that is known.
-  std::uint32_t begin_step = 0;
-  std::uint32_t end_step = 0;
+  bool settled = false;   ///< A synchronization covered it, or it was never enqueued.
+  bool released = false;  ///< Its end mark has let dependent launches start.
+  bool dependent = false;
+  bool needs_room = false;   ///< Several of its blocks must start together.
+  std::uint64_t blocks = 0;  ///< 0 if its shape isn't known.
+  std::uint64_t shape = 0;   ///< A `shape_digest`.
+  bool intact = false;       ///< A copy whose memory is still mapped.
+  bool cannot_assert = false;
+  // For a replay.
+  std::uint64_t replays = 0;  ///< The id of its exec, if that is known.
+  bool covered = false;
+  // For a graph's node.
+  std::uint32_t step = 0;
+  moment edited = 0;
+  bool is_twin = false;
   launch_state state = launch_state::unknown;
 
   /// Whether nothing but this launch lies between its marks.
   bool is_bracketed() const { return gpu_marks_end(marks) || marks == marking::by_host; }
 };
 
-/// A stream, or one branch of a captured graph.
+/// A stream; a running chain of an exec; or the nodes of an exec or a capture that no mark tells of.
 struct observed_stream {
   std::uint64_t id = 0;
   std::vector<observed_launch> launches;  ///< Oldest first.
@@ -4828,16 +5198,20 @@ struct observed_stream {
   moment lost_until = 0;
   std::uint64_t graph = 0;
   std::uint32_t cursor = 0;
-  std::uint32_t steps = 0;
-
-  /// A branch at its last step may be between two replays.
-  bool is_mid_replay() const { return graph != 0 && cursor != 0 && cursor != steps; }
+  graph_gap gap = graph_gap::none;
+  bool is_capture = false;
+  whereabouts found = whereabouts::unknown;
 };
 
 struct observed_history {
   std::vector<observed_stream> streams;
-  std::vector<moment> orders;  ///< Of every launch, the omitted ones too.
-  std::uint64_t lost = 0;      ///< Of streams that aren't listed.
+  std::vector<moment> orders;        ///< Of every launch, the omitted ones too.
+  std::uint64_t lost = 0;            ///< Of streams that aren't listed.
+  bool has_unknown_replays = false;  ///< The program has wrapped a replay of an exec that cuctx doesn't know.
+  std::uint64_t lost_captured =
+      0;                    ///< Captured launches that such a replay may hold, and whose records are gone.
+  bool shares_gpu = false;  ///< With other processes, under MPS.
+  std::uint64_t multiprocessors = 0;
 };
 
 /// What to judge: a fault, which may be anywhere, or the hang of one stream or one launch.
@@ -4853,7 +5227,9 @@ struct inquiry : evidence {
   question asked;
   std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
   std::string program;       ///< The name under which the process was started.
-  bool whole = true;         ///< False once a stage has failed.
+  detail::graph_gap graph_gap = graph_gap::none;  ///< Of the first suspect that has one.
+  bool has_marked_execs = false;
+  bool whole = true;  ///< False once a stage has failed.
 
   bool consults_history() const {
     return sticky || occasion == occasion::hang || occasion == occasion::state;
@@ -5789,15 +6165,25 @@ inline std::string code_phrase(const binary_info& binary) {
          (ptx.empty() ? " and no PTX" : " and PTX for " + ptx) + (lto.empty() ? "" : ", and unlinked " + lto);
 }
 
-/// The word in `text` that points to instructions of an `a` target, or nothing.
+/// The word in `text` that points to instructions of an `a` target, or nothing. The device's own come first.
 inline std::string arch_specific_word(const std::string& text, int arch) {
   const std::string lower = lower_case(text);
+  const char* named =
+      arch == 90 ? "wgmma,arch conditional,tcgen05" : "tcgen05,wgmma,sm_90a,sm90a,arch conditional";
   for (const std::string& word :
-       split(words("sm_{}a,sm{}a,sm{},arch conditional,wgmma,tcgen05,setmaxnreg", arch, arch, arch), ',')) {
+       split(words("sm_{}a,sm{}a,sm{},{},setmaxnreg", arch, arch, arch, named), ',')) {
     const std::size_t at = lower.find(word);
     if (at != std::string::npos) return text.substr(at, word.size());
   }
   return {};
+}
+
+/// The only GPUs that have what such a word names, if `arch` is none of them; else null.
+inline const char* other_owner_of(const std::string& word, int arch) {
+  const std::string lower = lower_case(word);
+  if (lower == "tcgen05")
+    return arch / 10 == 10 || arch / 10 == 11 ? nullptr : "the sm_100 and sm_110 families";
+  return arch != 90 && (lower == "wgmma" || contains(lower, "90a")) ? "sm_90" : nullptr;
 }
 
 CUCTX_DETAIL_COLD_END
@@ -6249,13 +6635,14 @@ inline void show_arguments(page& out, const std::vector<argument_info>& argument
 
 inline std::string launch_line(const launch_info& launch) {
   std::string text = shortened(launch.kernel, 160);
-  if (launch.kind == launch_kind::kernel && launch.stream != 0) {
+  if (launch.kind == launch_kind::kernel && (launch.stream != 0 || launch.captured())) {
     text += words("<<<{}, {}{}>>>", triple(launch.grid), triple(launch.block),
                   launch.shared_bytes != 0 ? words(", {}", launch.shared_bytes) : "");
   }
   if (launch.cluster[0] != 0) text += " in clusters of " + triple(launch.cluster);
   if (!launch.file.empty()) text += " at " + place(launch.file, launch.line);
-  return text + (launch.captured() ? ", captured in a graph" : ", " + stream_phrase(launch.stream));
+  if (!launch.captured()) return text + ", " + stream_phrase(launch.stream);
+  return text + (launch.stream != 0 ? ", captured in a graph" : ", a node of a graph");
 }
 
 inline void show_launch(page& out, const launch_info& launch) {
@@ -6314,8 +6701,8 @@ inline void show_streams(page& out, const std::vector<stream_info>& streams) {
   for (const bool busy : {true, false}) {
     for (const stream_info& s : streams) {
       if ((s.running + s.unmarked + s.not_started != 0) != busy || ++shown > most) continue;
-      out.line(words("cuda:{} {}{}: {} done, {} running, {} not started{}", s.device, stream_phrase(s.stream),
-                     s.graph != 0 ? " of a graph" : "", s.done, s.running, s.not_started,
+      out.line(words("cuda:{} {}: {} done, {} running, {} not started{}", s.device,
+                     s.graph != 0 ? "in a graph" : stream_phrase(s.stream), s.done, s.running, s.not_started,
                      s.unmarked != 0 ? words(", {} unmarked", s.unmarked) : ""));
     }
   }
@@ -6336,7 +6723,11 @@ inline void show_blame(page& out, const report& r) {
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
     if (!blame.launches.empty()) show_launch(out, blame.launches[0]);
   } else if (blame.verdict == verdict::outside) {
-    out.line(is_state ? "no wrapped launch" : "unwrapped work: no wrapped launch was running");
+    bool any_ran = false;
+    for (const stream_info& stream : blame.streams) any_ran = any_ran || (r.sticky && stream.running != 0);
+    out.line(is_state  ? "no wrapped launch"
+             : any_ran ? "unwrapped work: no wrapped launch that was running can have caused this"
+                       : "unwrapped work: no wrapped launch was running");
     show_neighbour(out, "after", blame.after);
     show_neighbour(out, "before", blame.before);
   } else if (blame.launches_lost != 0) {
@@ -6359,7 +6750,8 @@ inline void show_blame(page& out, const report& r) {
                                    place(a.file, a.line), triple(a.block), triple(a.thread)));
     if (!a.values.empty()) out.line("  " + values_phrase(a.values));
   }
-  show_neighbour(out, "replay", blame.replay);
+  if (blame.replay && (blame.launches.empty() || blame.launches.back().order != blame.replay->order))
+    show_neighbour(out, "replay", blame.replay);
   if (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates)
     show_streams(out, blame.streams);
   if (!blame.assumptions.empty() && !is_state) out.label("assumes").line(joined(blame.assumptions, "; "));
@@ -6548,7 +6940,9 @@ inline error_type call::finish_void() {
 }
 
 inline error_type call::begin(const launch_request&) { return progress.open = true, no_error; }
+inline call& call::enqueueing(launch_kind, stream_type) { return progress.open = site.enabled, *this; }
 inline void call::abandon() noexcept {}
+inline void call::record_hidden_work() noexcept {}
 
 inline error_type launch_plainly(const launch_request& request, void** arguments) {
   const launch_shape& shape = request.shape;
@@ -6631,12 +7025,79 @@ CUCTX_DETAIL_API_END
 
 // Records a launch and puts its marks around it. It needs the driver only, not the runtime.
 
-// Launches that were captured. Their records and marks last as long as the graph or any exec made from it.
+// What the source text of a checking macro says of the work that it enqueues.
 
-// Has the GPU store a word in pinned memory when a stream reaches this point.
+
+CUCTX_DETAIL_COLD_BEGIN
+
+enum class text_form : std::uint8_t {
+  unread,
+  one_launch,  ///< `name<<<...>>>(...)`
+  launches,    ///< The text doesn't tell which kernel, but nothing else follows a launch.
+  launch_and_call,
+  one_transfer,   ///< One call of CUDA's that needs no multiprocessor, or that launches a graph.
+  with_transfer,  ///< Such a call, among others.
+};
+
+/// The place after the parenthesis that closes the one at `open`.
+inline std::size_t after_parentheses(std::string_view text, std::size_t open) {
+  for (int depth = 0; open < text.size(); ++open) {
+    depth += text[open] == '(' ? 1 : text[open] == ')' ? -1 : 0;
+    if (depth == 0) return open + 1;
+  }
+  return text.size();
+}
+
+/// The first function of the runtime or the driver that `text` calls and whose name goes on, after the
+/// prefix, with one of `stems`; else nothing.
+inline std::string_view cuda_call_in(std::string_view text, std::initializer_list<const char*> stems) {
+  for (std::size_t at = 0; (at = text.find("cu", at)) != std::string_view::npos;) {
+    const std::size_t start = at;
+    while (at < text.size() && is_name_character(text[at])) ++at;
+    const std::string_view name = text.substr(start, at - start);
+    if ((start != 0 && is_name_character(text[start - 1])) || !starts_with(trimmed(text.substr(at)), "("))
+      continue;
+    for (const char* stem : stems) {
+      if (starts_with(name.substr(starts_with(name, "cuda") ? 4 : 2), stem)) return name;
+    }
+  }
+  return {};
+}
+
+inline text_form read_form(std::string_view text) {
+  while (starts_with(text, "(") && after_parentheses(text, 0) == text.size())
+    text = trimmed(text.substr(1, text.size() - 2));
+  const std::size_t first = text.find("<<<");
+  if (first == std::string_view::npos) {
+    const std::string_view name = cuda_call_in(
+        text, {"Memcpy", "Memset", "MemPrefetch", "GraphLaunch", "LaunchHostFunc", "StreamWait"});
+    if (name.empty()) return text_form::launches;
+    const std::size_t open = text.find('(');
+    const bool alone = name.data() < text.data() + open && after_parentheses(text, open) == text.size();
+    return alone ? text_form::one_transfer : text_form::with_transfer;
+  }
+  int count = 0;
+  for (std::size_t at = first; at != std::string_view::npos; ++count) {
+    const std::size_t end = after_parentheses(text, text.find('(', text.find(">>>", at)));
+    at = text.find("<<<", end);
+    if (contains(text.substr(end, at - end), "(")) return text_form::launch_and_call;
+  }
+  const std::string_view name = trimmed(text.substr(0, first));
+  for (const char c : name.substr(0, name.find('<'))) {
+    if (!is_name_character(c) && c != ':') return text_form::launches;
+  }
+  return count == 1 ? text_form::one_launch : text_form::launches;
+}
+
+CUCTX_DETAIL_COLD_END
+// Launches that were captured. The program can see and edit its graph, so a capture gets no marks: cuctx only
+// notes which nodes each launch has made.
+
+// How long cuctx keeps what it knows of a capture or an exec, and the pinned words of an exec's marks. The
+// caller of each function holds the history's lock.
 //
-// A write-value costs the host little and the GPU much; a marker kernel is the reverse. A memset works
-// where neither does.
+// A user object would tell when they go, but the replay of an exec that owns one holds up a hardware queue.
+// So cuctx goes by the calls that it sees, and by the reuse of handles.
 
 // What the history keeps for each CUDA context, and how it follows a reset.
 
@@ -6648,6 +7109,105 @@ CUCTX_DETAIL_API_END
 // One clock orders everything. A launch takes `order` from it before its first mark, and reads `issued` after
 // its last. Whatever begins at a time later than `issued` thus comes after the launch.
 
+// Containers of plain values. Unlike the standard ones, they cost little to compile, and little to run
+// without the optimizer.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// `bytes` of memory in place of `old`, with all past its `kept` bytes zeroed.
+inline void* regrown(void* old, std::size_t kept, std::size_t bytes) {
+  void* grown = std::realloc(old, bytes);
+  if (grown == nullptr) platform::no_memory();
+  std::memset(static_cast<char*>(grown) + kept, 0, bytes - kept);
+  return grown;
+}
+
+/// For a type that is valid as zeros, and that memcpy can move.
+template <class T>
+struct plain_list : immovable {
+  plain_list() = default;
+  ~plain_list() { std::free(static_cast<void*>(items)); }
+
+  void reserve(std::size_t wanted) {
+    if (wanted <= room) return;
+    items = static_cast<T*>(regrown(static_cast<void*>(items), room * item_bytes, wanted * item_bytes));
+    room = wanted;
+  }
+  T& add(const T& item) {
+    if (count == room) reserve(2 * room + 2);
+    return items[count++] = item;
+  }
+  /// It must be there. The rest keep their order.
+  void remove(const T& item) {
+    T* at = end() - 1;
+    while (*at != item) --at;
+    for (--count; at != end(); ++at) *at = at[1];
+  }
+  T* begin() const { return items; }
+  T* end() const { return items + count; }
+
+  static constexpr std::size_t item_bytes = sizeof(T[1]);
+  T* items = nullptr;
+  std::size_t count = 0;
+  std::size_t room = 0;
+};
+
+/// Finds a pointer by a key, which is never 0.
+class pointer_index : immovable {
+ public:
+  ~pointer_index() { std::free(entries_); }
+
+  static std::uint64_t key_of(const void* handle) { return reinterpret_cast<std::uintptr_t>(handle); }
+  bool empty() const { return count_ == 0; }
+  void* find(std::uint64_t key) const { return count_ != 0 ? place_of(key).value : nullptr; }
+
+  /// A null value takes the key out.
+  void put(std::uint64_t key, void* value) {
+    if (value != nullptr && 2 * count_ >= room_) grow();
+    if (room_ == 0) return;
+    entry& place = place_of(key);
+    if (place.key == 0 && value == nullptr) return;
+    count_ += place.key == 0 ? 1 : 0;
+    place = {key, value};
+  }
+
+ private:
+  struct entry {
+    std::uint64_t key;
+    void* value;
+  };
+
+  entry& place_of(std::uint64_t key) const {
+    std::size_t at = key * 0x9e3779b97f4a7c15U >> 32U & (room_ - 1);
+    while (entries_[at].key != key && entries_[at].key != 0) at = (at + 1) & (room_ - 1);
+    return entries_[at];
+  }
+
+  /// Keys that were taken out lose their places here.
+  void grow() {
+    std::size_t live = 0;
+    for (std::size_t i = 0; i < room_; ++i) live += entries_[i].value != nullptr ? 1 : 0;
+    std::size_t room = 8;
+    while (room < 4 * live) room *= 4;
+    entry* old = std::exchange(entries_, static_cast<entry*>(regrown(nullptr, 0, room * sizeof(entry))));
+    count_ = live;
+    for (std::size_t i = std::exchange(room_, room); i-- > 0;) {
+      if (old[i].value != nullptr) place_of(old[i].key) = old[i];
+    }
+    std::free(old);
+  }
+
+  entry* entries_ = nullptr;
+  std::size_t count_ = 0;
+  std::size_t room_ = 0;
+};
+
+constexpr std::uint64_t mixed(std::uint64_t digest, std::uint64_t word) {
+  return ((digest << 5U | digest >> 59U) ^ word) * 0x9e3779b97f4a7c15U;
+}
+
+CUCTX_DETAIL_COLD_END
 // What the driver says of a device and of a kernel.
 
 // Calls the driver without linking to it. Driver calls leave the runtime's last error alone.
@@ -6666,13 +7226,23 @@ CUCTX_DETAIL_BEGIN
   known(cuCtxGetId) known(cuCtxGetCurrent) known(cuCtxGetLimit) known(cuCtxPushCurrent) \
   known(cuCtxPopCurrent) known(cuStreamCreate) known(cuStreamGetId) known(cuStreamIsCapturing) \
   known(cuStreamQuery) known(cuStreamSynchronize) known(cuStreamWriteValue32) \
-  known(cuThreadExchangeStreamCaptureMode) known(cuUserObjectCreate) known(cuGraphRetainUserObject) \
+  known(cuThreadExchangeStreamCaptureMode) \
   known(cuModuleLoadData) known(cuModuleUnload) known(cuModuleGetFunction) known(cuModuleGetGlobal) \
   known(cuKernelGetFunction) known(cuFuncGetAttribute) known(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   known(cuLaunchKernel) known(cuLaunchKernelEx) known(cuMemAlloc) known(cuMemFree) known(cuMemGetInfo) \
   known(cuMemHostRegister) known(cuMemHostGetDevicePointer) known(cuMemcpyAsync) known(cuMemcpyDtoH) \
   known(cuMemcpyHtoDAsync) known(cuMemsetD32Async) known(cuPointerGetAttribute) \
-  known(cuPointerGetAttributes) \
+  known(cuPointerGetAttributes) known(cuCtxGetStreamPriorityRange) \
+  known(cuGraphGetNodes) known(cuGraphGetRootNodes) known(cuGraphNodeGetType) known(cuGraphDestroyNode) \
+  known(cuGraphAddKernelNode) known(cuGraphAddEmptyNode) known(cuGraphKernelNodeGetParams) \
+  known(cuGraphMemcpyNodeGetParams) known(cuGraphMemsetNodeGetParams) known(cuGraphChildGraphNodeGetGraph) \
+  known(cuGraphDebugDotPrint) \
+  as(cuGraphGetEdges_v2, CUgraph, CUgraphNode*, CUgraphNode*, std::uint64_t*, std::size_t*) \
+  as(cuGraphNodeGetDependencies_v2, CUgraphNode, CUgraphNode*, std::uint64_t*, std::size_t*) \
+  as(cuGraphAddDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
+  as(cuGraphRemoveDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
+  as(cuFuncGetParamInfo, CUfunction, std::size_t, std::size_t*, std::size_t*) \
+  as(cuKernelGetName, const char**, CUkernel) as(cuKernelGetLibrary, void**, CUkernel) \
   as(cuCtxGetDevice, CUdevice*) as(cuStreamGetCtx, CUstream, CUcontext*) \
   as(cuLogsCurrent, unsigned*, unsigned) as(cuLogsDumpToMemory, unsigned*, char*, std::size_t*, unsigned) \
   as(cuFuncGetName, const char**, CUfunction) as(cuStreamGetCaptureInfo_v2, CUstream, \
@@ -6831,8 +7401,12 @@ inline void raise_to(std::atomic<moment>& watermark, moment time) {
 struct known_kernel {
   const void* function;
   const known_kernel* next;
-  std::string name;
-  kernel_attributes attributes;
+  std::string name{};
+  std::string symbol{};
+  kernel_attributes attributes{};
+  mutable std::atomic<std::size_t> most_parameters{~std::size_t{0}};
+  bool is_foreign = false;      // In another binary, which may be replaced by one at the same address.
+  device_file* file = nullptr;  // One of this binary's in the kernel's module.
   // In one context, and only if its binary lives as long as this entry's table.
   CUfunction resolved = nullptr;
   std::uint64_t resolved_in = 0;
@@ -6842,7 +7416,7 @@ struct known_kernel {
 struct record_head {
   const site* where;
   const known_kernel* kernel;
-  const void* exec;
+  std::uint64_t exec;  // For a replay: the id of its `exec_graph`, or 0.
   moment order;
   moment parent;  // The order of the wrapper around it, or 0.
   std::uint64_t thread;
@@ -6852,7 +7426,8 @@ struct record_head {
   std::int32_t line;
   std::int32_t device;
   std::uint32_t payload_bytes;
-  std::uint16_t watched;
+  bool watched;
+  bool covered;  // A replay whose every kernel has marks in the exec.
   launch_kind kind;
   mode launch_mode;
 };
@@ -6926,18 +7501,23 @@ struct lane {
   std::atomic<std::uint64_t> stream_id{0};
   std::atomic<moment> keyed_at{0};
   std::atomic<bool> all_wrapped{false};
-  std::atomic<std::uint32_t> watched_by{0};
   const void* holder = nullptr;  // The stream's handle, or the thread of a per-thread stream; null if none.
   std::uint64_t head_when_keyed = 0;
 
   std::atomic<std::uint64_t> head{0};
   std::atomic<moment> last_used{0};
-  std::atomic<site*> last_site{nullptr};
+  /// When an earlier stream with this handle was destroyed with work left. A dependent launch would wait for
+  /// that.
+  std::atomic<moment> inherited{0};
+  std::atomic<moment> ended_by{0};              // The order of the newest launch, if it has an end mark.
+  std::atomic<const slot*> last_work{nullptr};  // The newest launch that may run kernels.
   std::atomic<moment> synchronized{0};
   gap lost;
 
   std::size_t index_of(const slot& s) const { return static_cast<std::size_t>(&s - slots); }
   std::atomic<std::uint32_t>& mark_of(const slot& s) const { return marks.word(index_of(s)); }
+  /// Takes the end value when the launch's dependents may start, which is before the launch has ended.
+  std::size_t release_index(const slot& s) const { return capacity + index_of(s); }
   char* payload_at(std::size_t index, std::size_t offset) const {
     return chunks + (offset / chunk_bytes * capacity + index) * chunk_bytes + offset % chunk_bytes;
   }
@@ -6950,6 +7530,13 @@ struct lane {
 struct graph_word {
   std::atomic<std::uint32_t>* host = nullptr;
   CUdeviceptr device = 0;
+};
+
+/// The marker kernel, as one context has loaded it.
+struct loaded_marker {
+  std::atomic<std::uint64_t> context_id{0};  // Written last.
+  std::atomic<CUfunction> plain{nullptr};
+  std::atomic<CUfunction> dependent{nullptr};  // Only if it can be launched as a programmatic dependent.
 };
 
 struct context_entry {
@@ -6965,52 +7552,89 @@ struct context_entry {
   std::atomic<std::uint64_t> stack_limit{0};
   std::atomic<moment> synchronized{0};
   std::atomic<lane*> lanes{nullptr};
+  std::atomic<int> lane_count{0};
+  std::atomic<int> top_priority{0};
+  loaded_marker from_ptx;
+  std::atomic<std::uint64_t> tried_ptx_in{0};
   gap lost;  // Of streams that have no lane any more.
   pinned_pages assertion;
-  std::vector<pinned_pages*> graph_pages;
-  std::vector<graph_word> free_graph_words;
+  plain_list<pinned_pages*> graph_pages;
+  plain_list<graph_word> free_graph_words;
+  plain_list<graph_word> resting_graph_words;
+  graph_word unread_word;
+  pointer_index busy_when_destroyed;  // By a stream's handle: the moment, as a pointer.
 };
 
-struct capture;
-
-/// The launches that one stream gave to a capture. Each of their marks also stores its step in the cursor.
-struct branch {
-  std::uint64_t stream = 0;
-  graph_word cursor;
-  std::uint32_t steps = 0;
-  CUgraphNode last_end_mark = nullptr;
-};
-
-/// Its mark is set anew by every replay, so nothing has to be cleared between them.
+/// A capture shares it with the execs that hold its launch.
 struct captured_launch {
-  /// The watchdog sets `sighted` in a word, to see whether the GPU has written it since.
-  enum value : std::uint32_t { never = 0, begun = 1, ended = 2, sighted = 1U << 31U };
-
-  capture* owner = nullptr;
-  std::size_t in_branch = 0;
-  record_copy record;
-  marking marks = marking::none;
-  graph_word mark;
-  std::uint32_t begin_step = 0;  // With no mark of its own, the step before it.
-  std::uint32_t end_step = 0;
+  record_copy record{};
+  int owners = 1;
 };
 
-struct capture {
+/// The memory that a copy or a memset uses. An address is 0 if it is none of CUDA's.
+struct copied_memory {
+  std::uint64_t to;
+  std::uint64_t from;
+  std::uint64_t bytes;
+};
+
+/// A node that can fault, as CUDA describes it.
+struct graph_node {
+  CUgraphNode handle;
+  launch_kind kind;  // An `expression` is a node that cuctx can't look into.
+  bool has_marks;
+  bool has_arguments;  // Those of `launch` are the node's.
+  bool is_twin;        // It was matched with `launch` by its digest.
+  std::uint32_t step;  // What its chain's cursor holds while it runs; without marks, the step before it.
+  std::uint32_t chain;
+  std::atomic<std::uint32_t>* cursor;
+  const known_kernel* kernel;
+  unsigned dimensions[7];  // The grid, the block and the shared memory.
+  std::uint64_t digest;    // Of the kernel, the dimensions and the arguments.
+  copied_memory memory;
+  captured_launch* launch;  // Null if no wrapped launch made it.
+  moment order;
+  moment edited;
+};
+
+struct known_graph {
   std::uint64_t id = 0;
-  CUgraph graph = nullptr;
+  const void* handle = nullptr;
   context_entry* context = nullptr;
   std::uint64_t context_id = 0;
-  platform::release_flag last_owner_gone;
-  bool released = false;
-  std::vector<branch> branches;
-  std::vector<captured_launch*> launches;
+  plain_list<graph_node> nodes;
 
-  bool is_released() { return released = released || last_owner_gone.take(); }
+  bool is_live() const { return context->id == context_id; }
 };
 
-struct exec_link {
-  const void* exec;
-  std::uint64_t capture_id;
+/// The wrapped launches of one capture. Nothing of cuctx's is in its graph.
+struct capture : known_graph {
+  static constexpr std::size_t own_weight = 16;  // In launches, towards the limit of those that are kept.
+
+  std::uint64_t capture_id = 0;
+  whereabouts found = whereabouts::unknown;
+  plain_list<captured_launch*> launches;
+};
+
+/// An exec, from its instantiation or one update to the next. Its nodes lie in chains, which run in order. A
+/// marker before a kernel stores the kernel's step in the chain's cursor, and one after the last stores 0.
+struct exec_graph : known_graph {
+  /// The watchdog sets this bit in a cursor, to see whether the GPU has written it since.
+  static constexpr std::uint32_t sighted = 1U << 31U;
+
+  std::size_t place = 0;  // In `history::execs`.
+  moment retired = 0;
+  std::size_t marked_size = 0;  // The nodes of its graph, markers too.
+  graph_gap gap = graph_gap::none;
+  CUfunction marker = nullptr;
+  std::uint32_t stride = 0;  // Kernels to a mark; 0 for no marks.
+  std::size_t cost = 0;      // Its part of `history::graph_marks`.
+  std::uint64_t shape = 0;   // A digest of the nodes' types and edges.
+  bool has_kernels = false;
+  bool covered = true;
+  bool has_unknown_node = false;
+  plain_list<graph_word> cursors;
+  pointer_index by_handle;  // Made at the first edit.
 };
 
 struct free_record {
@@ -7034,8 +7658,16 @@ struct history {
   std::atomic<std::uint64_t> unrecorded{0};  // For want of a context entry or of memory.
 
   platform::mutex lock;  // For all that isn't atomic.
-  std::vector<capture*> captures;
-  std::vector<exec_link> execs;
+  plain_list<capture*> captures;
+  plain_list<exec_graph*> execs;
+  pointer_index newest_capture;  // By its graph.
+  pointer_index current_exec;    // By its handle.
+  plain_list<exec_graph*> retired_execs;
+  std::size_t captured_launches = 0;
+  std::uint64_t lost_captured = 0;
+  bool has_dead_execs = false;
+  std::size_t graph_marks = 0;
+  bool has_unknown_replays = false;
   std::vector<free_record> frees;  // Oldest first.
 
   moment tick() { return clock.fetch_add(1) + 1; }
@@ -7048,6 +7680,7 @@ CUCTX_DETAIL_END
 CUCTX_DETAIL_COLD_BEGIN
 
 enum class mark_style : std::uint8_t { automatic, values, kernels, memsets };
+enum class graph_marks : std::uint8_t { automatic, all, off };
 
 struct settings {
   static constexpr std::uint32_t least_history = 16;
@@ -7056,6 +7689,8 @@ struct settings {
   int mode = no_mode;
   std::uint32_t history = 4096;
   mark_style marks = mark_style::automatic;
+  graph_marks in_graphs = graph_marks::automatic;
+  int connections = 8;  // The hardware queues that a context's streams share.
   std::uint32_t skipped_checks = 0;
   double watchdog_seconds = 0;
   std::vector<std::string> sync_patterns;
@@ -7097,6 +7732,14 @@ inline bool has_unknown_placeholder(std::string_view path) {
   return false;
 }
 
+/// -1 if `value` is none of the choices, in any letter case.
+inline int place_among(std::string_view value, std::initializer_list<const char*> choices) {
+  for (const char* const& choice : choices) {
+    if (lower_case(value) == choice) return static_cast<int>(&choice - choices.begin());
+  }
+  return -1;
+}
+
 /// Returns what is wrong with the setting, or nothing.
 inline std::string apply_setting(settings& to, std::string_view name, const std::string& value) {
   char* end = nullptr;
@@ -7114,11 +7757,13 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     if (*end != '\0' || !(seconds >= 0)) return "is ignored: it takes a number of seconds, or 0 for none";
     to.watchdog_seconds = seconds;
   } else if (name == "MARKS") {
-    constexpr const char* styles[] = {"auto", "values", "kernels", "memsets"};
-    int style = 0;
-    while (style < 4 && lower_case(value) != styles[style]) ++style;
-    if (style == 4) return "is ignored: the kinds of mark are auto, values, kernels and memsets";
+    const int style = place_among(value, {"auto", "values", "kernels", "memsets"});
+    if (style < 0) return "is ignored: the kinds of mark are auto, values, kernels and memsets";
     to.marks = static_cast<mark_style>(style);
+  } else if (name == "GRAPH_MARKS") {
+    const int amount = place_among(value, {"auto", "all", "off"});
+    if (amount < 0) return "is ignored: it takes auto, all or off";
+    to.in_graphs = static_cast<graph_marks>(amount);
   } else if (name == "SKIP_CHECKS") {
     std::vector<std::string> unknown;
     for (const std::string& id : list_entries(lower_case(value))) {
@@ -7134,7 +7779,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
       return "keeps a brace as text: the placeholders are {pid}, {host} and {rank}";
   } else if (!starts_with(name, "TEST_") && !starts_with(name, "BUILD_") && name != "ROOT" && name != "DIR") {
     return "is not a setting: there are CUCTX_MODE, CUCTX_HISTORY, CUCTX_REPORT, CUCTX_SYNC, "
-           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG and CUCTX_MARKS";
+           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS and CUCTX_GRAPH_MARKS";
   }
   return {};
 }
@@ -7146,6 +7791,9 @@ inline settings read_settings(const char* const* environment) {
     const std::string_view entry = *environment;
     const std::size_t equals = entry.find('=');
     const std::string value(trimmed(text_after(entry, "=")));
+    if (std::string_view count = value; starts_with(entry, "CUDA_DEVICE_MAX_CONNECTIONS=")) {
+      if (const int asked = take_number(count); asked > 0) read.connections = asked < 32 ? asked : 32;
+    }
     if (!starts_with(entry, "CUCTX_") || value.empty()) continue;
     const std::string problem = apply_setting(read, entry.substr(6, equals - 6), value);
     if (!problem.empty()) read.complaints.push_back(printable(words("{} {}.", entry, problem)));
@@ -7188,7 +7836,7 @@ struct process {
   std::atomic<bool> watchdog_started{false};
   std::atomic<bool> terminate_hooked{false};
   std::atomic<bool> warned_of_scope{false};
-  std::atomic<std::uint32_t> watches{0};
+  std::atomic<int> watches{0};  // Subscribed now.
   int id = platform::process_id();
 
   platform::mutex loans_lock;
@@ -7318,7 +7966,13 @@ CUCTX_DETAIL_RARE inline context_entry* enter_context(history& h, std::uint64_t 
   context->own_stream = own;
   read_stack_limit(*context);
   if (context->assertion.host != nullptr) std::memset(context->assertion.host, 0, sizeof(assertion_channel));
-  context->free_graph_words.clear();
+  context->free_graph_words.count = context->resting_graph_words.count = 0;
+  h.has_dead_execs = h.has_dead_execs || context->id != 0;
+  context->unread_word = {};
+  int least = 0;
+  int greatest = 0;
+  driver().cuCtxGetStreamPriorityRange(&least, &greatest);
+  context->top_priority = greatest;
   context->id = id;
   if (context->index == h.context_count) ++h.context_count;
   return context;
@@ -7358,109 +8012,511 @@ inline found_context bound_context(thread_state& thread) {
 
 CUCTX_DETAIL_END
 
+CUCTX_DETAIL_COLD_BEGIN
+
+constexpr std::size_t most_captured_launches = 65536;
+constexpr std::size_t most_retired_execs = 8;
+
+/// A zeroed word; none if no memory can be pinned. The context must be current.
+inline graph_word take_graph_word(context_entry& context) {
+  constexpr std::size_t words_per_block = 4096;
+  plain_list<graph_word>& free = context.free_graph_words;
+  plain_list<graph_word>& resting = context.resting_graph_words;
+  // A replay may outlast its records, so a word rests long before it is used again.
+  if (free.count == 0 && resting.count >= words_per_block) {
+    while (resting.count != 0) free.add(resting.items[--resting.count]);
+  }
+  if (free.count == 0) {
+    pinned_pages* block = nullptr;
+    for (pinned_pages* pages : context.graph_pages) {
+      if (pages->mapped_for != context.id) block = pages;
+    }
+    if (block == nullptr) {
+      block = context.graph_pages.add(new pinned_pages);
+      reserve(*block, words_per_block * sizeof(std::uint32_t));
+    }
+    // Giving a word back can then never fail.
+    for (plain_list<graph_word>* words : {&free, &resting})
+      words->reserve(context.graph_pages.count * words_per_block);
+    map_pages(*block, context.id);
+    if (block->device == 0) {
+      block->mapped_for = 0;
+      return {};
+    }
+    for (std::size_t i = words_per_block; i-- > 0;) free.add({&block->word(i), block->device_word(i)});
+  }
+  const graph_word word = free.items[--free.count];
+  word.host->store(0);
+  return word;
+}
+
+inline void start_knowing(history& h, known_graph& graph, context_entry& context) {
+  graph.id = h.tick();
+  graph.context = &context;
+  graph.context_id = context.id;
+}
+
+inline void drop_handle(pointer_index& index, known_graph& graph) {
+  const std::uint64_t key = pointer_index::key_of(std::exchange(graph.handle, nullptr));
+  if (key != 0 && index.find(key) == &graph) index.put(key, nullptr);
+}
+
+inline void let_go(captured_launch* launch) {
+  if (launch != nullptr && --launch->owners == 0) delete launch;
+}
+
+inline void drop_capture(history& h, capture* dropped) {
+  h.captures.remove(dropped);
+  h.captured_launches -= capture::own_weight + dropped->launches.count;
+  if (dropped->found == whereabouts::unknown && dropped->is_live())
+    h.lost_captured += dropped->launches.count;
+  drop_handle(h.newest_capture, *dropped);
+  for (captured_launch* launch : dropped->launches) let_go(launch);
+  delete dropped;
+}
+
+/// The oldest go first, and before any other those whose launches an exec holds.
+inline void trim_captures(history& h) {
+  while (h.captured_launches > most_captured_launches) {
+    capture* const* held = h.captures.begin();
+    while (held != h.captures.end() && (*held)->found == whereabouts::unknown && (*held)->is_live()) ++held;
+    drop_capture(h, held != h.captures.end() ? *held : h.captures.items[0]);
+  }
+}
+
+inline bool is_mid_replay(const exec_graph& exec) {
+  bool found = false;
+  for (const graph_word& cursor : exec.cursors) found = found || cursor.host->load() != 0;
+  return found && exec.is_live();
+}
+
+/// For one that the history doesn't list.
+inline void delete_exec(exec_graph* exec) {
+  for (const graph_node& node : exec->nodes) let_go(node.launch);
+  for (const graph_word& cursor : exec->cursors) {
+    if (exec->is_live()) exec->context->resting_graph_words.add(cursor);
+  }
+  delete exec;
+}
+
+inline void list_exec(history& h, exec_graph& exec) {
+  exec.place = h.execs.count;
+  h.execs.add(&exec);
+}
+
+/// Its handle is gone, or stands for another graph now. A replay of it may still be running, or have faulted.
+inline void retire(history& h, exec_graph& exec) {
+  h.retired_execs.add(&exec);
+  exec.retired = h.tick();
+  drop_handle(h.current_exec, exec);
+  h.graph_marks -= std::exchange(exec.cost, 0);
+  for (std::size_t i = 0; h.retired_execs.count - i > most_retired_execs;) {
+    exec_graph* old = h.retired_execs.items[i];
+    if (is_mid_replay(*old)) {
+      ++i;
+      continue;
+    }
+    h.retired_execs.remove(old);
+    (h.execs.items[old->place] = h.execs.items[--h.execs.count])->place = old->place;
+    delete_exec(old);
+  }
+}
+
+/// A reset destroys a context's execs.
+inline void retire_dead_execs(history& h) {
+  if (!std::exchange(h.has_dead_execs, false)) return;
+  plain_list<exec_graph*> dead;
+  for (exec_graph* exec : h.execs) {
+    if (exec->retired == 0 && !exec->is_live()) dead.add(exec);
+  }
+  for (exec_graph* exec : dead) retire(h, *exec);
+}
+
+CUCTX_DETAIL_COLD_END
+// What CUDA says of a graph's node.
+
+// Kernels by their own names. Each is resolved before a launch, when no error is pending that a failure here
+// could replace.
+
+// Loads the marker and links the assertions, without ever making the program wait for a running kernel.
+//
+// A file is made ready when the program launches one of its kernels, which loads its module anyway. Any other
+// code is loaded only when the device is known to be idle.
+
+
 CUCTX_DETAIL_BEGIN
 
-/// One store, or two: a captured mark also moves its branch's cursor.
-struct mark_stores {
-  CUdeviceptr mark;
-  std::uint32_t value;
-  CUdeviceptr cursor;
-  std::uint32_t step;
-};
+/// From this library's files. Unlike `context_entry::from_ptx`, it goes when the library is unloaded.
+inline loaded_marker library_markers[max_contexts];
 
-inline CUresult mark_by_kernel(CUstream stream, mark_stores stores, const loaded_marker& marker) {
-  CUlaunchAttribute overlap{};
-  overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  overlap.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{1, 1, 1, 1, 1, 1, 0, stream, &overlap, marker.dependent.load() ? 1U : 0U};
-  void* arguments[] = {&stores.mark, &stores.value, &stores.cursor, &stores.step};
-  return driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(marker.function.load()), arguments,
-                                   nullptr);
-}
-
-inline CUresult mark_by_memset(CUstream stream, mark_stores stores) {
-  const auto& set = driver().cuMemsetD32Async;
-  const CUresult status = set(stores.mark, stores.value, 1, stream);
-  return status == CUDA_SUCCESS && stores.cursor != 0 ? set(stores.cursor, stores.step, 1, stream) : status;
-}
-
-/// For a stream that isn't capturing.
-inline CUresult enqueue_mark(context_entry& context, CUstream stream, CUdeviceptr mark, std::uint32_t value,
-                             const loaded_marker* marker) {
-  const mark_stores stores{mark, value, 0, 0};
-  if (marker != nullptr) return mark_by_kernel(stream, stores, *marker);
-  if (!context.refuses_write_value.load(std::memory_order_relaxed) &&
-      this_process().chosen.marks != mark_style::memsets) {
-    const CUresult status = driver().cuStreamWriteValue32(stream, mark, value, 0);
-    if (status != CUDA_ERROR_NOT_SUPPORTED && status != CUDA_ERROR_NOT_FOUND) return status;
-    context.refuses_write_value = true;
-  }
-  return mark_by_memset(stream, stores);
-}
-
-/// Whether the GPU is so far behind on this lane that its time is dearer than the host's.
-inline bool is_queue_deep(const lane& l, const slot& newest, std::size_t wanted_depth) {
-  const std::size_t depth = wanted_depth < l.capacity ? wanted_depth : l.capacity - 1;
-  const std::size_t index = l.index_of(newest);
-  const slot& earlier = l.slots[index >= depth ? index - depth : index + l.capacity - depth];
-  return gpu_marks_end(earlier.marks.load(std::memory_order_relaxed)) &&
-         l.mark_of(earlier).load(std::memory_order_relaxed) != earlier.end_value();
+/// Null if none is loaded.
+inline CUfunction marker_in(const context_entry& context, std::atomic<CUfunction> loaded_marker::* kind) {
+  const std::uint64_t id = context.id.load();
+  const loaded_marker& own = library_markers[context.index];
+  CUfunction found = context.from_ptx.context_id.load() == id ? (context.from_ptx.*kind).load() : nullptr;
+  return found == nullptr && own.context_id.load() == id ? (own.*kind).load() : found;
 }
 
 CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// A zeroed word; none if no memory can be pinned. The caller holds the history's lock.
-inline graph_word take_graph_word(context_entry& context) {
-  constexpr std::size_t words_per_block = 4096;
-  if (context.free_graph_words.empty()) {
-    pinned_pages* block = nullptr;
-    for (pinned_pages* pages : context.graph_pages) {
-      if (pages->mapped_for != context.id) block = pages;
-    }
-    if (block == nullptr) {
-      block = context.graph_pages.emplace_back(new pinned_pages);
-      reserve(*block, words_per_block * sizeof(std::uint32_t));
-    }
-    map_pages(*block, context.id);
-    if (block->device == 0) {
-      block->mapped_for = 0;
-      return {};
-    }
-    for (std::size_t i = words_per_block; i-- > 0;) {
-      context.free_graph_words.push_back({&block->word(i), block->device_word(i)});
-    }
-  }
-  const graph_word word = context.free_graph_words.back();
-  context.free_graph_words.pop_back();
-  word.host->store(0);
-  return word;
+/// Graphs take dependent launches from CUDA 12.3.
+inline bool has_dependent_launches(const context_entry& context) {
+  return driver_version() >= 12030 &&
+         device_attribute(context.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
 }
 
-inline bool is_live(const capture& c) { return c.context->id == c.context_id; }
+inline bool has_best_marker(const context_entry& context) {
+  return marker_in(context, &loaded_marker::dependent) != nullptr ||
+         (marker_in(context, &loaded_marker::plain) != nullptr && !has_dependent_launches(context));
+}
 
-/// The caller holds the history's lock.
-inline void drop_released_captures(history& h) {
-  std::size_t kept = 0;
-  for (capture* c : h.captures) {
-    if (!c->is_released()) {
-      h.captures[kept++] = c;
+inline void keep_marker(loaded_marker& kept, const context_entry& context, CUfunction function) {
+  const kernel_attributes attributes = attributes_of(function);
+  if (!attributes.known) return;
+  // Only sm_90 code holds the wait.
+  const bool waits =
+      attributes.values[CU_FUNC_ATTRIBUTE_PTX_VERSION] >= 90 && has_dependent_launches(context);
+  if (waits || kept.context_id != context.id) kept.dependent = waits ? function : nullptr;
+  kept.plain = function;
+  kept.context_id = context.id.load();
+}
+
+/// The kernel of capture/device_file.hpp. The blanks are its target and its wait.
+inline constexpr const char* marker_ptx = R"ptx(
+.version 7.8
+.target {}
+.address_size 64
+.visible .entry cuctx_mark(.param .u64 mark, .param .u32 value, .param .u64 released) {
+  .reg .b64 to, first_to;
+  .reg .b32 word;
+  .reg .pred twice;
+  ld.param.u64 to, [mark];
+  ld.param.u32 word, [value];
+  ld.param.u64 first_to, [released];
+  setp.ne.u64 twice, first_to, 0;
+  @twice st.volatile.global.u32 [first_to], word;
+  {}
+  st.volatile.global.u32 [to], word;
+  ret;
+}
+)ptx";
+
+/// This waits for every running kernel.
+inline void load_ptx_marker(context_entry& context) {
+  if (context.tried_ptx_in.exchange(context.id) == context.id) return;
+  const own_work mine;
+  const relaxed_capture relaxed;
+  const bool waits = has_dependent_launches(context);
+  const std::string ptx = words(marker_ptx, waits ? "sm_90" : "sm_50",
+                                waits ? "griddepcontrol.launch_dependents; griddepcontrol.wait;" : "");
+  CUmodule code = nullptr;
+  CUfunction function = nullptr;
+  if (driver().cuModuleLoadData(&code, ptx.c_str()) == CUDA_SUCCESS)
+    driver().cuModuleGetFunction(&function, code, "cuctx_mark");
+  keep_marker(context.from_ptx, context, function);
+}
+
+/// The driver's handle of the module that holds a kernel; null before CUDA 12.5. It loads nothing.
+inline void* library_holding(CUkernel kernel) {
+  void* library = nullptr;
+  if (kernel != nullptr) driver().cuKernelGetLibrary(&library, kernel);
+  return library;
+}
+
+inline void* library_of([[maybe_unused]] const void* host_function) {
+  CUkernel kernel = nullptr;
+#if CUDART_VERSION >= 12010
+  const relaxed_capture relaxed;
+  if (cudaGetKernel(&kernel, host_function) != cudaSuccess) cudaGetLastError();
+#endif
+  return library_holding(kernel);
+}
+
+inline void* library_of(device_file& file) {
+  if (file.library == nullptr) file.library = library_of(reinterpret_cast<const void*>(file.marker));
+  return file.library;
+}
+
+/// Null if no file of this library is in that module. Where modules can't be told apart, any file passes.
+inline device_file* file_in_library(const void* library) {
+  device_file* file = device_files;
+  while (file != nullptr && (file->unloaded || library_of(*file) != library)) file = file->next;
+  return file;
+}
+
+/// Threads that race here write the same address.
+inline void link_assertions(context_entry& context, const device_file& file) {
+  CUstream stream = context.own_stream;
+  void* variable = nullptr;
+  if (stream == nullptr) return;
+  if (cudaGetSymbolAddress(&variable, file.assertions) != cudaSuccess)
+    return static_cast<void>(cudaGetLastError());
+  {
+    const locked held(this_history().lock);
+    map_pages(context.assertion, context.id);
+  }
+  const CUdeviceptr channel = context.assertion.device;
+  driver().cuMemcpyHtoDAsync(reinterpret_cast<CUdeviceptr>(variable), &channel, sizeof channel, stream);
+  // The stream may share a hardware queue with work that waits for this thread.
+  const double deadline = platform::monotonic_seconds() + 0.2;
+  while (driver().cuStreamQuery(stream) == CUDA_ERROR_NOT_READY && platform::monotonic_seconds() < deadline)
+    platform::yield_thread();
+}
+
+/// Device linking puts several files in one module.
+inline void load_file(context_entry& context, device_file& file) {
+  if (file.unloaded || cudaPeekAtLastError() != cudaSuccess) return;
+  const platform::uncancelled whole;
+  const own_work mine;
+  const relaxed_capture relaxed;
+  const std::uint64_t id = context.id;
+  if (!has_best_marker(context))
+    keep_marker(library_markers[context.index], context,
+                function_of(reinterpret_cast<const void*>(file.marker)));
+  for (device_file* other = device_files; other != nullptr; other = other->next) {
+    if (other->assertions == nullptr || other->unloaded || other->ready_in[context.index] == id ||
+        library_of(*other) != library_of(file))
       continue;
-    }
-    const auto give_back = [&](graph_word word) {
-      if (word.host != nullptr && is_live(*c))
-        c->context->free_graph_words.push_back({word.host, word.device});
-    };
-    for (const branch& b : c->branches) give_back(b.cursor);
-    for (const captured_launch* launch : c->launches) {
-      give_back(launch->mark);
-      delete launch;
-    }
-    delete c;
+    link_assertions(context, *other);
+    other->ready_in[context.index] = id;
   }
-  keep_first(h.captures, kept);
+  file.ready_in[context.index] = id;
 }
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+/// The file's module must be loaded, or about to be; or the device must be idle.
+inline void make_ready(context_entry& context, device_file& file) {
+  if (CUCTX_DETAIL_UNLIKELY(file.ready_in[context.index].load() != context.id.load()))
+    load_file(context, file);
+}
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline void load_while_idle(context_entry& context, bool with_marker) {
+  device_file* newest = device_files;
+  for (device_file* file = newest; file != nullptr; file = file->next) {
+    if (file->assertions != nullptr) make_ready(context, *file);
+  }
+  if (!with_marker || context.tried_ptx_in == context.id || has_best_marker(context)) return;
+  if (newest != nullptr) make_ready(context, *newest);
+  if (!has_best_marker(context)) load_ptx_marker(context);
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+class kernel_table {
+ public:
+  const known_kernel* find(const void* key) {
+    const known_kernel* k = bucket(key).load(std::memory_order_acquire);
+    while (k != nullptr && k->function != key) k = k->next;
+    return k;
+  }
+
+  /// `describe` fills it in. Null if there is no memory for it.
+  template <class Describe>
+  CUCTX_DETAIL_RARE const known_kernel* add(const void* key, Describe describe) {
+    auto* added = new (std::nothrow) known_kernel{key, bucket(key).load()};
+    if (added == nullptr) return nullptr;
+    attempt([&] { describe(*added); });
+    while (!bucket(key).compare_exchange_weak(added->next, added)) {
+    }
+    return added;
+  }
+
+ private:
+  std::atomic<const known_kernel*>& bucket(const void* key) {
+    return buckets_[(reinterpret_cast<std::uintptr_t>(key) * 0x9e3779b97f4a7c15U) >> 54U];
+  }
+
+  std::atomic<const known_kernel*> buckets_[1024];
+};
+
+/// By an address in this library: a host function, or the name of a stub.
+inline kernel_table host_kernels;
+/// By a digest of the symbol, since a handle or an address may be reused once its module is unloaded.
+inline kernel_table named_kernels;
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline void name_kernel(known_kernel& kernel, const char* symbol) {
+  if (symbol == nullptr) return;
+  kernel.symbol = symbol;
+  kernel.name = readable_kernel(platform::demangled(symbol));
+}
+
+/// `function`, if there is one, gives the attributes.
+inline const known_kernel* kernel_named(const char* symbol, CUfunction function = nullptr) {
+  if (symbol == nullptr) return nullptr;
+  const auto* key = reinterpret_cast<const void*>(std::hash<std::string_view>()(symbol));
+  if (const known_kernel* known = named_kernels.find(key)) return known;
+  return named_kernels.add(key, [&](known_kernel& kernel) {
+    name_kernel(kernel, symbol);
+    if (function != nullptr) kernel.attributes = attributes_of(function);
+  });
+}
+
+/// `handle` is a function of the driver's, or a kernel that belongs to no context.
+inline const known_kernel* kernel_behind(const void* handle) {
+  const char* symbol = nullptr;
+  auto* function = static_cast<CUfunction>(const_cast<void*>(handle));
+  if (handle != nullptr && driver().cuFuncGetName(&symbol, function) != CUDA_SUCCESS)
+    driver().cuKernelGetName(&symbol, reinterpret_cast<CUkernel>(function));
+  return kernel_named(symbol);
+}
+
+inline CUfunction function_behind(const void* handle) {
+  auto* function = static_cast<CUfunction>(const_cast<void*>(handle));
+  if (handle == nullptr || attributes_of(function).known) return function;
+  return driver().cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(function)) == CUDA_SUCCESS
+             ? function
+             : nullptr;
+}
+
+inline const known_kernel* add_host_kernel(context_entry& context, const void* host_function) {
+  return host_kernels.add(host_function, [&](known_kernel& kernel) {
+    const own_work mine;
+    read_stack_limit(context);
+    CUfunction function = function_of(host_function);
+    if (function == nullptr) return;
+    kernel.is_foreign = !platform::in_same_binary(host_function, &host_kernels);
+    if (kernel.is_foreign) return;
+    const char* symbol = nullptr;
+    driver().cuFuncGetName(&symbol, function);
+    name_kernel(kernel, symbol);
+    kernel.attributes = attributes_of(function);
+    kernel.file = file_in_library(library_of(host_function));
+    kernel.resolved = function;
+    kernel.resolved_in = context.id;
+  });
+}
+
+inline const known_kernel* foreign_kernel(const void* host_function) {
+  const own_work mine;
+  const char* symbol = nullptr;
+  CUfunction function = function_of(host_function);
+  if (function != nullptr) driver().cuFuncGetName(&symbol, function);
+  return kernel_named(symbol, function);
+}
+
+inline const known_kernel* add_stub(const char* stub) {
+  return host_kernels.add(stub, [&](known_kernel& kernel) {
+    const std::string symbol(text_after(stub, "__device_stub_"));
+    if (starts_with(symbol, "_Z")) name_kernel(kernel, symbol.c_str());
+  });
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+inline const known_kernel* know_kernel(context_entry& context, const void* host_function) {
+  const known_kernel* known = host_kernels.find(host_function);
+  if (CUCTX_DETAIL_UNLIKELY(known == nullptr)) known = add_host_kernel(context, host_function);
+  return known != nullptr && known->is_foreign ? foreign_kernel(host_function) : known;
+}
+
+inline const known_kernel* kernel_of_stub(const char* stub) {
+  const known_kernel* known = host_kernels.find(stub);
+  return known != nullptr ? known : add_stub(stub);
+}
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Ordinary host memory is staged, so no fault comes of it. Later it couldn't be told from freed memory.
+inline copied_memory memory_of_copy(std::uint64_t to, std::uint64_t from, std::uint64_t bytes) {
+  copied_memory memory{to, from, bytes};
+  for (std::uint64_t* address : {&memory.to, &memory.from}) {
+    CUpointer_attribute asked = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;
+    void* answer = &type;
+    if (*address != 0 && driver().cuPointerGetAttributes(1, &asked, &answer, *address) == CUDA_SUCCESS &&
+        type == 0)
+      *address = 0;
+  }
+  return memory;
+}
+
+inline copied_memory memory_of_node(CUgraphNode handle, CUgraphNodeType type) {
+  CUDA_MEMSET_NODE_PARAMS set{};
+  CUDA_MEMCPY3D copy{};
+  if (type == CU_GRAPH_NODE_TYPE_MEMSET && driver().cuGraphMemsetNodeGetParams(handle, &set) == CUDA_SUCCESS)
+    return memory_of_copy(set.dst, 0, set.width * set.elementSize);
+  if (type != CU_GRAPH_NODE_TYPE_MEMCPY || driver().cuGraphMemcpyNodeGetParams(handle, &copy) != CUDA_SUCCESS)
+    return {0, 0, unknown_bytes};
+  const auto end = [](CUmemorytype kind, const void* host, CUdeviceptr device, std::size_t offset) {
+    const std::uint64_t base = kind == CU_MEMORYTYPE_HOST ? reinterpret_cast<std::uintptr_t>(host) : device;
+    return kind != CU_MEMORYTYPE_ARRAY ? base + offset : 0;
+  };
+  return memory_of_copy(end(copy.dstMemoryType, copy.dstHost, copy.dstDevice, copy.dstXInBytes),
+                        end(copy.srcMemoryType, copy.srcHost, copy.srcDevice, copy.srcXInBytes),
+                        copy.WidthInBytes);
+}
+
+inline std::uint64_t digest_of_bytes(const void* bytes, std::size_t count) {
+  return std::hash<std::string_view>()({static_cast<const char*>(bytes), count});
+}
+
+inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
+  const unsigned dimensions[] = {p.gridDimX,  p.gridDimY,  p.gridDimZ,      p.blockDimX,
+                                 p.blockDimY, p.blockDimZ, p.sharedMemBytes};
+  std::memcpy(node.dimensions, dimensions, sizeof dimensions);
+  node.kernel = kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
+  node.digest = digest_of_bytes(dimensions, sizeof dimensions);
+  if (node.kernel == nullptr) return;
+  node.digest = mixed(node.digest, pointer_index::key_of(node.kernel->function));
+  // Asking for one past the last parameter is slow, so their count is kept.
+  const std::size_t most =
+      p.func != nullptr && p.kernelParams != nullptr ? node.kernel->most_parameters.load() : 0;
+  for (std::size_t i = 0, offset = 0, size = 0; i < most; ++i) {
+    if (driver().cuFuncGetParamInfo(p.func, i, &offset, &size) != CUDA_SUCCESS) {
+      node.kernel->most_parameters = i;
+      break;
+    }
+    node.digest = mixed(node.digest, digest_of_bytes(p.kernelParams[i], size));
+  }
+}
+
+/// The kinds of node that later toolkits declare.
+constexpr int conditional_node = 13;
+
+/// False for a node that can't fault, and for a child graph. `parameters` gets a kernel's.
+inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_node& node,
+                      CUDA_KERNEL_NODE_PARAMS& parameters) {
+  node.handle = handle;
+  node.kind = launch_kind::expression;
+  if (type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET) {
+    node.kind = launch_kind::copy;
+    node.memory = memory_of_node(handle, type);
+    node.digest = digest_of_bytes(&node.memory, sizeof node.memory);
+  } else if (type != CU_GRAPH_NODE_TYPE_KERNEL) {
+    return static_cast<int>(type) >= conditional_node;
+  } else if (driver().cuGraphKernelNodeGetParams(handle, &parameters) == CUDA_SUCCESS) {
+    node.kind = launch_kind::kernel;
+    read_kernel_node(node, parameters);
+  }
+  return true;
+}
+
+inline bool has_same_kernel(const graph_node& one, const graph_node& other) {
+  return one.kernel != nullptr && other.kernel != nullptr && one.kernel->function == other.kernel->function;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
 
 struct capture_point {
   cuuint64_t id = 0;
@@ -7481,109 +8537,230 @@ inline capture_point capture_point_of(CUstream stream) {
   return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? point : capture_point{};
 }
 
-inline capture* find_or_add_capture(history& h, context_entry& context, cuuint64_t id, CUgraph graph) {
-  for (std::size_t i = h.captures.size(); i-- > 0;) {
-    if (h.captures[i]->id == id && h.captures[i]->context == &context) return h.captures[i];
+/// The caller holds the history's lock.
+inline capture& capture_at(history& h, context_entry& context, const capture_point& point) {
+  const std::uint64_t key = pointer_index::key_of(point.graph);
+  auto* newest = static_cast<capture*>(h.newest_capture.find(key));
+  // A capture that spans devices has a part in each of their contexts.
+  capture* part = newest;
+  for (std::size_t i = h.captures.count; part != nullptr && part->capture_id == point.id;) {
+    if (part->context == &context) return *part;
+    while (i > 0 && h.captures.items[i - 1]->capture_id != point.id) --i;
+    part = i > 0 ? h.captures.items[--i] : nullptr;
   }
-  drop_released_captures(h);
-  capture* added = h.captures.emplace_back(new capture);
-  added->id = id;
-  added->graph = graph;
-  added->context = &context;
-  added->context_id = context.id;
-  // If the graph can't own the object, nothing ever releases it, and the records stay.
-  CUuserObject owner = nullptr;
-  if (driver().cuUserObjectCreate(&owner, &added->last_owner_gone, platform::release_flag::callback(), 1,
-                                  CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) == CUDA_SUCCESS) {
-    driver().cuGraphRetainUserObject(graph, owner, 1, CU_GRAPH_USER_OBJECT_MOVE);
-  }
+  // Its graph is gone, but an exec that cuctx never saw may live on.
+  if (newest != nullptr && newest->capture_id != point.id && newest->found != whereabouts::unknown)
+    drop_capture(h, newest);
+  trim_captures(h);
+  capture& added = *h.captures.add(new capture);
+  h.captured_launches += capture::own_weight;
+  start_knowing(h, added, context);
+  added.capture_id = point.id;
+  added.handle = point.graph;
+  h.newest_capture.put(key, &added);
   return added;
 }
 
-/// Conditional bodies reject write-value nodes, and an update needs the same nodes as the first capture. So
-/// the marks depend on the call site and the graph's shape alone.
-inline bool capture_mark(captured_launch& launch, const open_launch& opened, std::uint32_t value) {
-  branch& b = launch.owner->branches[launch.in_branch];
-  const mark_stores stores = launch.mark.host != nullptr
-                                 ? mark_stores{launch.mark.device, value, b.cursor.device, b.steps + 1}
-                                 : mark_stores{b.cursor.device, b.steps + 1, 0, 0};
-  const CUresult status = opened.marker != nullptr ? mark_by_kernel(opened.stream, stores, *opened.marker)
-                                                   : mark_by_memset(opened.stream, stores);
-  if (status == CUDA_SUCCESS) ++b.steps;
-  return status == CUDA_SUCCESS;
+/// Null unless it has exactly one.
+inline CUgraphNode only_dependency_of(CUgraphNode node) {
+  CUgraphNode found[2] = {};
+  std::uint64_t data[2] = {};
+  std::size_t count = 2;
+  const bool listed = driver().cuGraphNodeGetDependencies_v2(node, found, data, &count) == CUDA_SUCCESS;
+  return listed && count == 1 ? found[0] : nullptr;
 }
 
-inline void open_captured(open_launch& opened, context_entry& context, record_copy record, marking marks) {
+/// A launch's nodes lead from where the capture stood before it to where it stands now. Of an expression that
+/// forks, only those after its last join are found.
+inline void add_nodes(capture& to, captured_launch& launch, CUgraphNode last, CUgraphNode before) {
+  for (CUgraphNode handle = last; handle != nullptr && handle != before;
+       handle = only_dependency_of(handle)) {
+    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+    CUDA_KERNEL_NODE_PARAMS parameters;
+    graph_node node{};
+    node.launch = &launch;
+    driver().cuGraphNodeGetType(handle, &type);
+    if (read_node(handle, type, node, parameters)) to.nodes.add(node);
+    if (launch.record.head.kind != launch_kind::expression) return;
+  }
+}
+
+/// Takes over the launch's record.
+inline void close_captured(const open_launch& opened, bool enqueued) {
+  captured_launch* launch = opened.in_capture;
   history& h = this_history();
-  const locked held(h.lock);
-  const relaxed_capture relaxed;
-  const capture_point point = capture_point_of(opened.stream);
-  if (point.graph == nullptr) return;
-  capture* owner = find_or_add_capture(h, context, point.id, point.graph);
-  // Each thread has a per-thread stream of its own under the one handle.
-  record.head.stream_id = opened.stream == CU_STREAM_PER_THREAD ? record.head.thread : record.head.stream;
-  std::size_t index = 0;
-  while (index < owner->branches.size() && owner->branches[index].stream != record.head.stream_id) ++index;
-  if (index == owner->branches.size())
-    owner->branches.push_back({record.head.stream_id, take_graph_word(context), 0, nullptr});
-
-  captured_launch& launch = *owner->launches.emplace_back(new captured_launch);
-  launch.owner = owner;
-  launch.in_branch = index;
-  launch.record = std::move(record);
-  launch.marks = owner->branches[index].cursor.host != nullptr ? marks : marking::none;
-  const bool follows_mark =
-      point.only_dependency != nullptr && point.only_dependency == owner->branches[index].last_end_mark;
-  if (launch.marks == marking::both && follows_mark) launch.marks = marking::end_only;
-  if (gpu_marks_begin(launch.marks)) {
-    launch.mark = take_graph_word(context);
-    if (launch.mark.host == nullptr || !capture_mark(launch, opened, captured_launch::begun))
-      launch.marks = marking::none;
-  }
-  launch.begin_step = owner->branches[index].steps;
-  opened.in_capture = &launch;
-}
-
-inline void close_captured(const open_launch& opened) {
-  history& h = this_history();
-  const locked held(h.lock);
-  // The wrapped expression may have ended the capture, or even destroyed its graph.
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  driver().cuStreamIsCapturing(opened.stream, &status);
-  for (capture* c : h.captures) {
-    for (std::size_t i = c->launches.size(); i-- > 0;) {
-      if (c->launches[i] != opened.in_capture) continue;
-      captured_launch& launch = *opened.in_capture;
-      if (!gpu_marks_end(launch.marks)) return;
-      const bool ended =
-          status == CU_STREAM_CAPTURE_STATUS_ACTIVE && capture_mark(launch, opened, captured_launch::ended);
-      if (!ended) launch.marks = marking::begin_only;
-      branch& b = c->branches[launch.in_branch];
-      launch.end_step = b.steps;
-      b.last_end_mark = ended ? capture_point_of(opened.stream).only_dependency : nullptr;
-      return;
-    }
-  }
-}
-
-inline void link_exec(history& h, const void* exec, CUgraph graph) {
-  const locked held(h.lock);
-  drop_released_captures(h);
-  std::uint64_t capture_id = 0;
-  for (const capture* c : h.captures) {
-    if (c->graph == graph) capture_id = c->id;
-  }
-  std::size_t kept = 0;
-  for (const exec_link link : h.execs) {
-    bool alive = false;
-    for (const capture* c : h.captures) alive = alive || c->id == link.capture_id;
-    if (alive && link.exec != exec) h.execs[kept++] = link;
-  }
-  keep_first(h.execs, kept);
-  if (graph != nullptr && capture_id != 0) h.execs.push_back({exec, capture_id});
+  const bool kept = attempt([&] {
+    // The wrapped expression may have ended the capture.
+    const capture_point point = enqueued ? capture_point_of(opened.stream) : capture_point{};
+    if (point.graph == nullptr) return;
+    const locked held(h.lock);
+    capture& owner = capture_at(h, *opened.context, point);
+    owner.launches.add(launch);
+    ++h.captured_launches;
+    add_nodes(owner, *std::exchange(launch, nullptr), point.only_dependency,
+              static_cast<CUgraphNode>(opened.captured_after));
+  });
+  delete launch;
+  if (!kept) ++h.unrecorded;
 }
 
 CUCTX_DETAIL_COLD_END
+// Has the GPU store a word in pinned memory when a stream reaches this point.
+//
+// Streams share a few hardware queues. Whatever waits for earlier work in its stream holds up its whole
+// queue, except a programmatic dependent launch. So the mark after a kernel is a marker kernel of that kind:
+// any other would delay the streams that share the queue. Before a kernel or a graph, which wait anyway, any
+// mark will do. A marker kernel needs room on a multiprocessor, which a copy doesn't, so copies get no marks.
+
+// Finds a lane, and a slot in it, with no lock.
+
+
+CUCTX_DETAIL_BEGIN
+
+/// Launches whose stream isn't known share one lane in each context.
+inline std::uint64_t unknown_stream_id(const context_entry& context) { return ~context.id.load(); }
+
+inline lane* find_lane(history& h, std::uint64_t stream_id) {
+  std::atomic<lane*>& cached = h.lane_cache[stream_id % history::lane_cache_size];
+  lane* known = cached.load(std::memory_order_acquire);
+  if (known != nullptr && known->stream_id.load(std::memory_order_acquire) == stream_id) return known;
+  for (int i = 0; i < h.context_count.load(); ++i) {
+    for (lane* l = h.contexts[i].lanes.load(); l != nullptr; l = l->next) {
+      if (l->stream_id.load() != stream_id) continue;
+      cached.store(l, std::memory_order_release);
+      return l;
+    }
+  }
+  return nullptr;
+}
+
+/// The caller has taken the slot.
+inline bool is_settled(const lane& l, const slot& s) {
+  const moment issued = s.issued.load(std::memory_order_acquire);
+  return s.settled.load(std::memory_order_acquire) || issued < l.context->synchronized.load() ||
+         (issued < l.synchronized.load() && l.serves(s.head));
+}
+
+inline mark_state read_mark(const lane& l, const slot& s) {
+  if (s.marks.load(std::memory_order_acquire) == marking::none) return mark_state::unwritten;
+  return s.state_of(l.mark_of(s).load(std::memory_order_acquire));
+}
+
+/// Whether the lane's newest kernels may not have ended.
+inline bool has_work_left(const lane& l) {
+  const slot* s = l.last_work.load();
+  if (s == nullptr || s->settled.load() || read_mark(l, *s) == mark_state::ended) return false;
+  const moment issued = s->issued.load();
+  return issued >= l.synchronized.load() && issued >= l.context->synchronized.load();
+}
+
+/// Copies have no marks to clear them, and an exec's marks speak for its replay: neither counts as lost.
+inline void note_eviction(lane& l, const slot& s) {
+  if (s.head.kind == launch_kind::copy || s.head.covered) return;
+  if (read_mark(l, s) == mark_state::ended || is_settled(l, s)) return;
+  const moment issued = s.issued.load(std::memory_order_relaxed);
+  const moment device_synchronized = l.context->synchronized.load();
+  if (!l.serves(s.head)) return l.context->lost.add(1, issued, device_synchronized);
+  const moment synchronized = l.synchronized.load();
+  l.lost.add(1, issued, synchronized > device_synchronized ? synchronized : device_synchronized);
+}
+
+/// Takes the oldest slot that nobody is reading and no open launch needs; null if there is none.
+inline slot* claim_slot(lane& l) {
+  for (std::uint32_t tries = 0; tries < l.capacity; ++tries) {
+    slot& s = l.slots[l.head.fetch_add(1, std::memory_order_relaxed) % l.capacity];
+    if (s.taken.exchange(true, std::memory_order_acquire)) continue;
+    const moment issued = s.issued.load(std::memory_order_acquire);
+    if (issued != still_open) {
+      if (issued != 0) note_eviction(l, s);
+      return &s;
+    }
+    s.taken.store(false, std::memory_order_release);
+  }
+  return nullptr;
+}
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_BEGIN
+
+/// The parameters of the marker kernel.
+struct mark_store {
+  CUdeviceptr mark;
+  std::uint32_t value;
+  CUdeviceptr released;
+};
+
+inline CUresult mark_by_kernel(const context_entry& context, CUstream stream, mark_store store,
+                               CUfunction marker, bool dependent) {
+  CUlaunchAttribute attributes[2] = {};
+  // At the stream's own priority it would wait for all the blocks of a large grid on another stream.
+  attributes[0].id = CU_LAUNCH_ATTRIBUTE_PRIORITY;
+  attributes[0].value.priority = context.top_priority.load(std::memory_order_relaxed);
+  attributes[1].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  attributes[1].value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{1, 1, 1, 1, 1, 1, 0, stream, attributes, dependent ? 2U : 1U};
+  void* arguments[] = {&store.mark, &store.value, &store.released};
+  return driver().cuLaunchKernelEx(&config, marker, arguments, nullptr);
+}
+
+/// A write-value, or a memset where there is none.
+inline CUresult mark_by_store(context_entry& context, CUstream stream, mark_store store) {
+  if (!context.refuses_write_value.load(std::memory_order_relaxed) &&
+      this_process().chosen.marks != mark_style::memsets) {
+    const CUresult status = driver().cuStreamWriteValue32(stream, store.mark, store.value, 0);
+    if (status != CUDA_ERROR_NOT_SUPPORTED && status != CUDA_ERROR_NOT_FOUND) return status;
+    context.refuses_write_value = true;
+  }
+  return driver().cuMemsetD32Async(store.mark, store.value, 1, stream);
+}
+
+/// Whether each stream that cuctx has seen can have a hardware queue to itself, with one to spare.
+inline bool has_queues_to_spare(const context_entry& context) {
+  return context.lane_count.load(std::memory_order_relaxed) < this_process().chosen.connections;
+}
+
+/// Whether no other stream is known to have kernels left, which might fill the GPU.
+inline bool is_alone(const lane& own) {
+  for (const lane* l = own.context->lanes.load(); l != nullptr; l = l->next) {
+    if (l != &own && has_work_left(*l)) return false;
+  }
+  return true;
+}
+
+enum class mark_place : std::uint8_t {
+  before_kernel,  ///< A marker there also shows whether the GPU has room.
+  before_any,
+  after,
+  inside_chain,  ///< After a kernel whose overlap with the next must stay.
+};
+
+/// False if the stream lives on without the mark. In a dead context no mark is missed.
+inline bool enqueue_mark(const open_launch& opened, mark_place place) {
+  const lane& l = *opened.in_lane;
+  const slot& s = *opened.in_slot;
+  context_entry& context = *l.context;
+  const mark_style style = this_process().chosen.marks;
+  const bool ends = place >= mark_place::after;
+  const bool inherits = l.inherited.load(std::memory_order_relaxed) > context.synchronized.load();
+  if (inherits && ends && style == mark_style::automatic) return false;
+  const bool wants_kernel = !inherits && (style == mark_style::automatic || style == mark_style::kernels) &&
+                            place != mark_place::before_any && opened.context == &context;
+  CUfunction marker = wants_kernel ? marker_in(context, &loaded_marker::dependent) : nullptr;
+  const bool dependent = marker != nullptr;
+  if (!dependent) {
+    if (place == mark_place::inside_chain) return false;
+    if (ends && style == mark_style::automatic && !has_queues_to_spare(context)) return false;
+    if (wants_kernel && style == mark_style::kernels) marker = marker_in(context, &loaded_marker::plain);
+  }
+  const mark_store store{l.marks.device_word(l.index_of(s)), ends ? s.end_value() : s.begin_value(),
+                         ends && dependent ? l.marks.device_word(l.release_index(s)) : 0};
+  const CUresult status = marker != nullptr ? mark_by_kernel(context, opened.stream, store, marker, dependent)
+                                            : mark_by_store(context, opened.stream, store);
+  return status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
+}
+
+CUCTX_DETAIL_END
 // Writes the record of a launch.
 
 // A thread's scopes as sections: its own, and those that another thread lends to it.
@@ -7653,10 +8830,39 @@ struct launch_plan {
   site* where;
   int line;
   mode launch_mode;
-  std::uint32_t watch = 0;  // Which watch saw it, if no macro did.
+  bool watched = false;  // No macro saw it.
   const known_kernel* kernel = nullptr;
-  const loaded_marker* marker = nullptr;  // One that the current context has loaded.
   bool synchronize = false;
+  bool is_past = false;  // It has been enqueued already.
+  struct {
+    std::uint64_t id;
+    bool covered;
+    bool has_kernels;
+  } exec{0, false, true};  // For a replay.
+};
+
+inline mode mode_in_force(const thread_state& thread, mode compiled) {
+  const int chosen = thread.mode != no_mode ? thread.mode : this_process().chosen.mode;
+  return chosen != no_mode ? static_cast<mode>(chosen) : compiled;
+}
+
+/// The section of arguments that tells a copy's memory.
+class copy_arguments {
+ public:
+  /// Null if the memory isn't known.
+  const section_head* write(const copied_memory& memory) {
+    if (memory.bytes == unknown_bytes) return nullptr;
+    wire_writer out(items_, sizeof items_);
+    if (memory.to != 0) out.put("dst", number{item::pointer, memory.to});
+    if (memory.from != 0) out.put("src", number{item::pointer, memory.from});
+    out.put("count", number{item::unsigned_integer, memory.bytes});
+    head_ = {section::arguments, static_cast<std::uint16_t>(sizeof head_ + out.size()), 0};
+    return &head_;
+  }
+
+ private:
+  section_head head_;
+  char items_[48];
 };
 
 inline void fill_head(record_head& head, const launch_plan& plan, const thread_state& thread, int device,
@@ -7664,7 +8870,8 @@ inline void fill_head(record_head& head, const launch_plan& plan, const thread_s
   const launch_request& request = plan.request;
   head.where = plan.where;
   head.kernel = plan.kernel;
-  head.exec = request.kind == launch_kind::replay ? request.function : nullptr;
+  head.exec = plan.exec.id;
+  head.covered = plan.exec.covered;
   head.order = order;
   head.parent = thread.enclosing.order;
   head.thread = thread.id;
@@ -7674,7 +8881,7 @@ inline void fill_head(record_head& head, const launch_plan& plan, const thread_s
   head.device = device;
   head.kind = request.kind;
   head.launch_mode = plan.launch_mode;
-  head.watched = plan.watch != 0 ? 1 : 0;
+  head.watched = plan.watched;
 }
 
 /// Calls `put(offset, bytes, count)` for each section, and returns their size. Outer scopes that don't fit
@@ -7716,66 +8923,6 @@ CUCTX_DETAIL_END
 
 // Gives each stream a lane. Only the first launch on a stream takes a lock.
 
-// Finds a lane, and a slot in it, with no lock.
-
-
-CUCTX_DETAIL_BEGIN
-
-/// Launches whose stream isn't known share one lane in each context.
-inline std::uint64_t unknown_stream_id(const context_entry& context) { return ~context.id.load(); }
-
-inline lane* find_lane(history& h, std::uint64_t stream_id) {
-  std::atomic<lane*>& cached = h.lane_cache[stream_id % history::lane_cache_size];
-  lane* known = cached.load(std::memory_order_acquire);
-  if (known != nullptr && known->stream_id.load(std::memory_order_acquire) == stream_id) return known;
-  for (int i = 0; i < h.context_count.load(); ++i) {
-    for (lane* l = h.contexts[i].lanes.load(); l != nullptr; l = l->next) {
-      if (l->stream_id.load() != stream_id) continue;
-      cached.store(l, std::memory_order_release);
-      return l;
-    }
-  }
-  return nullptr;
-}
-
-/// The caller has taken the slot.
-inline bool is_settled(const lane& l, const slot& s) {
-  const moment issued = s.issued.load(std::memory_order_acquire);
-  return s.settled.load(std::memory_order_acquire) || issued < l.context->synchronized.load() ||
-         (issued < l.synchronized.load() && l.serves(s.head));
-}
-
-inline mark_state read_mark(const lane& l, const slot& s) {
-  const marking marks = s.marks.load(std::memory_order_acquire);
-  if (marks == marking::none || marks == marking::chained) return mark_state::unwritten;
-  return s.state_of(l.mark_of(s).load(std::memory_order_acquire));
-}
-
-inline void note_eviction(lane& l, const slot& s) {
-  if (read_mark(l, s) == mark_state::ended || is_settled(l, s)) return;
-  const moment issued = s.issued.load(std::memory_order_relaxed);
-  const moment device_synchronized = l.context->synchronized.load();
-  if (!l.serves(s.head)) return l.context->lost.add(1, issued, device_synchronized);
-  const moment synchronized = l.synchronized.load();
-  l.lost.add(1, issued, synchronized > device_synchronized ? synchronized : device_synchronized);
-}
-
-/// Takes the oldest slot that nobody is reading and no open launch needs; null if there is none.
-inline slot* claim_slot(lane& l) {
-  for (std::uint32_t tries = 0; tries < l.capacity; ++tries) {
-    slot& s = l.slots[l.head.fetch_add(1, std::memory_order_relaxed) % l.capacity];
-    if (s.taken.exchange(true, std::memory_order_acquire)) continue;
-    const moment issued = s.issued.load(std::memory_order_acquire);
-    if (issued != still_open) {
-      if (issued != 0) note_eviction(l, s);
-      return &s;
-    }
-    s.taken.store(false, std::memory_order_release);
-  }
-  return nullptr;
-}
-
-CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -7809,7 +8956,7 @@ inline void settle_old_stream(lane& l) {
     if (!l.serves(s.head)) return;
     const marking marks = s.marks.load();
     const mark_state mark = read_mark(l, s);
-    if (is_settled(l, s) || (marks != marking::none && s.issued.load() < begun)) s.settled = true;
+    if (is_settled(l, s) || (marks != marking::by_host && s.issued.load() < begun)) s.settled = true;
     const bool written = mark == mark_state::begun || mark == mark_state::ended;
     if (written && marks != marking::by_host && s.head.order > begun) begun = s.head.order;
   });
@@ -7831,9 +8978,10 @@ inline lane* new_lane(context_entry& context, std::uint32_t capacity) {
     return nullptr;
   }
   l->chunks = reinterpret_cast<char*>(l->slots + capacity);
-  reserve(l->marks, capacity * sizeof(std::uint32_t));
+  reserve(l->marks, capacity * sizeof(std::uint32_t[2]));
   l->next = context.lanes.load();
   context.lanes = l;
+  ++context.lane_count;
   return l;
 }
 
@@ -7853,6 +9001,13 @@ inline lane* spare_lane(context_entry& context, const void* holder) {
   return added != nullptr ? added : idlest;
 }
 
+/// The caller holds the history's lock.
+inline void note_busy_stream_gone(history& h, context_entry& context, CUstream stream) {
+  attempt([&] {
+    context.busy_when_destroyed.put(pointer_index::key_of(stream), reinterpret_cast<void*>(h.tick()));
+  });
+}
+
 CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream, std::uint64_t stream_id) {
   history& h = this_history();
   const own_work mine(thread);
@@ -7870,13 +9025,18 @@ CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream
                                                       : stream;
   lane* l = spare_lane(*context, holder);
   if (l == nullptr) return nullptr;
+  if (l->holder == stream && stream != nullptr && has_work_left(*l))
+    note_busy_stream_gone(h, *context, stream);
+  l->inherited = stream != nullptr
+                     ? pointer_index::key_of(context->busy_when_destroyed.find(pointer_index::key_of(stream)))
+                     : 0;
   settle_old_stream(*l);
   map_pages(l->marks, context->id);
   l->holder = holder;
   l->head_when_keyed = l->head.load();
   l->all_wrapped = false;
-  l->watched_by = 0;
-  l->last_site = nullptr;
+  l->last_work = nullptr;
+  l->ended_by = 0;
   l->last_used = l->keyed_at = h.tick();
   l->stream_id = stream_id;
   return l;
@@ -7942,33 +9102,37 @@ CUCTX_DETAIL_END
 
 CUCTX_DETAIL_BEGIN
 
-inline marking marking_by_shape(const launch_plan& plan) {
-  if (plan.launch_mode == mode::record) return marking::none;
-  // A watch can't know that a chain is coming, so it gives up the overlap and keeps the blame exact.
-  if (plan.watch != 0) return marking::both;
-  if ((plan.request.shape.flags & launch_shape::dependent) != 0) return marking::chained;
-  return (plan.request.shape.flags & launch_shape::primary) != 0 ? marking::begin_only : marking::both;
+inline text_form form_of(site& where) {
+  auto form = static_cast<text_form>(where.form.load(std::memory_order_relaxed));
+  if (CUCTX_DETAIL_UNLIKELY(form == text_form::unread)) {
+    form = read_form(source_part(where.text()));
+    where.form.store(static_cast<std::uint8_t>(form), std::memory_order_relaxed);
+  }
+  return form;
 }
 
-inline marking marking_in_lane(const launch_plan& plan, const thread_state& thread, lane& l) {
-  if (plan.request.stream == nullptr || l.marks.host == nullptr) return marking::none;
+/// An expression may hold kernels or copies, and no kind of mark is harmless beside both.
+inline bool may_mark_expression(const launch_plan& plan, const lane& l) {
+  return this_process().chosen.marks != mark_style::automatic ||
+         (form_of(*plan.where) != text_form::with_transfer && has_queues_to_spare(*l.context) && is_alone(l));
+}
+
+inline marking marking_in_lane(const launch_plan& plan, const thread_state& thread, const lane& l,
+                               moment order) {
+  const launch_request& request = plan.request;
+  if (request.stream == nullptr || plan.is_past || l.marks.host == nullptr) return marking::none;
   if (plan.synchronize) return marking::by_host;
-  const marking marks = marking_by_shape(plan);
-  if (marks == marking::none || l.marks.device.load(std::memory_order_relaxed) == 0) return marking::none;
-  if (plan.watch != 0) {
-    // The last mark on a stream that is watched throughout serves as this launch's first.
-    const bool follows = l.watched_by.exchange(plan.watch, std::memory_order_relaxed) == plan.watch;
-    l.last_site.store(nullptr, std::memory_order_relaxed);
-    return follows && thread.enclosing.order == 0 ? marking::end_only : marking::both;
-  }
-  site* previous = l.last_site.load(std::memory_order_acquire);
-  l.last_site.store(plan.where, std::memory_order_release);
-  if (marks == marking::chained && previous != nullptr)
-    previous->leads_chain.store(true, std::memory_order_relaxed);
-  if (marks != marking::both) return marks;
-  if (plan.where->leads_chain.load(std::memory_order_relaxed)) return marking::begin_only;
-  return l.all_wrapped.load(std::memory_order_relaxed) && thread.enclosing.order == 0 ? marking::end_only
-                                                                                      : marks;
+  if (plan.launch_mode == mode::record || request.kind == launch_kind::copy ||
+      l.marks.device.load(std::memory_order_relaxed) == 0)
+    return marking::none;
+  // Nothing can follow a graph without holding up a hardware queue.
+  if (request.kind == launch_kind::replay) return plan.exec.has_kernels ? marking::begin_only : marking::none;
+  if (request.kind == launch_kind::expression && !may_mark_expression(plan, l)) return marking::none;
+  // Any other call that a watch sees moves the clock, since it may make this stream wait.
+  const moment ended = l.ended_by.load(std::memory_order_relaxed);
+  const bool follows = ended != 0 && thread.enclosing.order == 0 &&
+                       (plan.watched ? ended + 1 == order : l.all_wrapped.load(std::memory_order_relaxed));
+  return follows || (request.shape.flags & launch_shape::dependent) != 0 ? marking::end_only : marking::both;
 }
 
 inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state& thread, marking marks) {
@@ -7981,7 +9145,7 @@ inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state
           std::memcpy(l.payload_at(index, offset), bytes, part);
         }
       });
-  if (marks != marking::none && marks != marking::chained) {
+  if (marks != marking::none) {
     s.mark_at_claim = l.mark_of(s).load(std::memory_order_relaxed);
     // Both values must differ from the one that is there.
     std::uint32_t uses = s.uses.load(std::memory_order_relaxed);
@@ -7993,14 +9157,6 @@ inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state
   s.settled.store(false, std::memory_order_relaxed);
   s.issued.store(still_open, std::memory_order_relaxed);
   s.taken.store(false, std::memory_order_release);
-}
-
-/// False if the stream lives on without the mark. In a dead context no mark is missed.
-inline bool mark_slot(const open_launch& opened, std::uint32_t value) {
-  lane& l = *opened.in_lane;
-  const CUdeviceptr mark = l.marks.device_word(l.index_of(*opened.in_slot));
-  const CUresult status = enqueue_mark(*l.context, opened.stream, mark, value, opened.marker);
-  return status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
 }
 
 /// A launch with no record can't be ruled out until the device is synchronized.
@@ -8023,37 +9179,33 @@ inline moment open_in_lane(open_launch& opened, thread_state& thread, context_en
   l->last_used.store(order, std::memory_order_relaxed);
   fill_head(s->head, plan, thread, l->context->device.load(std::memory_order_relaxed), order);
   s->head.stream_id = stream_id;
-  const marking marks = marking_in_lane(plan, thread, *l);
+  const marking marks = marking_in_lane(plan, thread, *l, order);
   store_record(*l, *s, plan, thread, marks);
+  l->ended_by.store(0, std::memory_order_relaxed);
+  const launch_kind kind = plan.request.kind;
+  if (kind != launch_kind::copy && plan.exec.has_kernels) l->last_work.store(s, std::memory_order_relaxed);
 
   opened.synchronize = plan.synchronize;
   if (marks == marking::by_host) l->mark_of(*s).store(s->begin_value());
-  if (!gpu_marks_begin(marks) && !gpu_marks_end(marks)) return order;
-  if (plan.marker != nullptr && l->context == &context) {
-    const mark_style style = this_process().chosen.marks;
-    // A framework launches in bursts, which fill a short queue even when the host is the slower side.
-    const std::size_t deep = plan.watch != 0 ? 40 : 8;
-    const bool cheaper =
-        style == mark_style::automatic && plan.marker->dependent && is_queue_deep(*l, *s, deep);
-    if (cheaper || style == mark_style::kernels) opened.marker = plan.marker;
-  }
-  if (gpu_marks_begin(marks) && !mark_slot(opened, s->begin_value())) s->marks = marking::none;
+  // A watch sees whatever might fill the GPU, so the cheaper mark will do.
+  const bool cheap = plan.watched || kind == launch_kind::replay;
+  if (gpu_marks_begin(marks) &&
+      !enqueue_mark(opened, cheap ? mark_place::before_any : mark_place::before_kernel))
+    s->marks = marking::none;
   return order;
 }
 
 CUCTX_DETAIL_RARE inline moment open_in_capture(open_launch& opened, thread_state& thread,
                                                 context_entry& context, const launch_plan& plan) {
-  moment order = 0;
   const bool kept = attempt([&] {
-    record_copy record{};
-    copy_record(record, plan, thread, context.device);
-    order = record.head.order;
-    if (this_process().chosen.marks != mark_style::memsets) opened.marker = plan.marker;
-    const bool only_matched = plan.synchronize && plan.launch_mode == mode::record;
-    open_captured(opened, context, std::move(record), only_matched ? marking::both : marking_by_shape(plan));
+    opened.in_capture = new captured_launch;
+    copy_record(opened.in_capture->record, plan, thread, context.device);
+    opened.captured_after = capture_point_of(opened.stream).only_dependency;
   });
-  if (!kept) ++this_history().unrecorded;
-  return order;
+  if (kept) return opened.in_capture->record.head.order;
+  delete std::exchange(opened.in_capture, nullptr);
+  ++this_history().unrecorded;
+  return 0;
 }
 
 enum class stream_use : std::uint8_t { running, capturing, unusable };
@@ -8069,13 +9221,27 @@ inline stream_use use_of(CUstream stream) {
 /// `context` is the current one. On an unusable stream nothing is recorded: the launch will fail by itself.
 inline void open_bracket(open_launch& opened, thread_state& thread, context_entry& context,
                          const launch_plan& plan, stream_use use) {
-  opened = {&thread, nullptr,          nullptr, nullptr, nullptr, plan.request.stream,
-            nullptr, thread.enclosing, false};
+  opened = {};
+  opened.thread = &thread;
+  opened.context = &context;
+  opened.stream = plan.request.stream;
+  opened.outer = thread.enclosing;
   const own_work mine(thread);
   const moment order = use == stream_use::running     ? open_in_lane(opened, thread, context, plan)
                        : use == stream_use::capturing ? open_in_capture(opened, thread, context, plan)
                                                       : 0;
-  thread.enclosing = {order != 0 ? order : still_open, plan.request.kind};
+  thread.enclosing = {order != 0 ? order : still_open, opened.in_slot, plan.request.kind,
+                      plan.request.function != nullptr};
+}
+
+/// Says anew what an open launch is.
+inline void rename_launch(const open_launch& opened, launch_kind kind, const known_kernel* kernel) {
+  const auto rename = [&](record_head& head) { head.kind = kind, head.kernel = kernel; };
+  if (opened.thread == nullptr) return;
+  if (opened.in_capture != nullptr) rename(opened.in_capture->record.head);
+  if (opened.in_slot == nullptr) return;
+  const slot_reader held(*opened.in_slot);
+  rename(opened.in_slot->head);
 }
 
 enum class ending : std::uint8_t {
@@ -8090,7 +9256,7 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
   opened.thread->enclosing = opened.outer;
   const own_work mine(*opened.thread);
   if (CUCTX_DETAIL_UNLIKELY(opened.in_slot == nullptr)) {
-    if (opened.in_capture != nullptr) close_captured(opened);
+    if (opened.in_capture != nullptr) close_captured(opened, how != ending::refused);
     if (opened.in_lane != nullptr) note_unrecorded(*opened.in_lane->context);
     return cudaSuccess;
   }
@@ -8107,8 +9273,13 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
     } else if (!is_sticky(status)) {
       s.marks = marking::none;
     }
-  } else if (gpu_marks_end(marks) && !mark_slot(opened, s.end_value())) {
-    s.marks = marks == marking::both ? marking::begin_only : marking::none;
+  } else if (gpu_marks_end(marks)) {
+    const bool chained = (s.head.shape.flags & (launch_shape::primary | launch_shape::dependent)) != 0;
+    if (enqueue_mark(opened, chained ? mark_place::inside_chain : mark_place::after)) {
+      l.ended_by.store(s.head.order, std::memory_order_relaxed);
+    } else {
+      s.marks = marks == marking::both ? marking::begin_only : marking::none;
+    }
   }
   // The next record is likely to be about as long.
   const std::size_t bytes =
@@ -8130,13 +9301,144 @@ inline cudaError_t close_launch(const open_launch& opened, launch_kind kind, cud
 }
 
 CUCTX_DETAIL_END
+// What the history knows of each exec: which launch made each of its nodes, and how it was edited since.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+// The caller of these holds the history's lock.
+
+inline exec_graph* exec_behind(history& h, const void* handle) {
+  auto* exec = handle != nullptr
+                   ? static_cast<exec_graph*>(h.current_exec.find(pointer_index::key_of(handle)))
+                   : nullptr;
+  return exec != nullptr && exec->is_live() ? exec : nullptr;
+}
+
+inline void index_nodes(const exec_graph& exec, pointer_index& by_handle) {
+  for (graph_node& node : exec.nodes) {
+    if (node.handle != nullptr) by_handle.put(pointer_index::key_of(node.handle), &node);
+  }
+}
+
+inline void attach(graph_node& node, const graph_node& captured) {
+  node.launch = captured.launch;
+  node.has_arguments = node.digest == captured.digest;
+  ++node.launch->owners;
+}
+
+/// A handle may be that of an earlier graph. So a node that differs from its
+/// capture counts as edited only if nothing suggests that.
+inline void attach_by_handle(const pointer_index& by_handle, capture& c) {
+  bool trusted = c.found != whereabouts::in_exec;
+  for (const bool edited : {false, true}) {
+    std::size_t left = 0;
+    for (const graph_node& captured : c.nodes) {
+      auto* node = static_cast<graph_node*>(by_handle.find(pointer_index::key_of(captured.handle)));
+      if (node == nullptr || node->launch != nullptr) continue;
+      c.found = whereabouts::in_exec;
+      if (edited ? !has_same_kernel(*node, captured) : node->digest != captured.digest) {
+        ++left;
+        continue;
+      }
+      attach(*node, captured);
+      trusted = true;
+    }
+    if (left == 0 || !trusted) return;
+  }
+}
+
+/// The nodes of a clone or a child graph are copies. Each takes the one recent launch that equals it.
+inline void attach_by_content(history& h, const exec_graph& exec, const pointer_index& own_captures) {
+  pointer_index by_digest;
+  graph_node ambiguous{};
+  const std::size_t most = 4 * exec.nodes.count + 1024;
+  std::size_t first = h.captures.count;
+  for (std::size_t seen = 0; first > 0 && seen < most;) {
+    capture& c = *h.captures.items[--first];
+    seen += 16 + c.nodes.count;
+    if (own_captures.find(c.id) != nullptr || !c.is_live()) continue;
+    for (graph_node& captured : c.nodes) {
+      // A launch inside an expression is listed for both, and the inner one comes first.
+      const auto* earlier = static_cast<const graph_node*>(by_digest.find(captured.digest | 1U));
+      const bool same_node = earlier != nullptr && earlier >= c.nodes.begin() && earlier < c.nodes.end() &&
+                             earlier->handle == captured.handle;
+      if (!same_node) by_digest.put(captured.digest | 1U, earlier != nullptr ? &ambiguous : &captured);
+    }
+  }
+  pointer_index copied;
+  for (graph_node& node : exec.nodes) {
+    if (node.launch != nullptr || node.kind == launch_kind::expression) continue;
+    auto* twin = static_cast<graph_node*>(by_digest.find(node.digest | 1U));
+    if (twin != nullptr) copied.put(node.digest | 1U, twin);
+    node.is_twin = twin != nullptr && twin != &ambiguous;
+    if (node.is_twin) attach(node, *twin);
+  }
+  for (; first < h.captures.count && !copied.empty(); ++first) {
+    capture& c = *h.captures.items[first];
+    for (const graph_node& captured : c.nodes) {
+      if (c.found == whereabouts::unknown && captured.kind == launch_kind::kernel &&
+          copied.find(captured.digest | 1U) != nullptr)
+        c.found = whereabouts::copied;
+    }
+  }
+}
+
+/// From now on the exec holds work that cuctx can't describe.
+inline void add_unknown_node(history& h, exec_graph& exec) {
+  exec.covered = false;
+  exec.has_kernels = true;
+  if (std::exchange(exec.has_unknown_node, true)) return;
+  graph_node unknown{};
+  unknown.kind = launch_kind::expression;
+  unknown.chain = ~0U;
+  unknown.order = h.tick();
+  // There is room for it, so `by_handle` stays right.
+  exec.nodes.add(unknown);
+}
+
+// These take the lock.
+
+inline void edit_kernel_node(const void* handle, CUgraphNode edited, const known_kernel* kernel,
+                             const launch_shape& shape) {
+  history& h = this_history();
+  const locked held(h.lock);
+  exec_graph* exec = exec_behind(h, handle);
+  if (exec == nullptr) return;
+  if (exec->by_handle.empty()) index_nodes(*exec, exec->by_handle);
+  auto* node = static_cast<graph_node*>(exec->by_handle.find(pointer_index::key_of(edited)));
+  if (node == nullptr) return add_unknown_node(h, *exec);
+  const graph_node before = *node;
+  node->kernel = kernel;
+  node->has_arguments = false;
+  node->edited = h.tick();
+  for (int axis = 0; axis < 3; ++axis) {
+    node->dimensions[axis] = static_cast<unsigned>(shape.grid.size[axis]);
+    node->dimensions[3 + axis] = static_cast<unsigned>(shape.block.size[axis]);
+  }
+  node->dimensions[6] = static_cast<unsigned>(shape.shared_bytes);
+  if (!has_same_kernel(*node, before)) let_go(std::exchange(node->launch, nullptr));
+}
+
+inline void forget_exec(const void* handle) {
+  history& h = this_history();
+  const locked held(h.lock);
+  if (exec_graph* exec = exec_behind(h, handle)) retire(h, *exec);
+}
+
+inline void find_exec(launch_plan& plan) {
+  history& h = this_history();
+  const locked held(h.lock);
+  if (const exec_graph* exec = exec_behind(h, plan.request.function)) {
+    plan.exec = {exec->id, exec->covered, exec->has_kernels};
+  } else {
+    h.has_unknown_replays = true;
+  }
+}
+
+CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
-
-inline mode mode_in_force(const thread_state& thread, mode compiled) {
-  const int chosen = thread.mode != no_mode ? thread.mode : this_process().chosen.mode;
-  return chosen != no_mode ? static_cast<mode>(chosen) : compiled;
-}
 
 /// Whether CUCTX_SYNC names the launch or one of its scopes.
 CUCTX_DETAIL_RARE inline bool is_singled_out(const launch_plan& plan, thread_state& thread) {
@@ -8152,13 +9454,24 @@ CUCTX_DETAIL_RARE inline bool is_singled_out(const launch_plan& plan, thread_sta
   return false;
 }
 
+/// A wrapper that only launches a graph learns here which one, and the launch needs no record of its own.
+CUCTX_DETAIL_RARE inline bool joins_enclosing_replay(const launch_plan& plan, const thread_state& thread) {
+  slot* outer = thread.enclosing.order != 0 ? thread.enclosing.in_slot : nullptr;
+  if (outer == nullptr || thread.enclosing.kind != launch_kind::replay) return false;
+  const slot_reader held(*outer);
+  if (outer->head.exec != 0 || outer->head.stream != reinterpret_cast<std::uintptr_t>(plan.request.stream))
+    return false;
+  outer->head.exec = plan.exec.id;
+  outer->head.covered = plan.exec.covered;
+  return true;
+}
+
 /// What differs among the ways in. A way derives from this, and hides what it does differently.
 struct way_in {
   static found_context context(thread_state& thread) { return current_context(thread); }
   static const known_kernel* kernel(context_entry&) { return nullptr; }
   /// The last word before the launch is recorded, after any wait that its mode asks for.
   static bool accepts(const launch_plan&, context_entry&, stream_use) { return true; }
-  static const loaded_marker* marker(const launch_plan&, const context_entry&, stream_use) { return nullptr; }
 };
 
 /// Decides the launch's mode, records it and enqueues its first mark; `close_bracket` ends it. `plan` comes
@@ -8180,7 +9493,7 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
   plan.launch_mode = mode_in_force(thread, plan.launch_mode);
   plan.kernel = way.kernel(context);
   plan.synchronize =
-      stream != nullptr &&
+      stream != nullptr && !plan.is_past &&
       (plan.launch_mode == mode::sync ||
        (!chosen.sync_patterns.empty() && thread.mode == no_mode && is_singled_out(plan, thread)));
   if (plan.synchronize && use == stream_use::running) {
@@ -8190,7 +9503,13 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
   if (CUCTX_DETAIL_UNLIKELY(!way.accepts(plan, context, use))) return cudaSuccess;
 
   if (CUCTX_DETAIL_UNLIKELY(chosen.watchdog_seconds > 0)) start_watchdog_from_setting();
-  if (plan.synchronize || plan.launch_mode != mode::record) plan.marker = way.marker(plan, context, use);
+  // A watch records the work inside it, piece by piece.
+  if (plan.request.kind == launch_kind::expression && !plan.synchronize && this_process().watches != 0)
+    return cudaSuccess;
+  if (CUCTX_DETAIL_UNLIKELY(plan.request.kind == launch_kind::replay)) {
+    find_exec(plan);
+    if (joins_enclosing_replay(plan, thread)) return cudaSuccess;
+  }
   open_bracket(opened, thread, context, plan, use);
   if (plan.kernel != nullptr && plan.kernel->resolved_in == context.id.load())
     opened.function = plan.kernel->resolved;
@@ -8198,127 +9517,45 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
 }
 
 CUCTX_DETAIL_END
-// What only this library's copy of the runtime can resolve: kernels, markers and assertion variables.
-// Each is resolved once, before a launch, when no error is pending that a failure here could replace.
+// What happens when nvcc's stub of a kernel is about to launch it: see capture/device_file.hpp.
 
 
 CUCTX_DETAIL_BEGIN
 
-class kernel_table {
- public:
-  const known_kernel* find(const void* key) {
-    const known_kernel* k = bucket(key).load(std::memory_order_acquire);
-    while (k != nullptr && k->function != key) k = k->next;
-    return k;
-  }
+CUCTX_DETAIL_DEFINE void call::meet_stub(const known_kernel* kernel, dim3 grid, dim3 block) {
+  stub_kernel = kernel;
+  if (progress.stubs < 2) ++progress.stubs;
+  if (!progress.open || request_made.kind != launch_kind::kernel) return;
+  const launch_shape given = shape_of(grid, block, request_made.shape.shared_bytes);
+  const bool own = progress.stubs == 1 && kernel != nullptr && !kernel->name.empty() &&
+                   std::memcmp(&given, &request_made.shape, sizeof given) == 0 &&
+                   form_of(*site_of(site.text)) != text_form::launch_and_call;
+  if (!own) stub_kernel = nullptr;
+  rename_launch(launch_, own ? launch_kind::kernel : launch_kind::expression, stub_kernel);
+}
 
-  /// `describe` fills it in. Null if there is no memory for it.
-  template <class Describe>
-  CUCTX_DETAIL_RARE const known_kernel* add(const void* key, Describe describe) {
-    auto* added = new (std::nothrow) known_kernel{key, bucket(key).load(), {}, {}, nullptr, 0};
-    if (added == nullptr) return nullptr;
-    attempt([&] { describe(*added); });
-    while (!bucket(key).compare_exchange_weak(added->next, added)) {
-    }
-    return added;
-  }
-
- private:
-  std::atomic<const known_kernel*>& bucket(const void* key) {
-    return buckets_[(reinterpret_cast<std::uintptr_t>(key) * 0x9e3779b97f4a7c15U) >> 54U];
-  }
-
-  std::atomic<const known_kernel*> buckets_[1024];
-};
-
-inline kernel_table host_kernels;
-
-inline const known_kernel* know_kernel(context_entry& context, const void* host_function) {
-  if (const known_kernel* known = host_kernels.find(host_function)) return known;
-  return host_kernels.add(host_function, [&](known_kernel& kernel) {
-    const own_work mine;
-    read_stack_limit(context);
-    CUfunction function = function_of(host_function);
-    if (function == nullptr) return;
-    const char* symbol = nullptr;
-    driver().cuFuncGetName(&symbol, function);
-    if (symbol != nullptr) kernel.name = readable_kernel(platform::demangled(symbol));
-    kernel.attributes = attributes_of(function);
-    if (!platform::in_same_binary(host_function, &host_kernels)) return;
-    kernel.resolved = function;
-    kernel.resolved_in = context.id;
+inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block) {
+  call* current = innermost_call != nullptr && innermost_call->site.enabled ? innermost_call : nullptr;
+  if (current == nullptr && !all_stubs_matter.load(std::memory_order_relaxed)) return;
+  attempt([&] {
+    if (context_entry* context = current_context(this_thread()).entry) make_ready(*context, file);
+    if (current != nullptr) current->meet_stub(kernel_of_stub(stub), grid, block);
   });
 }
 
-CUCTX_DETAIL_RARE inline void load_marker(const file_marker& marker, const context_entry& context) {
-  const own_work mine;
-  const auto* kernel = reinterpret_cast<const void*>(marker.kernel);
-  loaded_marker& loaded = marker.loaded[context.index];
-  CUfunction function = function_of(kernel);
-  const kernel_attributes attributes = attributes_of(function);
-  // Only sm_90 code holds the wait, and graphs take dependent launches from CUDA 12.3.
-  loaded.dependent = attributes.values[CU_FUNC_ATTRIBUTE_PTX_VERSION] >= 90 && driver_version() >= 12030;
-  loaded.function = attributes.known ? function : nullptr;
-  loaded.context_id = context.id.load();
+/// Files with and without exceptions each have a listener, which knows only their own calls.
+inline void listen_to_stubs() noexcept {
+  if (stub_listener.load(std::memory_order_relaxed) != hear_stub) stub_listener = hear_stub;
 }
-
-inline const loaded_marker* usable_marker(const file_marker* marker, const context_entry& context,
-                                          bool may_load) {
-  if (marker == nullptr) return nullptr;
-  const loaded_marker& loaded = marker->loaded[context.index];
-  if (CUCTX_DETAIL_UNLIKELY(loaded.context_id.load() != context.id.load())) {
-    if (!may_load) return nullptr;
-    load_marker(*marker, context);
-  }
-  return loaded.function.load() != nullptr ? &loaded : nullptr;
-}
-
-/// For each context: its id, and the newest asserting file, when the files were last pointed at its channel.
-struct armed_context {
-  std::atomic<std::uint64_t> id;
-  std::atomic<const asserting_file*> newest;
-};
-inline armed_context armed_contexts[max_contexts];
-
-/// Threads that race here write the same address.
-CUCTX_DETAIL_RARE inline void point_files_at_channel(context_entry& context) {
-  const asserting_file* newest = asserting_files.load();
-  const std::uint64_t id = context.id;
-  CUstream stream = context.own_stream;
-  if (newest != nullptr && stream != nullptr) {
-    const platform::uncancelled whole;
-    const own_work mine;
-    const relaxed_capture relaxed;
-    {
-      const locked held(this_history().lock);
-      map_pages(context.assertion, id);
-    }
-    const CUdeviceptr channel = context.assertion.device;
-    for (const asserting_file* file = newest; file != nullptr; file = file->next) {
-      void* variable = nullptr;
-      if (file->unloaded) continue;
-      if (file->find(&variable, file->variable) == cudaSuccess) {
-        driver().cuMemcpyHtoDAsync(reinterpret_cast<CUdeviceptr>(variable), &channel, sizeof channel, stream);
-      } else {
-        cudaGetLastError();
-      }
-    }
-    driver().cuStreamSynchronize(stream);
-  }
-  armed_contexts[context.index].newest = newest;
-  armed_contexts[context.index].id = id;
-}
-
-inline void arm_assertions(context_entry& context) {
-  const armed_context& armed = armed_contexts[context.index];
-  if (CUCTX_DETAIL_UNLIKELY(armed.id.load() != context.id.load() ||
-                            armed.newest.load() != asserting_files.load()))
-    point_files_at_channel(context);
-}
+inline const bool is_listening = (listen_to_stubs(), true);
 
 CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
+
+constexpr bool is_by_driver(const launch_request& request) {
+  return (request.shape.flags & launch_shape::by_driver) != 0;
+}
 
 /// False if the launch is refused. Without `checks`, only a framework's tensor that the kernel can't take is
 /// a reason.
@@ -8354,12 +9591,19 @@ CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
     plan.where = site_of(site.text);
     plan.launch_mode = mode_in_force(thread, site.default_mode);
     i.launch = &plan;
-    context_entry* context = is_driver_loaded() ? current_context(thread).entry : nullptr;
-    if (context == nullptr || request_made.kind != launch_kind::kernel || request_made.function == nullptr ||
-        cudaPeekAtLastError() != cudaSuccess)
-      return;
-    plan.kernel = know_kernel(*context, request_made.function);
-    i.function = function_of(request_made.function);
+    if (request_made.kind != launch_kind::kernel) return;
+    if (is_by_driver(request_made)) {
+      plan.kernel = kernel_behind(request_made.function);
+      i.function = function_behind(request_made.function);
+    } else if (request_made.function == nullptr) {
+      plan.kernel = progress.stubs != 0 ? stub_kernel : nullptr;
+      if (plan.kernel == nullptr && form_of(*plan.where) != text_form::one_launch)
+        plan.kernel = kernel_named(std::string(source_part(site.text)).c_str());
+    } else if (context_entry* context = is_driver_loaded() ? current_context(thread).entry : nullptr;
+               context != nullptr && cudaPeekAtLastError() == cudaSuccess) {
+      plan.kernel = know_kernel(*context, request_made.function);
+      i.function = function_of(request_made.function);
+    }
   });
   report_incident(i, site.policy);
 }
@@ -8385,14 +9629,49 @@ inline bool passes_unrecorded(call& current) {
                        use_of(request.stream), 0);
 }
 
-/// For chevrons that no stand-in saw: the launch is past, and its stream isn't known.
-inline void record_unseen_launch(const call_site& where) {
+/// For work that no stand-in saw: it is past, and gets no marks.
+inline void record_past_work(const call_site& where, launch_kind kind, cudaStream_t stream,
+                             const known_kernel* kernel) {
+  struct way : way_in {
+    const known_kernel* known;
+    const known_kernel* kernel(context_entry&) const { return known; }
+  };
+  open_launch opened;
+  const launch_request request = request_for(kind, stream);
+  launch_plan plan{request, site_of(where.text), where.line, where.default_mode};
+  plan.is_past = true;
+  admit(way{{}, kernel}, plan, opened);
+  close_bracket(opened, ending::enqueued);
+}
+
+inline void record_unseen_chevrons(const call& current) {
   attempt([&] {
-    open_launch opened;
-    admit(way_in(),
-          {request_for(launch_kind::kernel, nullptr), site_of(where.text), where.line, where.default_mode},
-          opened);
-    close_bracket(opened, ending::enqueued);
+    const bool alone =
+        current.progress.stubs <= 1 && form_of(*site_of(current.site.text)) == text_form::one_launch;
+    record_past_work(current.site, alone ? launch_kind::kernel : launch_kind::expression, nullptr,
+                     alone && current.progress.stubs == 1 ? current.stub_kernel : nullptr);
+  });
+}
+
+CUCTX_DETAIL_DEFINE void call::record_hidden_work() noexcept {
+  if (!site.enabled || progress.reported) return;
+  attempt([&] {
+    const std::string_view source = source_part(site.text);
+    const std::string_view name =
+        cuda_call_in(source, {"Memcpy", "Memset", "LaunchKernel", "LaunchCoop", "GraphLaunch"});
+    const bool is_copy = contains(name, "Mem");
+    const bool blocks = is_copy && !contains(name, "Async");
+    // Such a copy has ended, or needs no memory that can be unmapped without a wait.
+    if (name.empty() || (blocks && (contains(name, "Symbol") || contains(name, "H"))) || !is_driver_loaded())
+      return;
+    const launch_kind kind = is_copy                   ? launch_kind::copy
+                             : contains(name, "Graph") ? launch_kind::replay
+                                                       : launch_kind::expression;
+    record_past_work(site, kind,
+                     progress.has_stream ? request_made.stream
+                     : blocks            ? cudaStreamLegacy
+                                         : nullptr,
+                     nullptr);
   });
 }
 
@@ -8407,27 +9686,22 @@ struct macro_way : way_in {
   found_context context(thread_state& thread) const { return bound_context(thread); }
 
   const known_kernel* kernel(context_entry& context) const {
-    const bool named = request.kind == launch_kind::kernel && request.function != nullptr;
-    return named ? know_kernel(context, request.function) : nullptr;
+    if (request.kind != launch_kind::kernel || request.function == nullptr) return nullptr;
+    if (CUCTX_DETAIL_UNLIKELY(is_by_driver(request))) return kernel_behind(request.function);
+    return know_kernel(context, request.function);
   }
 
   bool accepts(const launch_plan& plan, context_entry& context, stream_use use) const {
     const argument_bytes& arguments = request.arguments;
-    const bool all_checks = plan.launch_mode == mode::sync && arguments.written != nullptr &&
-                            arguments.written->bytes > sizeof(section_head);
+    const bool all_checks = plan.launch_mode == mode::sync && request.kind == launch_kind::kernel &&
+                            arguments.written != nullptr && arguments.written->bytes > sizeof(section_head);
     const bool doubtful = arguments.framework_device != argument_bytes::none &&
                           arguments.framework_device != context.device.load(std::memory_order_relaxed);
     if (CUCTX_DETAIL_UNLIKELY(all_checks || doubtful) &&
         !passes_checks(current, plan, use, all_checks ? ~this_mailbox().skipped_checks : 0))
       return false;
-    arm_assertions(context);
+    if (plan.kernel != nullptr && plan.kernel->file != nullptr) make_ready(context, *plan.kernel->file);
     return true;
-  }
-
-  const loaded_marker* marker(const launch_plan& plan, const context_entry& context, stream_use use) const {
-    const bool capturing = use == stream_use::capturing;
-    if (plan.synchronize && !capturing) return nullptr;
-    return usable_marker(current.site.marker, context, capturing || request.kind == launch_kind::kernel);
   }
 };
 
@@ -8436,7 +9710,10 @@ CUCTX_DETAIL_DEFINE cudaError_t call::open(const launch_request& request, open_l
   opened.function = nullptr;
   request_made = request;
   progress.requested = true;
-  const cudaError_t pending = site.enabled ? cudaPeekAtLastError() : cudaSuccess;
+  progress.may_hide_work = false;
+  // These tell their own errors apart from one that was pending.
+  const bool has_own_status = request.kind == launch_kind::copy || is_by_driver(request);
+  const cudaError_t pending = site.enabled && !has_own_status ? cudaPeekAtLastError() : cudaSuccess;
   if (CUCTX_DETAIL_UNLIKELY(pending != cudaSuccess) && report_pending(pending) != cudaSuccess) return pending;
   if (CUCTX_DETAIL_UNLIKELY(!fits_dim3(request.shape))) return failed(cudaErrorInvalidConfiguration);
   if (!site.enabled) {
@@ -8447,10 +9724,11 @@ CUCTX_DETAIL_DEFINE cudaError_t call::open(const launch_request& request, open_l
   // With no memory for its thread's state, the launch goes ahead with no record.
   thread_state* thread = nullptr;
   if (!attempt([&] { thread = &this_thread(); })) return cudaSuccess;
+  listen_to_stubs();
   const cudaError_t fault =
       admit(macro_way{{}, *this, request}, {request, site_of(site.text), site.line, site.default_mode},
             opened, *thread);
-  if (CUCTX_DETAIL_UNLIKELY(fault != cudaSuccess)) return failed(fault);
+  if (CUCTX_DETAIL_UNLIKELY(fault != cudaSuccess)) return has_own_status ? cudaSuccess : failed(fault);
   return progress.reported ? reported_status : cudaSuccess;
 }
 
@@ -8460,7 +9738,22 @@ CUCTX_DETAIL_DEFINE cudaError_t call::begin(const launch_request& request) {
   if (progress.reported) return reported_status;
   const cudaError_t status = open(request, launch_);
   progress.open = status == cudaSuccess;
+  progress.stubs = 0;
+  // Until the kernel's stub says more, the text is all there is.
+  if (progress.open && request.kind == launch_kind::kernel && launch_.thread != nullptr &&
+      form_of(*site_of(site.text)) != text_form::one_launch)
+    rename_launch(launch_, launch_kind::expression, nullptr);
   return status;
+}
+
+CUCTX_DETAIL_DEFINE call& call::enqueueing(launch_kind kind, stream_type stream) {
+  if (!site.enabled) return *this;
+  detail::site* where = kind == launch_kind::expression ? site_of(site.text) : nullptr;
+  // One call of CUDA's says more of itself than a wrapper could.
+  progress.has_stream = where != nullptr && form_of(*where) == text_form::one_transfer;
+  request_made = request_for(kind, stream);
+  if (!progress.has_stream) static_cast<void>(begin(request_for(kind, stream)));
+  return *this;
 }
 
 CUCTX_DETAIL_DEFINE cudaError_t call::around(const launch_request& request, cudaError_t (*enqueue)(void*),
@@ -8470,7 +9763,8 @@ CUCTX_DETAIL_DEFINE cudaError_t call::around(const launch_request& request, cuda
   open_launch opened;
   cudaError_t status = open(request, opened);
   if (status == cudaSuccess) status = close_launch(opened, request.kind, enqueue(closure));
-  if (status == cudaSuccess || progress.open) {
+  // A copy that is refused is told by its call's arguments.
+  if (status == cudaSuccess || progress.open || request.kind == launch_kind::copy) {
     progress.requested = had_outer;
     request_made = outer;
   }
@@ -8485,7 +9779,9 @@ CUCTX_DETAIL_DEFINE cudaError_t call::finish_void() {
     status = close_launch(launch_, request_made.kind, status);
   } else if (site.enabled && !progress.requested && status == cudaSuccess &&
              std::strstr(site.text, "<<<") != nullptr) {
-    record_unseen_launch(site);
+    record_unseen_chevrons(*this);
+  } else if (progress.may_hide_work && status == cudaSuccess) {
+    record_hidden_work();
   }
   if (CUCTX_DETAIL_UNLIKELY(status != cudaSuccess)) failed(status);
   return status;
@@ -8494,6 +9790,730 @@ CUCTX_DETAIL_DEFINE cudaError_t call::finish_void() {
 CUCTX_DETAIL_DEFINE void call::abandon() noexcept { close_bracket(launch_, ending::abandoned); }
 
 CUCTX_DETAIL_END
+// Defines what the stand-ins for graph functions do around the real call. None throws.
+
+// Gives a graph its marks for the length of one call that makes or updates an exec from it.
+//
+// An update needs the same nodes as the exec has. So the marks depend only on the graph's edges, its nodes'
+// types, and the stride that the exec began with.
+
+// Puts marker nodes into a graph, and takes them out again. An exec that is made in between keeps them.
+//
+// The program can list a node's dependencies and dependents, and the graph's roots; an update also pairs
+// nodes by the order of the sinks. Every change of an edge moves something in those lists, so all are put
+// back.
+
+// The nodes and edges of one graph, as the program would list them.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+struct graph_shape : immovable {
+  struct edge;
+
+  struct node {
+    CUgraphNode handle;
+    CUgraphNodeType type;
+    std::size_t inputs;
+    std::size_t outputs;
+    edge* first_input;
+    edge* first_output;
+    edge* last_output;
+
+    // The marks that it is to get.
+    CUdeviceptr cursor;
+    std::uint32_t step;  // Stored before it, unless 0.
+    bool clears_cursor;  // After it.
+    CUgraphNode before;
+    CUgraphNode after;
+
+    /// In a chain, each node is the only one after the last, and waits for no other.
+    node* next_in_chain() const {
+      return outputs == 1 && first_output->to->inputs == 1 ? first_output->to : nullptr;
+    }
+    bool starts_chain() const { return inputs != 1 || first_input->from->outputs != 1; }
+  };
+
+  struct edge {
+    node* from;
+    node* to;
+    std::uint64_t data;  // A CUgraphEdgeData; 0 for an ordinary edge.
+    edge* next_input;
+    edge* next_output;
+
+    bool is_in_chain() const { return from->outputs == 1 && to->inputs == 1; }
+    /// The dependent may start when its primary says so.
+    bool is_programmatic() const { return (data | 1U) == 0x010001; }
+  };
+
+  /// False if CUDA doesn't tell.
+  bool read(CUgraph given) {
+    graph = given;
+    return read_nodes() && read_edges() && order_inputs();
+  }
+
+  node* find(CUgraphNode handle) const {
+    return static_cast<node*>(by_handle_.find(pointer_index::key_of(handle)));
+  }
+
+  CUgraph graph = nullptr;
+  plain_list<node> nodes;
+  plain_list<edge> edges;
+
+ private:
+  bool read_nodes() {
+    std::size_t count = 0;
+    plain_list<CUgraphNode> handles;
+    if (driver().cuGraphGetNodes(graph, nullptr, &count) != CUDA_SUCCESS) return false;
+    handles.reserve(count);
+    nodes.reserve(count);
+    if (count != 0 && driver().cuGraphGetNodes(graph, handles.items, &count) != CUDA_SUCCESS) return false;
+    for (; nodes.count < count; ++nodes.count) {
+      node& added = nodes.items[nodes.count];
+      added.handle = handles.items[nodes.count];
+      by_handle_.put(pointer_index::key_of(added.handle), &added);
+      if (driver().cuGraphNodeGetType(added.handle, &added.type) != CUDA_SUCCESS) return false;
+    }
+    return true;
+  }
+
+  bool read_edges() {
+    const auto& ask = driver().cuGraphGetEdges_v2;
+    std::size_t count = 0;
+    plain_list<CUgraphNode> ends;
+    plain_list<std::uint64_t> data;
+    if (ask(graph, nullptr, nullptr, nullptr, &count) != CUDA_SUCCESS) return false;
+    ends.reserve(2 * count);
+    data.reserve(count);
+    edges.reserve(count);
+    CUgraphNode* targets = ends.items + count;
+    if (count != 0 && ask(graph, ends.items, targets, data.items, &count) != CUDA_SUCCESS) return false;
+    for (std::size_t i = 0; i < count; ++i) {
+      edge& added = edges.add({find(ends.items[i]), find(targets[i]), data.items[i], nullptr, nullptr});
+      if (added.from == nullptr || added.to == nullptr) return false;
+      (added.from->outputs++ == 0 ? added.from->first_output : added.from->last_output->next_output) = &added;
+      added.from->last_output = added.to->first_input = &added;
+      ++added.to->inputs;
+    }
+    return true;
+  }
+
+  std::uint64_t key_of(const node* from, const node* to) const {
+    return static_cast<std::uint64_t>(from - nodes.items + 1) << 32U |
+           static_cast<std::uint64_t>(to - nodes.items);
+  }
+
+  /// An update pairs nodes by the order of their dependencies, which the list of edges doesn't show.
+  bool order_inputs() {
+    pointer_index joins;
+    for (edge& e : edges) {
+      if (e.to->inputs > 1) joins.put(key_of(e.from, e.to), &e);
+    }
+    plain_list<CUgraphNode> inputs;
+    plain_list<std::uint64_t> data;
+    for (node& n : nodes) {
+      std::size_t count = n.inputs;
+      if (count < 2) continue;
+      inputs.reserve(count);
+      data.reserve(count);
+      if (driver().cuGraphNodeGetDependencies_v2(n.handle, inputs.items, data.items, &count) != CUDA_SUCCESS)
+        return false;
+      for (n.first_input = nullptr; count-- > 0;) {
+        const std::uint64_t key = key_of(find(inputs.items[count]), &n);
+        auto* e = static_cast<edge*>(joins.find(key));
+        if (e == nullptr) return false;
+        joins.put(key, nullptr);
+        e->next_input = std::exchange(n.first_input, e);
+      }
+    }
+    return true;
+  }
+
+  pointer_index by_handle_;
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+class spliced_graph : public graph_shape {
+ public:
+  /// Gets all that `insert` and `restore` need. False if the graph couldn't be given back as it is.
+  bool prepare() {
+    std::size_t roots = 0;
+    std::size_t sinks = 0;
+    for (const node& n : nodes) {
+      is_wanted_ = is_wanted_ || n.step != 0;
+      roots += n.inputs == 0 ? 1 : 0;
+      sinks += n.outputs == 0 ? 1 : 0;
+    }
+    if (!is_wanted_) return true;
+    order_moved_edges();
+    for (plain_list<CUgraphNode>* ends : {&from_, &to_}) ends->reserve(moved_.count + 2 * nodes.count);
+    roots_.reserve(2 * roots);
+    if (roots > 1 && driver().cuGraphGetRootNodes(graph, roots_.items, &roots) != CUDA_SUCCESS) return false;
+    roots_.count = roots > 1 ? roots : 0;
+    return sinks < 2 || order_sinks(sinks);
+  }
+
+  /// After a failure too, call `restore`.
+  bool insert(CUfunction marker) {
+    if (!is_wanted_) return true;
+    // A graph that is still being captured gives no node back.
+    if (!touch(nullptr, nullptr)) return false;
+    has_markers_ = true;
+    for (node& n : nodes) {
+      if (n.step != 0 && !add_marker(marker, {n.cursor, n.step, 0}, n.before)) return false;
+      if (n.clears_cursor && !add_marker(marker, {n.cursor, 0, 0}, n.after)) return false;
+    }
+    list_own_edges();
+    if (!change_edges(driver().cuGraphRemoveDependencies_v2)) return false;
+    has_lost_edges_ = true;
+    from_.count = to_.count = 0;
+    for (const edge* e : moved_) list(last_of(*e->from), first_of(*e->to));
+    for (const node& n : nodes) {
+      if (n.before != nullptr) list(n.before, n.handle);
+      if (n.after != nullptr) list(n.handle, n.after);
+    }
+    if (!change_edges(driver().cuGraphAddDependencies_v2)) return false;
+    order_ends();
+    return true;
+  }
+
+  void restore() {
+    if (!std::exchange(has_markers_, false)) return;
+    from_.count = to_.count = 0;
+    for (const edge* e : moved_) {
+      if (e->from->after == nullptr && e->to->before == nullptr) list(e->from->handle, e->to->handle);
+    }
+    for (std::size_t i = nodes.count; i-- > 0;) {
+      for (CUgraphNode* marker : {&nodes.items[i].after, &nodes.items[i].before}) {
+        if (*marker != nullptr) driver().cuGraphDestroyNode(std::exchange(*marker, nullptr));
+      }
+    }
+    if (!std::exchange(has_lost_edges_, false)) return;
+    change_edges(driver().cuGraphRemoveDependencies_v2);
+    list_own_edges();
+    change_edges(driver().cuGraphAddDependencies_v2);
+    order_ends();
+  }
+
+  std::size_t size_with_markers() const {
+    std::size_t size = nodes.count;
+    for (const node& n : nodes) size += (n.before != nullptr ? 1U : 0U) + (n.after != nullptr ? 1U : 0U);
+    return size;
+  }
+
+  /// The program's node that a marker belongs to; any other handle as it is.
+  CUgraphNode own_node(CUgraphNode handle) const {
+    for (const node& n : nodes) {
+      if (handle != nullptr && (n.before == handle || n.after == handle)) return n.handle;
+    }
+    return handle;
+  }
+
+ private:
+  static CUgraphNode first_of(const node& n) { return n.before != nullptr ? n.before : n.handle; }
+  static CUgraphNode last_of(const node& n) { return n.after != nullptr ? n.after : n.handle; }
+
+  /// An order of adding that gives every node its dependencies and its dependents in their present order.
+  void order_moved_edges() {
+    plain_list<node*> ready;
+    for (edge& e : edges) {
+      if (!e.is_in_chain()) {
+        ready.add(e.to);
+      } else if (e.from->clears_cursor || e.to->step != 0) {
+        moved_.add(&e);
+      }
+    }
+    const std::size_t in_chains = moved_.count;
+    const std::size_t at_junctions = ready.count;
+    while (ready.count != 0) {
+      node& n = *ready.items[--ready.count];
+      edge* e = n.first_input;
+      if (e == nullptr || e->from->first_output != e) continue;
+      moved_.add(e);
+      n.first_input = e->next_input;
+      e->from->first_output = e->next_output;
+      ready.add(&n);
+      if (e->next_output != nullptr) ready.add(e->next_output->to);
+    }
+    // If no order keeps both, the dependencies matter more.
+    for (std::size_t i = 0; moved_.count != in_chains + at_junctions && i < nodes.count; ++i) {
+      for (edge* e = nodes.items[i].first_input; e != nullptr && !e->is_in_chain(); e = e->next_input)
+        moved_.add(e);
+    }
+  }
+
+  bool add_marker(CUfunction marker, mark_store store, CUgraphNode& added) const {
+    void* arguments[] = {&store.mark, &store.value, &store.released};
+    const CUDA_KERNEL_NODE_PARAMS p{marker, 1, 1, 1, 1, 1, 1, 0, arguments, nullptr, nullptr, nullptr};
+    CUgraphNode made = nullptr;
+    if (driver().cuGraphAddKernelNode(&made, graph, nullptr, 0, &p) == CUDA_SUCCESS) added = made;
+    return added != nullptr;
+  }
+
+  void list(CUgraphNode from, CUgraphNode to) {
+    from_.add(from);
+    to_.add(to);
+  }
+
+  void list_own_edges() {
+    from_.count = to_.count = 0;
+    for (const edge* e : moved_) list(e->from->handle, e->to->handle);
+  }
+
+  bool change_edges(const decltype(driver_functions::cuGraphAddDependencies_v2)& change) const {
+    return from_.count == 0 || change(graph, from_.items, to_.items, nullptr, from_.count) == CUDA_SUCCESS;
+  }
+
+  /// Gives `sink` a dependent, or `root` a dependency, for a moment. That makes it the newest of its kind.
+  bool touch(CUgraphNode sink, CUgraphNode root) const {
+    CUgraphNode passing = nullptr;
+    if (driver().cuGraphAddEmptyNode(&passing, graph, &sink, sink != nullptr ? 1 : 0) != CUDA_SUCCESS)
+      return false;
+    if (root != nullptr) driver().cuGraphAddDependencies_v2(graph, &passing, &root, nullptr, 1);
+    return driver().cuGraphDestroyNode(passing) == CUDA_SUCCESS;
+  }
+
+  /// Only a drawing of the graph tells their order: it numbers the nodes from the newest sink on.
+  bool order_sinks(std::size_t count) {
+    const platform::memory_file file;
+    if (driver().cuGraphDebugDotPrint(graph, file.path().c_str(), CU_GRAPH_DEBUG_DOT_FLAGS_EXTRA_TOPO_INFO) !=
+        CUDA_SUCCESS)
+      return false;
+    const std::string drawing = platform::read_file(file.path());
+    plain_list<const node*> by_number;
+    by_number.reserve(nodes.count);
+    const char* at = drawing.c_str();
+    for (const node& n : nodes) {
+      if ((at = std::strstr(at, "(topoId: ")) == nullptr) return false;
+      const std::size_t number = std::strtoull(at += std::strlen("(topoId: "), nullptr, 10);
+      if (number < nodes.count && n.outputs == 0) by_number.items[number] = &n;
+    }
+    for (std::size_t number = nodes.count; number-- > 0;) {
+      if (by_number.items[number] != nullptr) sinks_.add(by_number.items[number]);
+    }
+    return sinks_.count == count;
+  }
+
+  void order_ends() const {
+    for (const node* sink : sinks_) touch(last_of(*sink), nullptr);
+    for (const bool newest_first : {true, false}) {
+      std::size_t count = roots_.count;
+      CUgraphNode* listed = roots_.items + count;
+      if (count == 0 || driver().cuGraphGetRootNodes(graph, listed, &count) != CUDA_SUCCESS) return;
+      bool same = true;
+      for (std::size_t i = 0; i < count; ++i) same = same && listed[i] == first_of(*find(roots_.items[i]));
+      for (std::size_t i = 0; i < count && !same; ++i)
+        touch(nullptr, first_of(*find(roots_.items[newest_first ? count - 1 - i : i])));
+    }
+  }
+
+  plain_list<const edge*> moved_;
+  plain_list<CUgraphNode> roots_;  // If there are several. Its second half is scratch.
+  plain_list<const node*> sinks_;  // If there are several; the oldest first.
+  plain_list<CUgraphNode> from_;
+  plain_list<CUgraphNode> to_;
+  bool is_wanted_ = false;
+  bool has_markers_ = false;
+  bool has_lost_edges_ = false;
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+class instantiation : immovable {
+ public:
+  /// A marker node takes as long to instantiate, and as much memory, as a kernel's. Past this many in live
+  /// execs, one stands for `sparse_stride` kernels.
+  static constexpr std::size_t most_marks = 8192;
+  static constexpr std::uint32_t sparse_stride = 32;
+
+  ~instantiation() {
+    end(nullptr);
+    for (const spliced_graph* level : levels_) delete level;
+  }
+
+  /// Before `graph` is instantiated. It never throws: what fails is left unmarked, or unknown.
+  void begin(CUgraph graph, unsigned long long flags, mode compiled) {
+    guarded([&] {
+      thread_state& thread = this_thread();
+      context_entry* context = current_context(thread).entry;
+      if (context == nullptr || !read(graph, *context)) return;
+      const graph_marks amount = this_process().chosen.in_graphs;
+      graph_gap& gap = exec_->gap;
+      if (amount == graph_marks::off) gap = graph_gap::setting;
+      if (mode_in_force(thread, compiled) == mode::record) gap = graph_gap::record_mode;
+      if (!can_splice_ || (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0)
+        gap = graph_gap::impossible;
+      if (gap == graph_gap::none && (exec_->marker = lasting_marker(*context)) == nullptr)
+        gap = graph_gap::no_marker;
+      const locked held(history_.lock);
+      adopt();
+      if (gap != graph_gap::none) return;
+      const bool dense = amount == graph_marks::all || history_.graph_marks < most_marks;
+      if (!dense) gap = graph_gap::setting;
+      mark(dense ? 1 : sparse_stride);
+    });
+  }
+
+  /// Before `graph` updates an exec; or, as a child, one of the exec's nodes.
+  void begin_update(const void* handle, CUgraph graph, bool is_child) {
+    guarded([&] {
+      context_entry* context = nullptr;
+      std::uint32_t stride = 0;
+      CUfunction marker = nullptr;
+      graph_gap gap = graph_gap::unseen;
+      {
+        const locked held(history_.lock);
+        if (const exec_graph* old = exec_behind(history_, handle)) {
+          context = old->context;
+          stride = old->stride;
+          marker = old->marker;
+          gap = old->gap;
+          updated_size_ = old->marked_size;
+        }
+      }
+      updated_ = handle;
+      is_child_ = is_child;
+      if (context == nullptr) context = current_context(this_thread()).entry;
+      const context_visit visit(context != nullptr ? context->handle.load() : nullptr);
+      if (context == nullptr || !read(graph, *context)) return;
+      exec_->marker = marker;
+      exec_->gap = gap;
+      const locked held(history_.lock);
+      if (!is_child) adopt();
+      if (stride != 0 && can_splice_) mark(stride);
+    });
+  }
+
+  bool has_marks() const { return exec_ != nullptr && exec_->stride != 0; }
+
+  /// Whether a failed update may be tried without marks: the exec that cuctx knew may have been destroyed
+  /// unseen, and its handle reused. Not if the graph's own nodes could pass for the marked ones.
+  bool may_retry_update() const { return has_marks() && levels_.items[0]->nodes.count != updated_size_; }
+
+  /// Call it before `end`, for a node that CUDA names in an error.
+  CUgraphNode own_node(CUgraphNode handle) const {
+    for (const spliced_graph* level : levels_) handle = level->own_node(handle);
+    return handle;
+  }
+
+  void unmark() {
+    if (!has_marks()) return;
+    const own_work mine;
+    for (spliced_graph* level : levels_) level->restore();
+    exec_->stride = 0;
+    exec_->gap = graph_gap::impossible;
+    exec_->covered = !exec_->has_kernels;
+    for (graph_node& node : exec_->nodes) node.has_marks = false;
+  }
+
+  /// `made` is the exec, or null if the call failed.
+  void end(const void* made) {
+    if (std::exchange(ended_, true)) return;
+    guarded([&] {
+      if (has_marks()) exec_->marked_size = levels_.items[0]->size_with_markers();
+      for (spliced_graph* level : levels_) level->restore();
+      const locked held(history_.lock);
+      exec_graph* old = exec_behind(history_, made);
+      if (old != nullptr && is_child_) add_unknown_node(history_, *old);
+      if (old != nullptr && !is_child_) {
+        if (updated_ != nullptr && is_adopted_) inherit_handles(*old);
+        retire(history_, *old);
+      }
+      if (exec_ == nullptr) return;
+      exec_graph& exec = *std::exchange(exec_, nullptr);
+      if (made == nullptr || !is_adopted_) return delete_exec(&exec);
+      list_exec(history_, exec);
+      exec.handle = made;
+      if (exec.stride == 1) history_.graph_marks += exec.cost = 16 + exec.nodes.count;
+      history_.current_exec.put(pointer_index::key_of(made), &exec);
+    });
+  }
+
+ private:
+  template <class Step>
+  void guarded(Step step) {
+    const platform::uncancelled whole;
+    attempt([&] {
+      const own_work mine;
+      const relaxed_capture relaxed;
+      step();
+    });
+  }
+
+  /// False if cuctx can't tell what the graph holds, or if some of it runs in another context.
+  bool read(CUgraph graph, context_entry& context) {
+    exec_ = new exec_graph;
+    start_knowing(history_, *exec_, context);
+    if (graph == nullptr || !add_level(graph)) return false;
+    for (std::size_t i = 0; i < levels_.count; ++i) {
+      if (!read_level(*levels_.items[i])) return false;
+    }
+    exec_->covered = !exec_->has_kernels;
+    exec_->nodes.reserve(exec_->nodes.count + 1);
+    moment order = history_.clock.fetch_add(exec_->nodes.count);
+    for (graph_node& node : exec_->nodes) node.order = ++order;
+    return true;
+  }
+
+  bool add_level(CUgraph graph) { return levels_.add(new spliced_graph)->read(graph); }
+
+  bool read_level(spliced_graph& level) {
+    for (const graph_shape::edge& e : level.edges) {
+      can_splice_ = can_splice_ && (e.data == 0 || (e.is_programmatic() && e.is_in_chain()));
+      const auto ends = (e.from - level.nodes.items) << 32 | (e.to - level.nodes.items);
+      exec_->shape = mixed(exec_->shape, static_cast<std::uint64_t>(ends));
+    }
+    for (graph_shape::node& first : level.nodes) {
+      exec_->shape = mixed(exec_->shape, first.type + 1U);
+      if (!first.starts_chain()) continue;
+      ++chains_;
+      for (graph_shape::node* n = &first; n != nullptr; n = n->next_in_chain()) {
+        if (!read_one(*n)) return false;
+      }
+    }
+    return true;
+  }
+
+  bool read_one(graph_shape::node& n) {
+    // A graph with memory nodes gives no node or edge back.
+    if (n.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || n.type == CU_GRAPH_NODE_TYPE_MEM_FREE ||
+        static_cast<int>(n.type) > conditional_node)
+      can_splice_ = false;
+    if (CUgraph child = nullptr; n.type == CU_GRAPH_NODE_TYPE_GRAPH)
+      return driver().cuGraphChildGraphNodeGetGraph(n.handle, &child) == CUDA_SUCCESS && add_level(child);
+    graph_node node{};
+    CUDA_KERNEL_NODE_PARAMS p{};
+    if (!read_node(n.handle, n.type, node, p)) return true;
+    node.chain = chains_;
+    exec_->nodes.add(node);
+    sources_.add(&n);
+    exec_->has_kernels = exec_->has_kernels || node.kind != launch_kind::copy;
+    if (node.kind != launch_kind::kernel) return true;
+    if (p.ctx != nullptr && p.ctx != exec_->context->handle) return false;
+    if (p.kern != nullptr && std::exchange(last_kernel_, p.kern) != p.kern) meet_kernel(p.kern);
+    return true;
+  }
+
+  void meet_kernel(CUkernel kernel) {
+    void* library = device_files != nullptr ? library_holding(kernel) : nullptr;
+    if (library == nullptr || libraries_.find(pointer_index::key_of(library)) != nullptr ||
+        cudaPeekAtLastError() != cudaSuccess)
+      return;
+    libraries_.put(pointer_index::key_of(library), library);
+    device_file* file = file_in_library(library);
+    has_own_kernel_ = has_own_kernel_ || file != nullptr;
+    if (file != nullptr) make_ready(*exec_->context, *file);
+  }
+
+  /// An exec must not outlive its marker's library, unless it would outlive a kernel of its own too.
+  CUfunction lasting_marker(const context_entry& context) const {
+    CUfunction marker = marker_in(context, &loaded_marker::plain);
+    if (marker != nullptr && marker != context.from_ptx.plain && !has_own_kernel_ && exec_->has_kernels)
+      platform::pin_library(&device_files);
+    return marker;
+  }
+
+  /// Gives the exec's nodes their launches.
+  void adopt() {
+    retire_dead_execs(history_);
+    is_adopted_ = true;
+    pointer_index by_handle;
+    pointer_index own_captures;
+    for (const spliced_graph* level : levels_) {
+      auto* c = static_cast<capture*>(history_.newest_capture.find(pointer_index::key_of(level->graph)));
+      if (c == nullptr || !c->is_live()) continue;
+      if (by_handle.empty()) index_nodes(*exec_, by_handle);
+      attach_by_handle(by_handle, *c);
+      own_captures.put(c->id, c);
+    }
+    for (const graph_node& node : exec_->nodes) {
+      if (node.launch == nullptr) return attach_by_content(history_, *exec_, own_captures);
+    }
+  }
+
+  /// Edits go on naming the nodes of the first graph.
+  void inherit_handles(const exec_graph& old) const {
+    const bool alike = old.shape == exec_->shape && old.nodes.count >= exec_->nodes.count;
+    for (std::size_t i = 0; i < exec_->nodes.count; ++i)
+      exec_->nodes.items[i].handle = alike ? old.nodes.items[i].handle : nullptr;
+  }
+
+  /// The end of the run of adjacent kernels that starts at `first`.
+  std::size_t end_of_run(std::size_t first) const {
+    std::size_t end = first + 1;
+    while (end < sources_.count && sources_.items[end]->type == CU_GRAPH_NODE_TYPE_KERNEL &&
+           sources_.items[end - 1]->next_in_chain() == sources_.items[end])
+      ++end;
+    return end;
+  }
+
+  /// No marker comes between two copies, or between a kernel and its programmatic dependent.
+  bool plan(std::uint32_t stride) {
+    graph_word cursor;
+    std::uint32_t chain = 0;
+    std::uint32_t step = 0;
+    for (std::size_t first = 0, end = 0; first < sources_.count; first = end) {
+      graph_node* nodes = exec_->nodes.items;
+      if (std::exchange(chain, nodes[first].chain) != nodes[first].chain) cursor = {}, step = 0;
+      const bool is_kernel = sources_.items[first]->type == CU_GRAPH_NODE_TYPE_KERNEL;
+      end = is_kernel ? end_of_run(first) : first + 1;
+      const bool marked = is_kernel && end - first >= stride;
+      if (marked && cursor.host == nullptr && (cursor = take_cursor()).host == nullptr) return false;
+      for (std::size_t i = first, last_marked = first; i < end; ++i) {
+        graph_shape::node& n = *sources_.items[i];
+        if (marked && (i == first || (i - last_marked >= stride && n.first_input->data == 0))) {
+          n.step = ++step;
+          last_marked = i;
+        }
+        n.cursor = cursor.device;
+        n.clears_cursor = marked && i + 1 == end;
+        nodes[i].has_marks = marked;
+        nodes[i].step = step;
+        nodes[i].cursor = cursor.host;
+      }
+    }
+    return true;
+  }
+
+  /// The marks of a replaced child go to a word that nobody reads.
+  graph_word take_cursor() const {
+    context_entry& context = *exec_->context;
+    if (is_child_) {
+      if (context.unread_word.host == nullptr) context.unread_word = take_graph_word(context);
+      return context.unread_word;
+    }
+    exec_->cursors.reserve(chains_);
+    const graph_word word = take_graph_word(context);
+    return word.host != nullptr ? exec_->cursors.add(word) : word;
+  }
+
+  void mark(std::uint32_t stride) {
+    exec_->stride = stride;
+    bool whole = false;
+    attempt([&] {
+      if (!plan(stride)) return;
+      for (spliced_graph* level : levels_) {
+        if (!level->prepare()) return;
+      }
+      whole = true;
+    });
+    for (spliced_graph* level : levels_) whole = whole && level->insert(exec_->marker);
+    exec_->covered = true;
+    for (const graph_node& node : exec_->nodes)
+      exec_->covered = exec_->covered && (node.kind == launch_kind::copy || node.has_marks);
+    if (!whole) unmark();
+  }
+
+  history& history_ = this_history();
+  exec_graph* exec_ = nullptr;
+  const void* updated_ = nullptr;
+  std::size_t updated_size_ = 0;
+  plain_list<spliced_graph*> levels_;       // The graph, then its children.
+  plain_list<graph_shape::node*> sources_;  // One for each of the exec's nodes.
+  std::uint32_t chains_ = 0;
+  CUkernel last_kernel_ = nullptr;
+  pointer_index libraries_;
+  bool has_own_kernel_ = false;
+  bool can_splice_ = true;
+  bool is_child_ = false;
+  bool is_adopted_ = false;
+  bool ended_ = false;
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+CUCTX_DETAIL_DEFINE void before_capture() noexcept {
+  attempt([] {
+    failures& failed = this_mailbox().failed;
+    const locked held(failed.lock);
+    failed.broke_capture = {};
+  });
+}
+
+/// A watch must not mark the graph a second time.
+inline cudaError_t unwatched(const real_call& real) {
+  const own_work mine;
+  return real();
+}
+
+inline bool has_thread_state() {
+  return attempt([] { this_thread(); });
+}
+
+CUCTX_DETAIL_DEFINE cudaError_t instantiating(const cudaGraphExec_t* exec, cudaGraph_t graph,
+                                              unsigned long long flags, const real_call& instantiate) {
+  if (innermost_call == nullptr || !has_thread_state()) return instantiate();
+  const bool was_clean = cudaPeekAtLastError() == cudaSuccess;
+  instantiation marked;
+  attempt([] { bound_context(this_thread()); });
+  marked.begin(graph, flags, innermost_call->site.default_mode);
+  cudaError_t status = unwatched(instantiate);
+  // The program gets the answer that its own graph gets.
+  if (status != cudaSuccess && !is_sticky(status) && marked.has_marks()) {
+    if (was_clean) cudaGetLastError();
+    marked.unmark();
+    status = unwatched(instantiate);
+  }
+  marked.end(status == cudaSuccess ? *exec : nullptr);
+  return noted(status, "cudaGraphInstantiate graph", graph);
+}
+
+CUCTX_DETAIL_DEFINE cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph,
+                                         cudaGraphExecUpdateResultInfo* result, const real_call& update) {
+  if (!has_thread_state()) return update();
+  instantiation marked;
+  const bool was_clean = cudaPeekAtLastError() == cudaSuccess;
+  marked.begin_update(exec, graph, false);
+  cudaError_t status = unwatched(update);
+  if (status == cudaErrorGraphExecUpdateFailure && result != nullptr) {
+    const cudaGraphExecUpdateResultInfo refusal{result->result, marked.own_node(result->errorNode),
+                                                marked.own_node(result->errorFromNode)};
+    if (marked.may_retry_update()) {
+      if (was_clean) cudaGetLastError();
+      marked.unmark();
+      status = unwatched(update);
+    }
+    if (status != cudaSuccess) *result = refusal;
+  }
+  marked.end(status == cudaSuccess ? exec : nullptr);
+  return status;
+}
+
+CUCTX_DETAIL_DEFINE cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraph_t child,
+                                                const real_call& replace) {
+  if (!has_thread_state()) return replace();
+  instantiation marked;
+  marked.begin_update(exec, child, true);
+  const cudaError_t status = unwatched(replace);
+  marked.end(status == cudaSuccess ? exec : nullptr);
+  return status;
+}
+
+CUCTX_DETAIL_DEFINE cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNode_t node,
+                                               const void* function, const launch_shape& shape,
+                                               const real_call& edit) {
+  if (!has_thread_state()) return edit();
+  const cudaError_t status = unwatched(edit);
+  attempt([&] {
+    const bool may_ask = status == cudaSuccess && cudaPeekAtLastError() == cudaSuccess;
+    if (status == cudaSuccess)
+      edit_kernel_node(exec, node, may_ask ? foreign_kernel(function) : nullptr, shape);
+  });
+  return status;
+}
+
+CUCTX_DETAIL_DEFINE void after_exec_destroy(cudaGraphExec_t exec) noexcept {
+  attempt([&] { forget_exec(exec); });
+}
+
+CUCTX_DETAIL_COLD_END
 // Defines what the stand-ins tell the history. They run in destructors too, so none throws.
 
 // What the driver knows of an address. Every call here works in a dead context.
@@ -8539,200 +10559,39 @@ inline bool is_virtual_memory(std::uint64_t address) {
 }
 
 /// The driver gives virtual memory the range of its reservation, which may be mapped in part, or continue
-/// in the next reservation. This narrows or widens it to the pages that are mapped under the tensor.
-inline void follow_mapped_pages(tensor_info& tensor) {
+/// in the next reservation. This narrows or widens it to the pages that are mapped within `reach`.
+inline void follow_mapped_pages(memory_info& memory, std::uint64_t address, tensor_reach reach) {
   constexpr std::uint64_t page = std::uint64_t{2} << 20;
-  memory_info& memory = tensor.memory;
-  const tensor_reach reach = reach_of(tensor);
-  if (memory.kind != memory_info::type::device || !holds(memory, tensor.address) || reach.above == 0) return;
-  const std::uint64_t end = tensor.address + reach.above;
-  std::uint64_t low = tensor.address / page * page;
+  if (memory.kind != memory_info::type::device || !holds(memory, address) || reach.above == 0) return;
+  const std::uint64_t end = address + reach.above;
+  std::uint64_t low = address / page * page;
   std::uint64_t high = low + page;
-  if (end <= high && reach.below <= tensor.address - low) return;
-  if (!is_virtual_memory(tensor.address)) return;
+  if (end <= high && reach.below <= address - low) return;
+  if (!is_virtual_memory(address)) return;
   while (high < end && is_allocation(ask_address(high))) high += page;
-  while (tensor.address - low < reach.below && is_allocation(ask_address(low - page))) low -= page;
-  if (tensor.address - low < reach.below || low < memory.base) memory.base = low;
+  while (address - low < reach.below && is_allocation(ask_address(low - page))) low -= page;
+  if (address - low < reach.below || low < memory.base) memory.base = low;
   memory.bytes = high - memory.base;
   memory.virtual_range = true;
 }
 
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-CUCTX_DETAIL_DEFINE std::uint64_t allocation_bytes(const void* address) noexcept {
-  return address != nullptr ? ask_address(reinterpret_cast<std::uintptr_t>(address)).bytes : 0;
-}
-
-CUCTX_DETAIL_DEFINE void after_allocation(const void* address, std::size_t bytes) noexcept {
-  attempt([&] {
-    // Kernels that are launched unwrapped can then report their assertions too.
-    context_entry* context = current_context(this_thread()).entry;
-    if (context != nullptr && cudaPeekAtLastError() == cudaSuccess) arm_assertions(*context);
-
-    const auto start = reinterpret_cast<std::uintptr_t>(address);
-    history& h = this_history();
-    const locked held(h.lock);
-    std::size_t kept = 0;
-    for (const free_record& freed : h.frees) {
-      if (freed.address >= start + bytes || freed.address + freed.bytes <= start) h.frees[kept++] = freed;
-    }
-    keep_first(h.frees, kept);
-  });
-}
-
-CUCTX_DETAIL_DEFINE void after_free(const void* address, std::uint64_t bytes, bool stream_ordered) noexcept {
-  if (address == nullptr || innermost_call == nullptr) return;
-  attempt([&] {
-    history& h = this_history();
-    const free_record freed{
-        site_of(innermost_call->site.text),        innermost_call->site.line, stream_ordered,
-        reinterpret_cast<std::uintptr_t>(address), bytes != 0 ? bytes : 1,    h.tick()};
-    const locked held(h.lock);
-    if (h.frees.size() == history::most_frees) h.frees.erase(h.frees.begin());
-    h.frees.push_back(freed);
-  });
-}
-
-CUCTX_DETAIL_DEFINE void before_stream_destroy(cudaStream_t stream) noexcept {
-  attempt([&] {
-    history& h = this_history();
-    const locked held(h.lock);
-    for (int i = 0; i < h.context_count; ++i) {
-      for (lane* l = h.contexts[i].lanes; l != nullptr; l = l->next) {
-        if (l->holder == stream) l->holder = nullptr;
-      }
-    }
-  });
-}
-
-CUCTX_DETAIL_DEFINE void before_capture() noexcept {
-  attempt([] {
-    failures& failed = this_mailbox().failed;
-    const locked held(failed.lock);
-    failed.broke_capture = {};
-  });
-}
-
-CUCTX_DETAIL_DEFINE void after_limit_change() noexcept {
-  attempt([] {
-    if (context_entry* context = current_context(this_thread()).entry) read_stack_limit(*context);
-  });
-}
-
-CUCTX_DETAIL_DEFINE void after_graph_change(cudaGraphExec_t exec, cudaGraph_t graph) noexcept {
-  attempt([&] { link_exec(this_history(), exec, graph); });
-}
-
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_BEGIN
-
-CUCTX_DETAIL_DEFINE sync_ticket begin_sync(cudaStream_t stream) noexcept {
-  sync_ticket ticket{};
-  attempt([&] { ticket = ticket_for(stream); });
-  return ticket;
-}
-
-CUCTX_DETAIL_DEFINE cudaError_t end_sync(const sync_ticket& ticket, cudaError_t status) noexcept {
-  return redeem(ticket, status);
-}
-
-CUCTX_DETAIL_END
-// Defines what CUCTX_LAUNCH does with its converted arguments.
-
-
-CUCTX_DETAIL_BEGIN
-
-inline cudaError_t launch_with_attributes(const launch_request& request, void** arguments) {
-  const launch_shape& shape = request.shape;
-  cudaLaunchAttribute attributes[3] = {};
-  cudaLaunchConfig_t config{
-      as_dim3(shape.grid), as_dim3(shape.block), static_cast<std::size_t>(shape.shared_bytes),
-      request.stream,      attributes,           0};
-  const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
-    attributes[config.numAttrs].id = id;
-    return attributes[config.numAttrs++].val;
-  };
-  if ((shape.flags & launch_shape::clustered) != 0) {
-    const dim3 cluster = as_dim3(shape.cluster);
-    add(cudaLaunchAttributeClusterDimension).clusterDim = {cluster.x, cluster.y, cluster.z};
-  }
-  if ((shape.flags & launch_shape::cooperative) != 0) add(cudaLaunchAttributeCooperative).cooperative = 1;
-  if ((shape.flags & launch_shape::dependent) != 0) {
-    add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
-  }
-  return cudaLaunchKernelExC(&config, request.function, arguments);
-}
-
-/// The runtime would look the kernel up again, which costs about as much as the record does.
-inline cudaError_t launch_plainly(const launch_request& request, void* resolved, void** arguments) {
-  const dim3 grid = as_dim3(request.shape.grid);
-  const dim3 block = as_dim3(request.shape.block);
-  const auto shared = static_cast<std::size_t>(request.shape.shared_bytes);
-  if (resolved != nullptr && shared <= INT32_MAX) {
-    const CUresult status =
-        driver().cuLaunchKernel(static_cast<CUfunction>(resolved), grid.x, grid.y, grid.z, block.x, block.y,
-                                block.z, static_cast<unsigned>(shared), request.stream, arguments, nullptr);
-    // Each runtime has its own code for a bad configuration, so that one is left to it.
-    if (status != CUDA_ERROR_INVALID_VALUE) return static_cast<cudaError_t>(status);
-  }
-  return ::cudaLaunchKernel(request.function, grid, block, arguments, shared, request.stream);
-}
-
-CUCTX_DETAIL_DEFINE void call::launch(const launch_request& request, void** arguments) {
-  if (open(request, launch_) != cudaSuccess) return;
-  const cudaError_t launched = request.shape.flags != 0
-                                   ? launch_with_attributes(request, arguments)
-                                   : launch_plainly(request, launch_.function, arguments);
-  const cudaError_t status = close_launch(launch_, launch_kind::kernel, launched);
-  if (CUCTX_DETAIL_UNLIKELY(status != cudaSuccess)) failed(status);
-}
-
-CUCTX_DETAIL_END
-// Makes or finds the state that the libraries of a process share. Nothing here takes a lock.
-
-// Answers the pipeline's questions from the history, the driver and the system.
-
-// Reads what a failed CUCTX_DEVICE_ASSERT left in pinned memory.
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-template <std::size_t Size>
-std::string text_in(const char (&buffer)[Size]) {
-  return {buffer, strnlen(buffer, Size)};
-}
-
-inline void read_assertion(const context_entry& context, std::optional<assertion_info>& into) {
-  const auto* channel = static_cast<const assertion_channel*>(context.assertion.host);
-  if (channel == nullptr || __atomic_load_n(&channel->published, __ATOMIC_ACQUIRE) == 0) return;
-  assertion_info& failed = into.emplace();
-  failed.condition = text_in(channel->condition);
-  failed.file = text_in(channel->file);
-  failed.function = text_in(channel->function);
-  failed.line = channel->line;
-  const uint3* place = channel->place;
-  for (std::int64_t* to : {failed.block, failed.thread, failed.grid_size, failed.block_size}) {
-    to[0] = place->x;
-    to[1] = place->y;
-    to[2] = place++->z;
-  }
-  const std::string all_names = text_in(channel->names);
-  const std::vector<std::string_view> names = split_arguments(all_names);
-  for (int i = 0; i < channel->value_count && i < assertion_channel::max_values; ++i) {
-    const auto at = static_cast<std::size_t>(i);
-    failed.values.push_back(value_of(at < names.size() ? names[at] : "?", channel->values[i]));
-  }
-  if (channel->value_count > assertion_channel::max_values) {
-    failed.values.push_back(value_of(
-        "(values cut)", {item::integer, magnitude(channel->value_count - assertion_channel::max_values)}));
+/// A buffer may be registered in pieces, which a kernel reads as one. This widens its range to those within
+/// `reach`.
+inline void follow_pinned_ranges(memory_info& memory, std::uint64_t address, tensor_reach reach) {
+  if (memory.kind != memory_info::type::pinned || !holds(memory, address)) return;
+  for (;;) {
+    const std::uint64_t end = memory.base + memory.bytes;
+    const bool up = end - address < reach.above;
+    if (!up && address - memory.base >= reach.below) return;
+    const memory_info next = ask_address(up ? end : memory.base - 1);
+    if (next.kind != memory_info::type::pinned || next.bytes == 0) return;
+    if (!up) memory.base = next.base;
+    memory.bytes = (up ? next.base + next.bytes : end) - memory.base;
   }
 }
 
 CUCTX_DETAIL_COLD_END
-// Turns a record back into the plain data of a report.
+// Checks on the GPU that tensors declared finite, or as indices, are.
 
 // Asks CUDA for the limits of the current device and of a kernel.
 
@@ -8822,6 +10681,685 @@ inline void add_occupancy(launch_info& launch, CUfunction function) {
 }
 
 CUCTX_DETAIL_COLD_END
+// The scan kernel. It is PTX, so that host-only files can use it and no user's file compiles it.
+
+// Turns a tensor and its declaration into the parameter of the scan kernel. No CUDA call is made here.
+
+#include <limits>
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// An element is bad when `(bits & mask) >= bound`, unsigned. That finds a full exponent, which is infinity
+/// or NaN, and an index that is too large or negative.
+struct value_test {
+  std::uint64_t mask = 0;
+  std::uint64_t bound = 0;
+};
+
+/// Nothing if the tensor declares nothing that one of its elements could break.
+inline std::optional<value_test> declared_test(const tensor_info& tensor) {
+  if (tensor.indices_below && is_integer(tensor.type)) {
+    const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * size_of(tensor.type));
+    const std::uint64_t bound = *tensor.indices_below < 0 ? 0 : magnitude(*tensor.indices_below);
+    if (is_unsigned(tensor.type)) return bound > mask ? std::optional<value_test>() : value_test{mask, bound};
+    return value_test{mask, bound <= mask / 2 ? bound : mask / 2 + 1};
+  }
+  if (!tensor.must_be_finite) return {};
+  switch (part_of(tensor.type)) {
+    case dtype::float8_e4m3: return value_test{0x7f, 0x7f};
+    case dtype::float8_e5m2: return value_test{0x7c, 0x7c};
+    case dtype::float16: return value_test{0x7c00, 0x7c00};
+    case dtype::bfloat16: return value_test{0x7f80, 0x7f80};
+    case dtype::float32: return value_test{0x7f800000, 0x7f800000};
+    case dtype::float64: return value_test{0x7ff0000000000000, 0x7ff0000000000000};
+    default: return {};
+  }
+}
+
+/// The tensor as rows of adjacent elements. The kernel reads these fields by offset.
+struct scan_plan {
+  static constexpr std::size_t most_dimensions = 32;
+  struct dimension {
+    std::uint64_t size;
+    std::uint64_t step;  ///< In bytes, modulo 2^64.
+  };
+
+  std::uint64_t base = 0;
+  std::uint64_t items = 0;   ///< Rows times `pieces`.
+  std::uint64_t pieces = 0;  ///< Aligned 16-byte chunks that a row can touch.
+  std::uint64_t row_elements = 1;
+  std::uint64_t shift = 0;  ///< log2 of the element size.
+  std::uint64_t bound = 0;
+  std::uint64_t masks = 0;  ///< The mask, the bound and the top bit, repeated for each element of a word.
+  std::uint64_t bounds = 0;
+  std::uint64_t tops = 0;
+  std::uint64_t result = 0;  ///< Where the kernel leaves the lowest number of a bad element.
+  std::uint64_t rank = 0;
+  dimension outer[most_dimensions] = {};  ///< Innermost first.
+};
+
+/// `memory` reads fastest. `logical` numbers the elements as the shape does, to find the first bad one.
+enum class scan_order : std::uint8_t { memory, logical };
+
+/// A broadcast dimension repeats its first element, so only that one is read.
+inline std::uint64_t distinct_size(const tensor_info& tensor, std::size_t d) {
+  return tensor.strides[d] == 0 ? 1 : magnitude(tensor.shape[d]);
+}
+
+/// Needs a known layout with fewer than `most_dimensions`. A complex number counts as two elements.
+inline scan_plan plan_scan(const tensor_info& tensor, value_test test, scan_order order) {
+  const std::uint64_t width = size_of(part_of(tensor.type));
+  scan_plan plan;
+  plan.base = tensor.address;
+  scan_plan::dimension all[scan_plan::most_dimensions] = {{tensor.element_bytes / width, width}};
+  std::size_t count = all[0].size > 1 ? 1 : 0;
+  for (std::size_t d = tensor.shape.size(); d-- > 0;) {
+    scan_plan::dimension next{distinct_size(tensor, d),
+                              static_cast<std::uint64_t>(tensor.strides[d]) * tensor.element_bytes};
+    if (next.size == 1) continue;
+    if (order == scan_order::memory && tensor.strides[d] < 0) {
+      plan.base += (next.size - 1) * next.step;
+      next.step = 0 - next.step;
+    }
+    std::size_t at = count++;
+    for (; order == scan_order::memory && at > 0 && all[at - 1].step > next.step; --at) all[at] = all[at - 1];
+    all[at] = next;
+  }
+
+  std::uint64_t rows = 1;
+  std::uint64_t row_starts = plan.base;
+  for (std::size_t d = 0; d < count; ++d) {
+    if (plan.rank == 0 && all[d].step == plan.row_elements * width) {
+      plan.row_elements *= all[d].size;
+      continue;
+    }
+    rows = capped_product(rows, all[d].size);
+    row_starts |= all[d].step;
+    scan_plan::dimension* last = plan.rank == 0 ? nullptr : &plan.outer[plan.rank - 1];
+    if (last != nullptr && all[d].step == last->size * last->step) {
+      last->size *= all[d].size;
+    } else {
+      plan.outer[plan.rank++] = all[d];
+    }
+  }
+  const std::uint64_t lead = row_starts % 16 == 0 ? 0 : 16 - width;
+  plan.pieces = (lead + plan.row_elements * width + 15) / 16;
+  plan.items = capped_product(rows, plan.pieces);
+
+  while ((std::uint64_t{1} << plan.shift) < width) ++plan.shift;
+  plan.bound = test.bound;
+  for (std::uint64_t bit = 0; bit < 64; bit += 8 * width) {
+    plan.masks |= test.mask << bit;
+    plan.bounds |= test.bound << bit;
+    plan.tops |= std::uint64_t{1} << (bit + 8 * width - 1);
+  }
+  return plan;
+}
+
+/// The position of element `number` of a logical scan, and its address.
+inline std::uint64_t locate_element(const tensor_info& tensor, std::uint64_t number,
+                                    std::vector<std::int64_t>& position) {
+  const std::uint64_t width = size_of(part_of(tensor.type));
+  const std::uint64_t parts = tensor.element_bytes / width;
+  std::uint64_t address = tensor.address + number % parts * width;
+  number /= parts;
+  position.assign(tensor.shape.size(), 0);
+  for (std::size_t d = tensor.shape.size(); d-- > 0;) {
+    const std::uint64_t index = number % distinct_size(tensor, d);
+    number /= distinct_size(tensor, d);
+    position[d] = static_cast<std::int64_t>(index);
+    address += index * static_cast<std::uint64_t>(tensor.strides[d]) * tensor.element_bytes;
+  }
+  return address;
+}
+
+/// The value of an element that failed `test`, from its bits.
+inline named_value bad_value(const tensor_info& tensor, value_test test, std::uint64_t bits) {
+  const std::uint64_t sign = std::uint64_t{1} << (8 * size_of(part_of(tensor.type)) - 1);
+  named_value value;
+  value.name = tensor.name;
+  if (is_integer(tensor.type)) {
+    value.kind = is_unsigned(tensor.type) ? named_value::type::unsigned_integer : named_value::type::integer;
+    value.bits = is_unsigned(tensor.type) ? bits : (bits ^ sign) - sign;
+    return value;
+  }
+  // float8_e4m3 has no infinity.
+  const bool infinite = (bits & ~sign) == test.mask && tensor.type != dtype::float8_e4m3;
+  value.kind = named_value::type::real;
+  value.real = infinite ? std::numeric_limits<double>::infinity() : std::numeric_limits<double>::quiet_NaN();
+  if (infinite && (bits & sign) != 0) value.real = -value.real;
+  return value;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+static_assert(sizeof(scan_plan) == 600 && offsetof(scan_plan, outer) == 88,
+              "the kernel reads the plan by offset");
+
+// Each thread takes one aligned 16-byte chunk of a row at a time. A whole chunk is tested as two words, all
+// elements at once: with each element's top bit set, a subtraction compares the lower bits and never borrows
+// from a neighbour. A chunk at the edge of a row, or one that holds a bad value, is read element by element,
+// so no byte outside the tensor is touched. A thread meets elements in rising order and stops at its first.
+inline constexpr const char* scan_ptx = R"ptx(
+.version 7.0
+.target sm_50
+.address_size 64
+
+.visible .global .align 8 .u64 cuctx_first_bad;
+
+.visible .entry cuctx_scan(.param .align 8 .b8 plan[600])
+{
+  .reg .pred p;
+  .reg .b32 block, threads, thread, blocks, shift, rank, left;
+  .reg .b64 base, items, pieces, row_elements, bound, masks, bounds, tops, result;
+  .reg .b64 item, step, row, piece, rest, index, dimension, size, stride, start, end, low, high;
+  .reg .b64 width, row_bytes, low_bounds, not_bounds, x, y, t, u, hits;
+
+  ld.param.u64 base, [plan];
+  ld.param.u64 items, [plan+8];
+  ld.param.u64 pieces, [plan+16];
+  ld.param.u64 row_elements, [plan+24];
+  ld.param.u32 shift, [plan+32];
+  ld.param.u64 bound, [plan+40];
+  ld.param.u64 masks, [plan+48];
+  ld.param.u64 bounds, [plan+56];
+  ld.param.u64 tops, [plan+64];
+  ld.param.u64 result, [plan+72];
+  ld.param.u32 rank, [plan+80];
+  mov.u64 width, 1;
+  shl.b64 width, width, shift;
+  shl.b64 row_bytes, row_elements, shift;
+  not.b64 t, tops;
+  and.b64 low_bounds, bounds, t;
+  not.b64 not_bounds, bounds;
+
+  mov.u32 block, %ctaid.x;
+  mov.u32 threads, %ntid.x;
+  mov.u32 thread, %tid.x;
+  mov.u32 blocks, %nctaid.x;
+  cvt.u64.u32 item, thread;
+  mad.wide.u32 item, block, threads, item;
+  mul.wide.u32 step, blocks, threads;
+
+ITEM:
+  setp.ge.u64 p, item, items;
+  @p bra DONE;
+  mov.u64 start, base;
+  mov.u64 row, 0;
+  mov.u64 piece, item;
+  setp.eq.u32 p, rank, 0;
+  @p bra CHUNK;
+  div.u64 row, item, pieces;
+  mul.lo.u64 t, row, pieces;
+  sub.u64 piece, item, t;
+  mov.u64 rest, row;
+  mov.u32 left, rank;
+  mov.u64 dimension, plan;
+DIMENSION:
+  ld.param.u64 stride, [dimension+96];
+  sub.u32 left, left, 1;
+  setp.eq.u32 p, left, 0;
+  @p bra OUTERMOST;
+  ld.param.u64 size, [dimension+88];
+  div.u64 t, rest, size;
+  mul.lo.u64 u, t, size;
+  sub.u64 index, rest, u;
+  mov.u64 rest, t;
+  mad.lo.u64 start, index, stride, start;
+  add.u64 dimension, dimension, 16;
+  bra DIMENSION;
+OUTERMOST:
+  mad.lo.u64 start, rest, stride, start;
+
+CHUNK:
+  add.u64 end, start, row_bytes;
+  and.b64 t, start, -16;
+  mad.lo.u64 t, piece, 16, t;
+  max.u64 low, t, start;
+  add.u64 t, t, 16;
+  min.u64 high, t, end;
+  sub.u64 t, high, low;
+  setp.ne.u64 p, t, 16;
+  @p bra ELEMENT;
+  ld.global.v2.u64 {x, y}, [low];
+
+  and.b64 x, x, masks;
+  or.b64 t, x, tops;
+  sub.u64 t, t, low_bounds;
+  or.b64 u, x, not_bounds;
+  and.b64 t, t, u;
+  and.b64 u, x, not_bounds;
+  or.b64 hits, t, u;
+
+  and.b64 y, y, masks;
+  or.b64 t, y, tops;
+  sub.u64 t, t, low_bounds;
+  or.b64 u, y, not_bounds;
+  and.b64 t, t, u;
+  and.b64 u, y, not_bounds;
+  or.b64 t, t, u;
+
+  or.b64 hits, hits, t;
+  and.b64 hits, hits, tops;
+  setp.eq.u64 p, hits, 0;
+  @p bra NEXT;
+
+ELEMENT:
+  setp.ge.u64 p, low, high;
+  @p bra NEXT;
+  setp.eq.u32 p, shift, 0;
+  @p ld.global.u8 x, [low];
+  setp.eq.u32 p, shift, 1;
+  @p ld.global.u16 x, [low];
+  setp.eq.u32 p, shift, 2;
+  @p ld.global.u32 x, [low];
+  setp.eq.u32 p, shift, 3;
+  @p ld.global.u64 x, [low];
+  and.b64 x, x, masks;
+  setp.ge.u64 p, x, bound;
+  @p bra FOUND;
+  add.u64 low, low, width;
+  bra ELEMENT;
+
+NEXT:
+  add.u64 item, item, step;
+  bra ITEM;
+
+FOUND:
+  sub.u64 t, low, start;
+  shr.u64 t, t, shift;
+  mad.lo.u64 t, row, row_elements, t;
+  red.global.min.u64 [result], t;
+DONE:
+  ret;
+}
+)ptx";
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The scan kernel, loaded in one context.
+class scanner {
+ public:
+  static constexpr std::uint64_t none = ~std::uint64_t{0};
+
+  explicit scanner(unsigned long long context) : context_(context) {
+    CUmodule code = nullptr;
+    std::size_t bytes = 0;
+    CUresult status = driver().cuModuleLoadData(&code, scan_ptx);
+    if (status == CUDA_SUCCESS) {
+      status = driver().cuModuleGetGlobal(&result_, &bytes, code, "cuctx_first_bad");
+    }
+    if (status == CUDA_SUCCESS) status = driver().cuModuleGetFunction(&kernel_, code, "cuctx_scan");
+    if (const std::optional<device_info> device = collect_device()) {
+      most_blocks_ = 32 * magnitude(device->multiprocessors);
+    }
+    if (status == CUDA_SUCCESS) return;
+    kernel_ = nullptr;
+    say(words(
+        "finite() and indices_below() are not checked: the driver could not load the scan kernel (error {})",
+        static_cast<int>(status)));
+  }
+
+  static scanner* loaded_in(unsigned long long context) {
+    scanner* known = newest_;
+    while (known != nullptr && known->context_ != context) known = known->next_;
+    return known;
+  }
+
+  /// Never destroyed, since static destructors may still launch. Loading it waits for every running kernel.
+  static scanner& in_context(unsigned long long context) {
+    if (scanner* known = loaded_in(context)) return *known;
+    auto* added = new scanner(context);
+    while (!newest_.compare_exchange_weak(added->next_, added)) {
+    }
+    return *added;
+  }
+
+  /// Scans take turns, because there is one result word. They would share the bandwidth anyway.
+  platform::mutex turn;
+
+  /// The lowest number of a bad element. A failed scan finds `none`: the launch that follows meets its error.
+  std::uint64_t first_bad(scan_plan plan, CUstream stream) const {
+    if (kernel_ == nullptr) return none;
+    constexpr unsigned threads = 256;
+    const std::uint64_t wanted = (plan.items + threads - 1) / threads;
+    const auto blocks = static_cast<unsigned>(wanted < most_blocks_ ? wanted : most_blocks_);
+    plan.result = result_;
+    void* parameters[] = {&plan};
+    std::uint64_t first = none;
+    const bool ran = driver().cuMemsetD32Async(result_, ~0U, 2, stream) == CUDA_SUCCESS &&
+                     driver().cuLaunchKernel(kernel_, blocks, 1, 1, threads, 1, 1, 0, stream, parameters,
+                                             nullptr) == CUDA_SUCCESS &&
+                     read(first, result_, sizeof first, stream);
+    return ran ? first : none;
+  }
+
+  static bool read(std::uint64_t& into, std::uint64_t address, std::size_t bytes, CUstream stream) {
+    const auto destination = reinterpret_cast<CUdeviceptr>(&into);
+    return driver().cuMemcpyAsync(destination, address, bytes, stream) == CUDA_SUCCESS &&
+           driver().cuStreamSynchronize(stream) == CUDA_SUCCESS;
+  }
+
+ private:
+  static inline std::atomic<scanner*> newest_{nullptr};
+  unsigned long long context_;
+  scanner* next_ = nullptr;
+  CUfunction kernel_ = nullptr;
+  CUdeviceptr result_ = 0;
+  std::uint64_t most_blocks_ = 1024;
+};
+
+/// False for a tensor on which the scan itself could fault. The checks of its pointer speak for those.
+inline bool can_scan(const tensor_info& tensor) {
+  return layout_known(tensor) && element_count(tensor) != 0 && tensor.element_bytes == size_of(tensor.type) &&
+         tensor.shape.size() < scan_plan::most_dimensions && tensor.memory.reachable &&
+         lies_within_memory(tensor) && tensor.address % size_of(part_of(tensor.type)) == 0;
+}
+
+/// Up to this size, a copy to the host spares the program the loading of the scan kernel.
+constexpr std::uint64_t most_scanned_on_host = 1U << 20U;
+
+inline std::uint64_t first_bad_on_host(const tensor_info& tensor, value_test test, CUstream stream) {
+  const tensor_reach reach = reach_of(tensor);
+  const std::uint64_t lowest = tensor.address - reach.below;
+  std::string bytes(reach.below + reach.above, '\0');
+  if (driver().cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(bytes.data()), lowest, bytes.size(), stream) !=
+          CUDA_SUCCESS ||
+      driver().cuStreamSynchronize(stream) != CUDA_SUCCESS)
+    return scanner::none;
+  const scan_plan plan = plan_scan(tensor, test, scan_order::logical);
+  const std::size_t width = std::size_t{1} << plan.shift;
+  for (std::uint64_t row = 0; row < plan.items / plan.pieces; ++row) {
+    std::uint64_t start = plan.base - lowest;
+    for (std::uint64_t d = 0, rest = row; d < plan.rank; rest /= plan.outer[d++].size)
+      start += rest % plan.outer[d].size * plan.outer[d].step;
+    const char* at = bytes.data() + start;
+    for (std::uint64_t i = 0, bits = 0; i < plan.row_elements; ++i, at += width) {
+      std::memcpy(&bits, at, width);
+      if ((bits & test.mask) >= test.bound) return row * plan.row_elements + i;
+    }
+  }
+  return scanner::none;
+}
+
+inline std::uint64_t first_bad_element(const tensor_info& tensor, value_test test, CUstream stream) {
+  unsigned long long context = 0;
+  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return scanner::none;
+  const tensor_reach reach = reach_of(tensor);
+  if (scanner::loaded_in(context) == nullptr && reach.below + reach.above <= most_scanned_on_host)
+    return first_bad_on_host(tensor, test, stream);
+  scanner& scan = scanner::in_context(context);
+  const locked held(scan.turn);
+  if (scan.first_bad(plan_scan(tensor, test, scan_order::memory), stream) == scanner::none)
+    return scanner::none;
+  return scan.first_bad(plan_scan(tensor, test, scan_order::logical), stream);
+}
+
+inline void scan_tensor(tensor_info& tensor, CUstream stream) {
+  const std::optional<value_test> test = declared_test(tensor);
+  if (!test || !can_scan(tensor)) return;
+  const relaxed_capture relaxed;
+  const std::uint64_t first = first_bad_element(tensor, *test, stream);
+  if (first == scanner::none) return;
+  bad_element bad;
+  std::uint64_t bits = 0;
+  const std::uint64_t address = locate_element(tensor, first, bad.position);
+  // Work on another stream may have changed the value since.
+  if (!scanner::read(bits, address, size_of(part_of(tensor.type)), stream) ||
+      (bits & test->mask) < test->bound) {
+    return;
+  }
+  bad.value = bad_value(tensor, *test, bits);
+  tensor.bad = std::move(bad);
+}
+
+/// Fills `tensor_info::bad`. The launch's memory must have been collected, and `stream` must not be
+/// capturing.
+inline void scan_declared(launch_info& launch, CUstream stream) {
+  for (tensor_info& tensor : launch.tensors) scan_tensor(tensor, stream);
+  for (scope_info& scope : launch.scopes) {
+    for (tensor_info& tensor : scope.tensors) {
+      if (receiver_of(launch, tensor) != nullptr) scan_tensor(tensor, stream);
+    }
+  }
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+CUCTX_DETAIL_DEFINE std::uint64_t allocation_bytes(const void* address) noexcept {
+  return address != nullptr ? ask_address(reinterpret_cast<std::uintptr_t>(address)).bytes : 0;
+}
+
+CUCTX_DETAIL_DEFINE void after_allocation(const void* address, std::size_t bytes) noexcept {
+  attempt([&] {
+    const auto start = reinterpret_cast<std::uintptr_t>(address);
+    history& h = this_history();
+    const locked held(h.lock);
+    std::size_t kept = 0;
+    for (const free_record& freed : h.frees) {
+      if (freed.address >= start + bytes || freed.address + freed.bytes <= start) h.frees[kept++] = freed;
+    }
+    keep_first(h.frees, kept);
+  });
+}
+
+CUCTX_DETAIL_DEFINE void after_free(const void* address, std::uint64_t bytes, bool stream_ordered) noexcept {
+  if (address == nullptr || innermost_call == nullptr) return;
+  attempt([&] {
+    history& h = this_history();
+    const free_record freed{
+        site_of(innermost_call->site.text),        innermost_call->site.line, stream_ordered,
+        reinterpret_cast<std::uintptr_t>(address), bytes != 0 ? bytes : 1,    h.tick()};
+    const locked held(h.lock);
+    if (h.frees.size() == history::most_frees) h.frees.erase(h.frees.begin());
+    h.frees.push_back(freed);
+  });
+}
+
+/// A stream that has no end marks gets a moment to finish, since nothing will tell of it later.
+inline bool is_left_busy(cudaStream_t stream) {
+  const sync_ticket ticket = ticket_for(stream);
+  const lane* l = existing_lane(stream);
+  const bool waits = l != nullptr && l->inherited > l->context->synchronized;
+  const double deadline = platform::monotonic_seconds() + (waits ? 2e-4 : 0);
+  CUresult status = driver().cuStreamQuery(stream);
+  while (status == CUDA_ERROR_NOT_READY && platform::monotonic_seconds() < deadline)
+    status = driver().cuStreamQuery(stream);
+  return redeem(ticket, static_cast<cudaError_t>(status)) == cudaErrorNotReady;
+}
+
+CUCTX_DETAIL_DEFINE void before_stream_destroy(cudaStream_t stream) noexcept {
+  attempt([&] {
+    const own_work mine;
+    const relaxed_capture relaxed;
+    context_entry* context = current_context(this_thread()).entry;
+    const bool busy = context != nullptr && stream != nullptr && use_of(stream) == stream_use::running &&
+                      is_left_busy(stream);
+    history& h = this_history();
+    const locked held(h.lock);
+    if (busy) note_busy_stream_gone(h, *context, stream);
+    for (int i = 0; i < h.context_count; ++i) {
+      for (lane* l = h.contexts[i].lanes; l != nullptr; l = l->next) {
+        if (l->holder == stream) l->holder = nullptr;
+      }
+    }
+  });
+}
+
+CUCTX_DETAIL_DEFINE void after_limit_change() noexcept {
+  attempt([] {
+    if (context_entry* context = current_context(this_thread()).entry) read_stack_limit(*context);
+  });
+}
+
+/// Unless another thread has launched since, the device is idle.
+inline void after_device_sync(const sync_ticket& ticket, mode compiled) {
+  const moment now = this_history().clock;
+  if (ticket.time != 0 && ticket.time != now) return;
+  thread_state& thread = this_thread();
+  const own_work mine(thread);
+  context_entry* context = current_context(thread).entry;
+  if (context == nullptr) return;
+  const mode in_force = mode_in_force(thread, compiled);
+  load_while_idle(*context, in_force != mode::record);
+  if (in_force == mode::sync) scanner::in_context(context->id);
+}
+
+CUCTX_DETAIL_DEFINE cudaError_t end_device_sync(const sync_ticket& ticket, cudaError_t status) noexcept {
+  // A program that is built with CUCTX_DISABLE has neither a record nor a file.
+  const bool in_use = innermost_call != nullptr || ticket.watermark != nullptr || device_files != nullptr;
+  if (redeem(ticket, status) != cudaSuccess || !in_use) return status;
+  attempt([&] {
+    const platform::uncancelled whole;
+    after_device_sync(ticket, innermost_call != nullptr ? innermost_call->site.default_mode : mode::trace);
+  });
+  return status;
+}
+
+CUCTX_DETAIL_DEFINE void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept {
+  if (known == nullptr) known = platform::symbol_as_linked(name);
+  if (known == nullptr) known = platform::symbol_in(platform::open_library("libcuda.so.1"), name);
+  return known;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+CUCTX_DETAIL_DEFINE cudaError_t recorded_copy(cudaStream_t stream, const void* to, const void* from,
+                                              std::size_t bytes, const real_call& enqueue) {
+  copy_arguments arguments;
+  launch_request request = request_for(launch_kind::copy, stream);
+  request.arguments.written = arguments.write(
+      memory_of_copy(reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from), bytes));
+  return recorded(request, enqueue);
+}
+
+CUCTX_DETAIL_DEFINE sync_ticket begin_sync(cudaStream_t stream) noexcept {
+  sync_ticket ticket{};
+  attempt([&] { ticket = ticket_for(stream); });
+  return ticket;
+}
+
+CUCTX_DETAIL_DEFINE cudaError_t end_sync(const sync_ticket& ticket, cudaError_t status) noexcept {
+  return redeem(ticket, status);
+}
+
+CUCTX_DETAIL_END
+// Defines what CUCTX_LAUNCH does with its converted arguments.
+
+
+CUCTX_DETAIL_BEGIN
+
+inline cudaError_t launch_with_attributes(const launch_request& request, void** arguments) {
+  const launch_shape& shape = request.shape;
+  cudaLaunchAttribute attributes[3] = {};
+  cudaLaunchConfig_t config{
+      as_dim3(shape.grid), as_dim3(shape.block), static_cast<std::size_t>(shape.shared_bytes),
+      request.stream,      attributes,           0};
+  const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+    attributes[config.numAttrs].id = id;
+    return attributes[config.numAttrs++].val;
+  };
+  if ((shape.flags & launch_shape::clustered) != 0) {
+    const dim3 cluster = as_dim3(shape.cluster);
+    add(cudaLaunchAttributeClusterDimension).clusterDim = {cluster.x, cluster.y, cluster.z};
+  }
+  if ((shape.flags & launch_shape::cooperative) != 0) add(cudaLaunchAttributeCooperative).cooperative = 1;
+  if ((shape.flags & launch_shape::dependent) != 0) {
+    add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
+  }
+  return cudaLaunchKernelExC(&config, request.function, arguments);
+}
+
+/// The driver's handle of the kernel, where a launch by it is just what the runtime would make. The runtime
+/// takes the kernel of the stream's own context, and gives a captured node the kernel as the program names
+/// it.
+inline void* shortcut_for(const open_launch& opened) {
+  const bool same_context =
+      opened.function != nullptr && opened.in_lane != nullptr && opened.in_lane->context == opened.context;
+  return same_context ? opened.function : nullptr;
+}
+
+/// The runtime would look the kernel up again, which costs about as much as the record does.
+inline cudaError_t launch_plainly(const launch_request& request, void* resolved, void** arguments) {
+  const dim3 grid = as_dim3(request.shape.grid);
+  const dim3 block = as_dim3(request.shape.block);
+  const auto shared = static_cast<std::size_t>(request.shape.shared_bytes);
+  if (resolved != nullptr && shared <= INT32_MAX) {
+    const CUresult status =
+        driver().cuLaunchKernel(static_cast<CUfunction>(resolved), grid.x, grid.y, grid.z, block.x, block.y,
+                                block.z, static_cast<unsigned>(shared), request.stream, arguments, nullptr);
+    // Nothing was enqueued by a failure. The runtime may yet succeed, and has its own codes if not.
+    if (status == CUDA_SUCCESS) return cudaSuccess;
+  }
+  return ::cudaLaunchKernel(request.function, grid, block, arguments, shared, request.stream);
+}
+
+CUCTX_DETAIL_DEFINE void call::launch(const launch_request& request, void** arguments) {
+  if (open(request, launch_) != cudaSuccess) return;
+  const cudaError_t launched = request.shape.flags != 0
+                                   ? launch_with_attributes(request, arguments)
+                                   : launch_plainly(request, shortcut_for(launch_), arguments);
+  const cudaError_t status = close_launch(launch_, launch_kind::kernel, launched);
+  if (CUCTX_DETAIL_UNLIKELY(status != cudaSuccess)) failed(status);
+}
+
+CUCTX_DETAIL_END
+// Makes or finds the state that the libraries of a process share. Nothing here takes a lock.
+
+// Answers the pipeline's questions from the history, the driver and the system.
+
+// Reads what a failed CUCTX_DEVICE_ASSERT left in pinned memory.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+template <std::size_t Size>
+std::string text_in(const char (&buffer)[Size]) {
+  return {buffer, strnlen(buffer, Size)};
+}
+
+inline void read_assertion(const context_entry& context, std::optional<assertion_info>& into) {
+  const auto* channel = static_cast<const assertion_channel*>(context.assertion.host);
+  if (channel == nullptr || __atomic_load_n(&channel->published, __ATOMIC_ACQUIRE) == 0) return;
+  assertion_info& failed = into.emplace();
+  failed.condition = text_in(channel->condition);
+  failed.file = text_in(channel->file);
+  failed.function = text_in(channel->function);
+  failed.line = channel->line;
+  const uint3* place = channel->place;
+  for (std::int64_t* to : {failed.block, failed.thread, failed.grid_size, failed.block_size}) {
+    to[0] = place->x;
+    to[1] = place->y;
+    to[2] = place++->z;
+  }
+  std::string all_names = text_in(channel->names);
+  // In a text that was cut, a template may have lost its end.
+  if (all_names.size() + 1 == sizeof channel->names)
+    all_names = all_names.substr(0, all_names.find('<')) + "...";
+  const std::vector<std::string_view> names = names_of_values(all_names, magnitude(channel->value_count));
+  for (int i = 0; i < channel->value_count && i < assertion_channel::max_values; ++i) {
+    const auto at = static_cast<std::size_t>(i);
+    failed.values.push_back(
+        value_of(at < names.size() ? std::string(names[at]) : words("#{}", i + 1), channel->values[i]));
+  }
+  if (channel->value_count > assertion_channel::max_values) {
+    failed.values.push_back(value_of(
+        "(values cut)", {item::integer, magnitude(channel->value_count - assertion_channel::max_values)}));
+  }
+}
+
+CUCTX_DETAIL_COLD_END
+// Turns a record back into the plain data of a report.
+
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -8866,7 +11404,7 @@ class decoder {
       if (head.kind == section::scope) scope(body, head.cut, launch.scopes.emplace_back());
       if (head.kind == section::scopes_cut) launch.scopes_cut = static_cast<int>(head.cut);
       if (head.kind != section::arguments) continue;
-      items(body, where, 2, launch.arguments, launch.tensors);
+      items(body, head.cut, where, 2, launch.arguments, launch.tensors);
       launch.arguments_cut = static_cast<int>(head.cut);
       has_arguments = true;
     }
@@ -8876,6 +11414,7 @@ class decoder {
  private:
   struct split_site {
     const site* where = nullptr;
+    std::size_t count = 0;
     std::vector<std::string_view> parts;
   };
 
@@ -8888,27 +11427,28 @@ class decoder {
     in.read<item>();
     scope.name = in.text();
     scratch_.clear();
-    items(in.bytes(bytes.size()), head.where, 1, scratch_, scope.tensors);
+    items(in.bytes(bytes.size()), cut, head.where, 1, scratch_, scope.tensors);
     for (argument_info& argument : scratch_) {
       if (argument.tensor < 0) scope.values.push_back(std::move(argument.value));
     }
   }
 
-  /// The first `skipped` expressions of the site's text aren't items.
-  void items(std::string_view bytes, const site* where, std::size_t skipped,
+  /// The first `skipped` expressions of the site's text aren't items. Both vectors must be empty.
+  void items(std::string_view bytes, std::uint32_t cut, const site* where, std::size_t skipped,
              std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
     if (bytes.empty()) return;
     split_site& known = sites_[reinterpret_cast<std::uintptr_t>(where) / 16 % 61];
-    if (known.where != where) {
-      known = {where, split_arguments(source_part(where->text()))};
-      // From a pack expansion on, places and expressions no longer line up.
-      for (std::size_t i = 0; i < known.parts.size(); ++i) {
-        if (known.parts[i].size() > 3 && known.parts[i].substr(known.parts[i].size() - 3) == "...")
-          keep_first(known.parts, i);
-      }
+    // The split depends on the number of items, so a site's first record is read twice.
+    for (;;) {
+      const std::size_t named = known.parts.size() > skipped ? known.parts.size() - skipped : 0;
+      const std::size_t places = read_items(wire_reader(bytes), named != 0 ? &known.parts[skipped] : nullptr,
+                                            named, arguments, tensors);
+      const std::size_t count = cut == 0 ? skipped + places : unknown_count;
+      if (known.where == where && known.count == count) return;
+      known = {where, count, names_of_values(source_part(where->text()), count)};
+      arguments.clear();
+      tensors.clear();
     }
-    const std::size_t count = known.parts.size() > skipped ? known.parts.size() - skipped : 0;
-    read_items(wire_reader(bytes), count != 0 ? &known.parts[skipped] : nullptr, count, arguments, tensors);
   }
 
   split_site sites_[61];
@@ -9227,6 +11767,42 @@ inline void inspect_cubin(byte_range bytes, int arch, binary_info& binary) {
   }
 }
 
+/// Whether a kernel's machine code can reach an `assert`.
+struct assertion_search {
+  std::string_view kernel;
+  bool found = false;
+  bool may_assert = false;
+};
+
+/// An assertion is a call of the driver's, which the kernel's attributes list. A function that wasn't folded
+/// into its kernel might be called from any.
+inline void search_cubin(byte_range bytes, assertion_search& search) {
+  const std::string whole = bytes.text(0, bytes.size() < (16U << 20U) ? bytes.size() : 0);
+  const elf_file cubin{byte_range(whole)};
+  const std::string own_section = words(".nv.info.{}", search.kernel);
+  const elf_section* table = cubin.error() == nullptr ? cubin.find(".symtab") : nullptr;
+  if (table == nullptr || cubin.find(own_section) == nullptr) return;
+  search.found = true;
+  const byte_range symbols = cubin.content(".symtab");
+  const byte_range names = cubin.content(table->link);
+  bool asserts = false;
+  bool calls = false;
+  elf_symbol symbol{};
+  for (std::uint64_t at = 0; symbols.read(at, symbol); at += sizeof symbol) {
+    const std::string name = names.text(symbol.name, 8);
+    asserts = asserts || name == "__assert";
+    calls = calls || ((symbol.info & 15U) == 2 && (symbol.other & 0x10U) == 0 && symbol.section != 0 &&
+                      !starts_with(name, "$"));
+  }
+  const byte_range attributes = cubin.content(own_section);
+  std::uint32_t head = 0;
+  for (std::uint64_t at = 0; attributes.read(at, head); at += 4 + ((head & 255U) == 4 ? head >> 16U : 0)) {
+    constexpr std::uint32_t externs = 0x0f, system_calls = 0x46;
+    calls = calls || (head >> 8U & 255U) == externs || (head >> 8U & 255U) == system_calls;
+  }
+  search.may_assert = search.may_assert || (asserts && calls);
+}
+
 /// The toolkit that made it; 0 if it doesn't say.
 inline int cubin_toolkit(byte_range bytes) {
   const elf_file cubin(bytes);
@@ -9260,8 +11836,9 @@ struct fatbin_entry {
 };
 
 struct reading_plan {
-  double deadline = 0;   ///< On the monotonic clock; 0 for none.
-  int inspect_arch = 0;  ///< Also look into the machine code that runs on this architecture.
+  double deadline = 0;                 ///< On the monotonic clock; 0 for none.
+  int inspect_arch = 0;                ///< Also look into the machine code that runs on this architecture.
+  assertion_search* search = nullptr;  ///< In place of the usual look.
 };
 
 inline void add_module(binary_info& binary, std::vector<code_target> targets) {
@@ -9303,7 +11880,8 @@ inline bool read_module(byte_range body, const reading_plan& plan, binary_info& 
     const byte_range cubin = body.part(at + entry.header_bytes, entry.body_bytes);
     if (binary.cuda_version == 0 && binary.code.empty()) binary.cuda_version = cubin_toolkit(cubin);
     if (plan.inspect_arch != 0 && runs_on(target, plan.inspect_arch))
-      inspect_cubin(cubin, plan.inspect_arch, binary);
+      plan.search != nullptr ? search_cubin(cubin, *plan.search)
+                             : inspect_cubin(cubin, plan.inspect_arch, binary);
   }
   add_module(binary, std::move(targets));
   return true;
@@ -9397,6 +11975,13 @@ inline binary_file read_binary(const std::string& path, const reading_plan& plan
   file.info.path = path;
   if (!input.error().empty()) file.info.error = input.error();
   return file;
+}
+
+/// False unless the whole file was read in time, and holds the kernel's machine code.
+inline bool is_free_of_assertions(const std::string& path, std::string_view kernel, int arch) {
+  assertion_search search{kernel};
+  const binary_info binary = read_binary(path, {platform::monotonic_seconds() + 0.05, arch, &search}).info;
+  return search.found && !search.may_assert && !binary.code_cut && binary.error.empty();
 }
 
 CUCTX_DETAIL_COLD_END
@@ -9792,6 +12377,19 @@ class memory_survey {
   void fill(call_info& call) {
     fill(call.arguments, -1);
     if (checking()) return;
+    std::uint64_t count = 0;
+    for (const argument_info& argument : call.arguments) {
+      if (argument.value.name == "count" && argument.value.bits < saturated) count = argument.value.bits;
+    }
+    for (argument_info& argument : call.arguments) {
+      memory_info& memory = argument.memory;
+      const std::uint64_t address = argument.value.bits;
+      follow_mapped_pages(memory, address, {0, count});
+      // CUDA carves small pinned allocations out of one block, and still knows a freed one as a part of it.
+      if (call.function != "cudaFreeHost" || memory.kind != memory_info::type::pinned) continue;
+      find_free(memory, address);
+      if (memory.freed && memory.freed->address != address) memory.freed.reset();
+    }
     for (scope_info& scope : call.scopes) {
       for (tensor_info& tensor : scope.tensors) fill(tensor, -1);
     }
@@ -9822,7 +12420,9 @@ class memory_survey {
 
   void fill(tensor_info& tensor, int device) {
     tensor.memory = at(tensor.address, device);
-    follow_mapped_pages(tensor);
+    const tensor_reach reach = reach_of(tensor);
+    follow_mapped_pages(tensor.memory, tensor.address, reach);
+    follow_pinned_ranges(tensor.memory, tensor.address, reach);
     if (tensor.device != tensor_info::device_unknown) return;
     const memory_info::type kind = tensor.memory.kind;
     if (kind == memory_info::type::host || kind == memory_info::type::pinned) {
@@ -9953,422 +12553,184 @@ inline void collect_memory(evidence& e, history& h) {
 }
 
 CUCTX_DETAIL_COLD_END
-// Checks on the GPU that tensors declared finite, or as indices, are.
-
-// The scan kernel. It is PTX, so that host-only files can use it and no user's file compiles it.
-
-// Turns a tensor and its declaration into the parameter of the scan kernel. No CUDA call is made here.
-
-#include <limits>
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-/// An element is bad when `(bits & mask) >= bound`, unsigned. That finds a full exponent, which is infinity
-/// or NaN, and an index that is too large or negative.
-struct value_test {
-  std::uint64_t mask = 0;
-  std::uint64_t bound = 0;
-};
-
-/// Nothing if the tensor declares nothing that one of its elements could break.
-inline std::optional<value_test> declared_test(const tensor_info& tensor) {
-  if (tensor.indices_below && is_integer(tensor.type)) {
-    const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * size_of(tensor.type));
-    const std::uint64_t bound = *tensor.indices_below < 0 ? 0 : magnitude(*tensor.indices_below);
-    if (is_unsigned(tensor.type)) return bound > mask ? std::optional<value_test>() : value_test{mask, bound};
-    return value_test{mask, bound <= mask / 2 ? bound : mask / 2 + 1};
-  }
-  if (!tensor.must_be_finite) return {};
-  switch (part_of(tensor.type)) {
-    case dtype::float8_e4m3: return value_test{0x7f, 0x7f};
-    case dtype::float8_e5m2: return value_test{0x7c, 0x7c};
-    case dtype::float16: return value_test{0x7c00, 0x7c00};
-    case dtype::bfloat16: return value_test{0x7f80, 0x7f80};
-    case dtype::float32: return value_test{0x7f800000, 0x7f800000};
-    case dtype::float64: return value_test{0x7ff0000000000000, 0x7ff0000000000000};
-    default: return {};
-  }
-}
-
-/// The tensor as rows of adjacent elements. The kernel reads these fields by offset.
-struct scan_plan {
-  static constexpr std::size_t most_dimensions = 32;
-  struct dimension {
-    std::uint64_t size;
-    std::uint64_t step;  ///< In bytes, modulo 2^64.
-  };
-
-  std::uint64_t base = 0;
-  std::uint64_t items = 0;   ///< Rows times `pieces`.
-  std::uint64_t pieces = 0;  ///< Aligned 16-byte chunks that a row can touch.
-  std::uint64_t row_elements = 1;
-  std::uint64_t shift = 0;  ///< log2 of the element size.
-  std::uint64_t bound = 0;
-  std::uint64_t masks = 0;  ///< The mask, the bound and the top bit, repeated for each element of a word.
-  std::uint64_t bounds = 0;
-  std::uint64_t tops = 0;
-  std::uint64_t result = 0;  ///< Where the kernel leaves the lowest number of a bad element.
-  std::uint64_t rank = 0;
-  dimension outer[most_dimensions] = {};  ///< Innermost first.
-};
-
-/// `memory` reads fastest. `logical` numbers the elements as the shape does, to find the first bad one.
-enum class scan_order : std::uint8_t { memory, logical };
-
-/// A broadcast dimension repeats its first element, so only that one is read.
-inline std::uint64_t distinct_size(const tensor_info& tensor, std::size_t d) {
-  return tensor.strides[d] == 0 ? 1 : magnitude(tensor.shape[d]);
-}
-
-/// Needs a known layout with fewer than `most_dimensions`. A complex number counts as two elements.
-inline scan_plan plan_scan(const tensor_info& tensor, value_test test, scan_order order) {
-  const std::uint64_t width = size_of(part_of(tensor.type));
-  scan_plan plan;
-  plan.base = tensor.address;
-  scan_plan::dimension all[scan_plan::most_dimensions] = {{tensor.element_bytes / width, width}};
-  std::size_t count = all[0].size > 1 ? 1 : 0;
-  for (std::size_t d = tensor.shape.size(); d-- > 0;) {
-    scan_plan::dimension next{distinct_size(tensor, d),
-                              static_cast<std::uint64_t>(tensor.strides[d]) * tensor.element_bytes};
-    if (next.size == 1) continue;
-    if (order == scan_order::memory && tensor.strides[d] < 0) {
-      plan.base += (next.size - 1) * next.step;
-      next.step = 0 - next.step;
-    }
-    std::size_t at = count++;
-    for (; order == scan_order::memory && at > 0 && all[at - 1].step > next.step; --at) all[at] = all[at - 1];
-    all[at] = next;
-  }
-
-  std::uint64_t rows = 1;
-  std::uint64_t row_starts = plan.base;
-  for (std::size_t d = 0; d < count; ++d) {
-    if (plan.rank == 0 && all[d].step == plan.row_elements * width) {
-      plan.row_elements *= all[d].size;
-      continue;
-    }
-    rows = capped_product(rows, all[d].size);
-    row_starts |= all[d].step;
-    scan_plan::dimension* last = plan.rank == 0 ? nullptr : &plan.outer[plan.rank - 1];
-    if (last != nullptr && all[d].step == last->size * last->step) {
-      last->size *= all[d].size;
-    } else {
-      plan.outer[plan.rank++] = all[d];
-    }
-  }
-  const std::uint64_t lead = row_starts % 16 == 0 ? 0 : 16 - width;
-  plan.pieces = (lead + plan.row_elements * width + 15) / 16;
-  plan.items = capped_product(rows, plan.pieces);
-
-  while ((std::uint64_t{1} << plan.shift) < width) ++plan.shift;
-  plan.bound = test.bound;
-  for (std::uint64_t bit = 0; bit < 64; bit += 8 * width) {
-    plan.masks |= test.mask << bit;
-    plan.bounds |= test.bound << bit;
-    plan.tops |= std::uint64_t{1} << (bit + 8 * width - 1);
-  }
-  return plan;
-}
-
-/// The position of element `number` of a logical scan, and its address.
-inline std::uint64_t locate_element(const tensor_info& tensor, std::uint64_t number,
-                                    std::vector<std::int64_t>& position) {
-  const std::uint64_t width = size_of(part_of(tensor.type));
-  const std::uint64_t parts = tensor.element_bytes / width;
-  std::uint64_t address = tensor.address + number % parts * width;
-  number /= parts;
-  position.assign(tensor.shape.size(), 0);
-  for (std::size_t d = tensor.shape.size(); d-- > 0;) {
-    const std::uint64_t index = number % distinct_size(tensor, d);
-    number /= distinct_size(tensor, d);
-    position[d] = static_cast<std::int64_t>(index);
-    address += index * static_cast<std::uint64_t>(tensor.strides[d]) * tensor.element_bytes;
-  }
-  return address;
-}
-
-/// The value of an element that failed `test`, from its bits.
-inline named_value bad_value(const tensor_info& tensor, value_test test, std::uint64_t bits) {
-  const std::uint64_t sign = std::uint64_t{1} << (8 * size_of(part_of(tensor.type)) - 1);
-  named_value value;
-  value.name = tensor.name;
-  if (is_integer(tensor.type)) {
-    value.kind = is_unsigned(tensor.type) ? named_value::type::unsigned_integer : named_value::type::integer;
-    value.bits = is_unsigned(tensor.type) ? bits : (bits ^ sign) - sign;
-    return value;
-  }
-  // float8_e4m3 has no infinity.
-  const bool infinite = (bits & ~sign) == test.mask && tensor.type != dtype::float8_e4m3;
-  value.kind = named_value::type::real;
-  value.real = infinite ? std::numeric_limits<double>::infinity() : std::numeric_limits<double>::quiet_NaN();
-  if (infinite && (bits & sign) != 0) value.real = -value.real;
-  return value;
-}
-
-CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_BEGIN
-
-static_assert(sizeof(scan_plan) == 600 && offsetof(scan_plan, outer) == 88,
-              "the kernel reads the plan by offset");
-
-// Each thread takes one aligned 16-byte chunk of a row at a time. A whole chunk is tested as two words, all
-// elements at once: with each element's top bit set, a subtraction compares the lower bits and never borrows
-// from a neighbour. A chunk at the edge of a row, or one that holds a bad value, is read element by element,
-// so no byte outside the tensor is touched. A thread meets elements in rising order and stops at its first.
-inline constexpr const char* scan_ptx = R"ptx(
-.version 7.0
-.target sm_50
-.address_size 64
-
-.visible .global .align 8 .u64 cuctx_first_bad;
-
-.visible .entry cuctx_scan(.param .align 8 .b8 plan[600])
-{
-  .reg .pred p;
-  .reg .b32 block, threads, thread, blocks, shift, rank, left;
-  .reg .b64 base, items, pieces, row_elements, bound, masks, bounds, tops, result;
-  .reg .b64 item, step, row, piece, rest, index, dimension, size, stride, start, end, low, high;
-  .reg .b64 width, row_bytes, low_bounds, not_bounds, x, y, t, u, hits;
-
-  ld.param.u64 base, [plan];
-  ld.param.u64 items, [plan+8];
-  ld.param.u64 pieces, [plan+16];
-  ld.param.u64 row_elements, [plan+24];
-  ld.param.u32 shift, [plan+32];
-  ld.param.u64 bound, [plan+40];
-  ld.param.u64 masks, [plan+48];
-  ld.param.u64 bounds, [plan+56];
-  ld.param.u64 tops, [plan+64];
-  ld.param.u64 result, [plan+72];
-  ld.param.u32 rank, [plan+80];
-  mov.u64 width, 1;
-  shl.b64 width, width, shift;
-  shl.b64 row_bytes, row_elements, shift;
-  not.b64 t, tops;
-  and.b64 low_bounds, bounds, t;
-  not.b64 not_bounds, bounds;
-
-  mov.u32 block, %ctaid.x;
-  mov.u32 threads, %ntid.x;
-  mov.u32 thread, %tid.x;
-  mov.u32 blocks, %nctaid.x;
-  cvt.u64.u32 item, thread;
-  mad.wide.u32 item, block, threads, item;
-  mul.wide.u32 step, blocks, threads;
-
-ITEM:
-  setp.ge.u64 p, item, items;
-  @p bra DONE;
-  mov.u64 start, base;
-  mov.u64 row, 0;
-  mov.u64 piece, item;
-  setp.eq.u32 p, rank, 0;
-  @p bra CHUNK;
-  div.u64 row, item, pieces;
-  mul.lo.u64 t, row, pieces;
-  sub.u64 piece, item, t;
-  mov.u64 rest, row;
-  mov.u32 left, rank;
-  mov.u64 dimension, plan;
-DIMENSION:
-  ld.param.u64 stride, [dimension+96];
-  sub.u32 left, left, 1;
-  setp.eq.u32 p, left, 0;
-  @p bra OUTERMOST;
-  ld.param.u64 size, [dimension+88];
-  div.u64 t, rest, size;
-  mul.lo.u64 u, t, size;
-  sub.u64 index, rest, u;
-  mov.u64 rest, t;
-  mad.lo.u64 start, index, stride, start;
-  add.u64 dimension, dimension, 16;
-  bra DIMENSION;
-OUTERMOST:
-  mad.lo.u64 start, rest, stride, start;
-
-CHUNK:
-  add.u64 end, start, row_bytes;
-  and.b64 t, start, -16;
-  mad.lo.u64 t, piece, 16, t;
-  max.u64 low, t, start;
-  add.u64 t, t, 16;
-  min.u64 high, t, end;
-  sub.u64 t, high, low;
-  setp.ne.u64 p, t, 16;
-  @p bra ELEMENT;
-  ld.global.v2.u64 {x, y}, [low];
-
-  and.b64 x, x, masks;
-  or.b64 t, x, tops;
-  sub.u64 t, t, low_bounds;
-  or.b64 u, x, not_bounds;
-  and.b64 t, t, u;
-  and.b64 u, x, not_bounds;
-  or.b64 hits, t, u;
-
-  and.b64 y, y, masks;
-  or.b64 t, y, tops;
-  sub.u64 t, t, low_bounds;
-  or.b64 u, y, not_bounds;
-  and.b64 t, t, u;
-  and.b64 u, y, not_bounds;
-  or.b64 t, t, u;
-
-  or.b64 hits, hits, t;
-  and.b64 hits, hits, tops;
-  setp.eq.u64 p, hits, 0;
-  @p bra NEXT;
-
-ELEMENT:
-  setp.ge.u64 p, low, high;
-  @p bra NEXT;
-  setp.eq.u32 p, shift, 0;
-  @p ld.global.u8 x, [low];
-  setp.eq.u32 p, shift, 1;
-  @p ld.global.u16 x, [low];
-  setp.eq.u32 p, shift, 2;
-  @p ld.global.u32 x, [low];
-  setp.eq.u32 p, shift, 3;
-  @p ld.global.u64 x, [low];
-  and.b64 x, x, masks;
-  setp.ge.u64 p, x, bound;
-  @p bra FOUND;
-  add.u64 low, low, width;
-  bra ELEMENT;
-
-NEXT:
-  add.u64 item, item, step;
-  bra ITEM;
-
-FOUND:
-  sub.u64 t, low, start;
-  shr.u64 t, t, shift;
-  mad.lo.u64 t, row, row_elements, t;
-  red.global.min.u64 [result], t;
-DONE:
-  ret;
-}
-)ptx";
-
-CUCTX_DETAIL_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-/// The scan kernel, loaded in one context.
-class scanner {
- public:
-  static constexpr std::uint64_t none = ~std::uint64_t{0};
-
-  explicit scanner(unsigned long long context) : context_(context) {
-    CUmodule code = nullptr;
-    std::size_t bytes = 0;
-    CUresult status = driver().cuModuleLoadData(&code, scan_ptx);
-    if (status == CUDA_SUCCESS) {
-      status = driver().cuModuleGetGlobal(&result_, &bytes, code, "cuctx_first_bad");
-    }
-    if (status == CUDA_SUCCESS) status = driver().cuModuleGetFunction(&kernel_, code, "cuctx_scan");
-    if (const std::optional<device_info> device = collect_device()) {
-      most_blocks_ = 32 * magnitude(device->multiprocessors);
-    }
-    if (status == CUDA_SUCCESS) return;
-    kernel_ = nullptr;
-    say(words(
-        "finite() and indices_below() are not checked: the driver could not load the scan kernel (error {})",
-        static_cast<int>(status)));
-  }
-
-  /// Never destroyed, since static destructors may still launch. It is loaded with no lock held.
-  static scanner& in_context(unsigned long long context) {
-    static std::atomic<scanner*> newest{nullptr};
-    for (scanner* known = newest; known != nullptr; known = known->next_) {
-      if (known->context_ == context) return *known;
-    }
-    auto* added = new scanner(context);
-    while (!newest.compare_exchange_weak(added->next_, added)) {
-    }
-    return *added;
-  }
-
-  /// Scans take turns, because there is one result word. They would share the bandwidth anyway.
-  platform::mutex turn;
-
-  /// The lowest number of a bad element. A failed scan finds `none`: the launch that follows meets its error.
-  std::uint64_t first_bad(scan_plan plan, CUstream stream) const {
-    if (kernel_ == nullptr) return none;
-    constexpr unsigned threads = 256;
-    const std::uint64_t wanted = (plan.items + threads - 1) / threads;
-    const auto blocks = static_cast<unsigned>(wanted < most_blocks_ ? wanted : most_blocks_);
-    plan.result = result_;
-    void* parameters[] = {&plan};
-    std::uint64_t first = none;
-    const bool ran = driver().cuMemsetD32Async(result_, ~0U, 2, stream) == CUDA_SUCCESS &&
-                     driver().cuLaunchKernel(kernel_, blocks, 1, 1, threads, 1, 1, 0, stream, parameters,
-                                             nullptr) == CUDA_SUCCESS &&
-                     read(first, result_, sizeof first, stream);
-    return ran ? first : none;
-  }
-
-  static bool read(std::uint64_t& into, std::uint64_t address, std::size_t bytes, CUstream stream) {
-    const auto destination = reinterpret_cast<CUdeviceptr>(&into);
-    return driver().cuMemcpyAsync(destination, address, bytes, stream) == CUDA_SUCCESS &&
-           driver().cuStreamSynchronize(stream) == CUDA_SUCCESS;
-  }
-
- private:
-  unsigned long long context_;
-  scanner* next_ = nullptr;
-  CUfunction kernel_ = nullptr;
-  CUdeviceptr result_ = 0;
-  std::uint64_t most_blocks_ = 1024;
-};
-
-/// False for a tensor on which the scan itself could fault. The checks of its pointer speak for those.
-inline bool can_scan(const tensor_info& tensor) {
-  return layout_known(tensor) && element_count(tensor) != 0 && tensor.element_bytes == size_of(tensor.type) &&
-         tensor.shape.size() < scan_plan::most_dimensions && tensor.memory.reachable &&
-         lies_within_memory(tensor) && tensor.address % size_of(part_of(tensor.type)) == 0;
-}
-
-inline void scan_tensor(tensor_info& tensor, CUstream stream) {
-  const std::optional<value_test> test = declared_test(tensor);
-  if (!test || !can_scan(tensor)) return;
-  const relaxed_capture relaxed;
-  unsigned long long context = 0;
-  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return;
-
-  scanner& scan = scanner::in_context(context);
-  const locked held(scan.turn);
-  if (scan.first_bad(plan_scan(tensor, *test, scan_order::memory), stream) == scanner::none) return;
-  const std::uint64_t first = scan.first_bad(plan_scan(tensor, *test, scan_order::logical), stream);
-  if (first == scanner::none) return;
-  bad_element bad;
-  std::uint64_t bits = 0;
-  const std::uint64_t address = locate_element(tensor, first, bad.position);
-  // Work on another stream may have changed the value since.
-  if (!scanner::read(bits, address, size_of(part_of(tensor.type)), stream) ||
-      (bits & test->mask) < test->bound) {
-    return;
-  }
-  bad.value = bad_value(tensor, *test, bits);
-  tensor.bad = std::move(bad);
-}
-
-/// Fills `tensor_info::bad`. The launch's memory must have been collected, and `stream` must not be
-/// capturing.
-inline void scan_declared(launch_info& launch, CUstream stream) {
-  for (tensor_info& tensor : launch.tensors) scan_tensor(tensor, stream);
-  for (scope_info& scope : launch.scopes) {
-    for (tensor_info& tensor : scope.tensors) {
-      if (receiver_of(launch, tensor) != nullptr) scan_tensor(tensor, stream);
-    }
-  }
-}
-
-CUCTX_DETAIL_COLD_END
 // Copies the history and its marks while other threads go on launching. It makes no CUDA call.
 
+// Copies what the history knows of execs and captures. The caller holds its lock.
+
+// Makes the lasting copies of source locations.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Puts a copy of `text` at the front of `bucket`.
+inline site* add_site(std::atomic<site*>& bucket, const void* key, std::string_view text) {
+  void* memory = std::calloc(1, sizeof(site) + text.size() + 1);
+  if (memory == nullptr) platform::no_memory();
+  std::atomic<site*>& all = this_process().sites;
+  site* added = new (memory) site{key, bucket.load(), all.load(), {0}};
+  text.copy(static_cast<char*>(memory) + sizeof(site), text.size());
+  while (!all.compare_exchange_weak(added->next_in_process, added)) {
+  }
+  while (!bucket.compare_exchange_weak(added->next_in_bucket, added)) {
+  }
+  return added;
+}
+
+/// For text that is no literal.
+inline site* site_with_text(std::string_view text) {
+  static std::atomic<site*> buckets[256];
+  std::atomic<site*>& bucket = buckets[std::hash<std::string_view>()(text) % 256];
+  for (site* known = bucket.load(std::memory_order_acquire); known != nullptr;
+       known = known->next_in_bucket) {
+    if (text == known->text()) return known;
+  }
+  return add_site(bucket, nullptr, text.substr(0, text.find('\0')));
+}
+
+CUCTX_DETAIL_COLD_END
+// A record as the judge sees it. The rest of it waits in a string of records, to be decoded if it is named.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The head goes to the end of `records`, and its payload must follow.
+inline observed_launch& add_launch(observed_stream& stream, const record_head& head, std::string& records) {
+  observed_launch& launch = stream.launches.emplace_back();
+  const launch_shape& shape = head.shape;
+  launch.record = records.size();
+  launch.order = head.order;
+  launch.parent = head.parent;
+  launch.stream = head.stream;
+  launch.device = head.device;
+  launch.kind = head.kind;
+  launch.watched = head.watched;
+  launch.replays = head.exec;
+  launch.covered = head.covered;
+  launch.dependent = (shape.flags & launch_shape::dependent) != 0;
+  launch.needs_room = (shape.flags & (launch_shape::cooperative | launch_shape::clustered)) != 0;
+  launch.shape = shape_digest(shape.grid.size, shape.block.size);
+  launch.blocks = 1;
+  for (const std::int64_t size : shape.grid.size)
+    launch.blocks = capped_product(launch.blocks, magnitude(size));
+  records.append(reinterpret_cast<const char*>(&head), sizeof head);
+  return launch;
+}
+
+inline record_head head_of(const observed_launch& launch, const std::string& records) {
+  record_head head;
+  std::memcpy(&head, records.data() + launch.record, sizeof head);
+  return head;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// A node has the place and the scopes of the launch that made it, and its arguments if those still hold.
+inline void observe_node(observed_stream& stream, std::string& records, const graph_node& node, int device) {
+  record_head head{};
+  std::string_view payload;
+  if (node.launch != nullptr) {
+    head = node.launch->record.head;
+    payload = node.launch->record.payload;
+  } else {
+    head.where = site_with_text(node.kind == launch_kind::copy ? "\x1f"
+                                                                 "a copy"
+                                                               : "\x1f"
+                                                                 "a node that cuctx can't look into");
+    head.device = device;
+    head.launch_mode = mode::trace;
+  }
+  section_head first{};
+  std::string_view after_first = payload;
+  if (!payload.empty()) take_section(after_first, first);
+  if (first.kind == section::arguments && (!node.has_arguments || node.kind != launch_kind::kernel))
+    payload = after_first;
+  copy_arguments copy;
+  const section_head* memory = node.kind == launch_kind::copy ? copy.write(node.memory) : nullptr;
+  const std::size_t memory_bytes = memory != nullptr ? memory->bytes : 0;
+
+  const unsigned* d = node.dimensions;
+  head.shape.grid = {d[0], d[1], d[2]};
+  head.shape.block = {d[3], d[4], d[5]};
+  head.shape.shared_bytes = d[6];
+  head.kind = node.kind;
+  head.kernel = node.kernel;
+  head.order = node.order;
+  head.payload_bytes = static_cast<std::uint32_t>(memory_bytes + payload.size());
+  observed_launch& added = add_launch(stream, head, records);
+  records.append(reinterpret_cast<const char*>(memory), memory_bytes).append(payload);
+  added.marks = node.has_marks ? marking::both : marking::none;
+  added.dependent = false;
+  added.step = node.step;
+  added.edited = node.edited;
+  added.is_twin = node.is_twin;
+}
+
+/// One stream for each chain that is running, and one for the nodes of the others that have no marks.
+inline void observe_exec(observed_history& seen, std::string& records, const exec_graph& exec) {
+  const auto add_stream = [&](std::uint32_t cursor) {
+    observed_stream& added = seen.streams.emplace_back();
+    added.graph = exec.id;
+    added.cursor = cursor;
+    added.gap = exec.gap;
+    return seen.streams.size() - 1;
+  };
+  constexpr std::size_t none = ~std::size_t{0};
+  std::size_t unmarked = none;
+  std::size_t running = none;
+  const std::atomic<std::uint32_t>* word = nullptr;
+  for (const graph_node& node : exec.nodes) {
+    if (std::exchange(word, node.cursor) != node.cursor) {
+      const std::uint32_t cursor = word != nullptr ? word->load() & ~exec_graph::sighted : 0;
+      running = cursor != 0 ? add_stream(cursor) : none;
+    }
+    if (running == none && node.has_marks) continue;
+    if (running == none && unmarked == none) unmarked = add_stream(0);
+    observe_node(seen.streams[running != none ? running : unmarked], records, node, exec.context->device);
+  }
+}
+
+inline void observe_capture(observed_history& seen, std::string& records, const capture& c) {
+  observed_stream& stream = seen.streams.emplace_back();
+  stream.graph = c.id;
+  stream.is_capture = true;
+  stream.found = c.found;
+  stream.gap = graph_gap::unseen;
+  for (const captured_launch* launch : c.launches) {
+    add_launch(stream, launch->record.head, records);
+    records += launch->record.payload;
+  }
+}
+
+/// After the streams, whose replays learn here whether their execs are still known.
+inline void observe_graphs(history& h, std::uint64_t devices, observed_history& seen, std::string& records) {
+  const auto matters = [&](const known_graph& owned) {
+    return (devices & device_bit(owned.context->device)) != 0 && owned.is_live();
+  };
+  pointer_index known;
+  for (exec_graph* exec : h.execs) {
+    if (!matters(*exec) || (exec->retired != 0 && exec->retired < exec->context->synchronized)) continue;
+    known.put(exec->id, exec);
+    observe_exec(seen, records, *exec);
+  }
+  bool any_unknown = false;
+  for (observed_stream& stream : seen.streams) {
+    for (observed_launch& launch : stream.launches) {
+      if (launch.kind != launch_kind::replay) continue;
+      if (launch.replays != 0 && known.find(launch.replays) == nullptr)
+        launch.replays = 0, launch.covered = false;
+      any_unknown = any_unknown || (launch.replays == 0 && !launch.settled);
+    }
+  }
+  seen.has_unknown_replays = h.has_unknown_replays;
+  seen.lost_captured = h.lost_captured;
+  for (capture* c : h.captures) {
+    if (matters(*c) && (any_unknown || c->found != whereabouts::in_exec)) observe_capture(seen, records, *c);
+  }
+}
+
+CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -10378,26 +12740,6 @@ inline observed_stream& stream_in(observed_history& seen, std::uint64_t id) {
   }
   seen.streams.emplace_back().id = id;
   return seen.streams.back();
-}
-
-/// The head goes to the end of `records`, and its payload must follow.
-inline observed_launch& add_launch(observed_stream& stream, record_head head, std::string& records) {
-  observed_launch& launch = stream.launches.emplace_back();
-  launch.record = records.size();
-  launch.order = head.order;
-  launch.parent = head.parent;
-  launch.stream = head.stream;
-  launch.device = head.device;
-  launch.kind = head.kind;
-  launch.watched = head.watched != 0;
-  records.append(reinterpret_cast<const char*>(&head), sizeof head);
-  return launch;
-}
-
-inline record_head head_of(const observed_launch& launch, const std::string& records) {
-  record_head head;
-  std::memcpy(&head, records.data() + launch.record, sizeof head);
-  return head;
 }
 
 /// Of the finished launches, only the newest of each stream matter.
@@ -10430,6 +12772,7 @@ inline void observe_lane(observed_history& seen, std::string& records, lane& l) 
     launch.marks = marks;
     launch.mark = mark;
     launch.settled = settled;
+    launch.released = gpu_marks_end(marks) && l.marks.word(l.release_index(s)).load() == s.end_value();
   });
   // Read last, so that it counts what was overwritten during the walk.
   const moment until = l.lost.until.load();
@@ -10437,42 +12780,6 @@ inline void observe_lane(observed_history& seen, std::string& records, lane& l) 
     observed_stream& stream = stream_in(seen, l.stream_id.load());
     stream.lost += l.lost.count.load();
     stream.lost_until = until;
-  }
-}
-
-inline mark_state read_mark(const captured_launch& launch) {
-  const std::uint32_t mark = launch.mark.host != nullptr ? launch.mark.host->load() : captured_launch::never;
-  if (mark == captured_launch::never) return mark_state::unwritten;
-  return mark == captured_launch::ended ? mark_state::ended : mark_state::begun;
-}
-
-inline std::uint32_t cursor_of(const branch& b) {
-  return b.cursor.host != nullptr ? b.cursor.host->load() & ~captured_launch::sighted : 0;
-}
-
-inline void observe_capture(observed_history& seen, std::string& records, capture& c) {
-  // A graph that was destroyed after the fault still has the faulting launch marked as begun.
-  bool matters = !c.is_released();
-  for (const captured_launch* launch : c.launches) {
-    matters = matters || (launch->marks == marking::both && read_mark(*launch) == mark_state::begun);
-  }
-  for (const branch& b : c.branches) matters = matters || (cursor_of(b) != 0 && cursor_of(b) != b.steps);
-  if (!matters) return;
-  const std::size_t first = seen.streams.size();
-  for (const branch& b : c.branches) {
-    observed_stream& stream = seen.streams.emplace_back();
-    stream.graph = c.id;
-    stream.steps = b.steps;
-    stream.cursor = cursor_of(b);
-  }
-  for (const captured_launch* captured : c.launches) {
-    observed_launch& launch =
-        add_launch(seen.streams[first + captured->in_branch], captured->record.head, records);
-    records += captured->record.payload;
-    launch.marks = captured->marks;
-    launch.mark = read_mark(*captured);
-    launch.begin_step = captured->begin_step;
-    launch.end_step = captured->end_step;
   }
 }
 
@@ -10499,88 +12806,15 @@ inline void observe_history(history& h, std::uint64_t devices, observed_history&
     for (lane* l = context.lanes; l != nullptr; l = l->next) observe_lane(seen, records, *l);
     if (context.lost.until >= context.synchronized) seen.lost += context.lost.count;
   }
-  for (observed_stream& stream : seen.streams) {
-    sort_by_order(stream.launches);
-    for (observed_launch& launch : stream.launches) {
-      if (launch.kind != launch_kind::replay) continue;
-      for (const exec_link& link : h.execs) {
-        if (link.exec == head_of(launch, records).exec) launch.replays = link.capture_id;
-      }
-    }
-  }
-  for (capture* c : h.captures) {
-    if (parts == observed_parts::streams) break;
-    if ((devices & device_bit(c->context->device)) != 0 && is_live(*c)) observe_capture(seen, records, *c);
-  }
+  for (observed_stream& stream : seen.streams) sort_by_order(stream.launches);
+  if (parts == observed_parts::streams_and_graphs) observe_graphs(h, devices, seen, records);
 }
 
 CUCTX_DETAIL_COLD_END
 // The one way from an occasion to its report: observe, judge, probe, explain. deliver.hpp does the rest.
 // Each stage may fail without costing the others.
 
-// What to run next when a report leaves the launch or the cause open.
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-/// The distinct names of the suspects, as CUCTX_SYNC and compute-sanitizer match them.
-inline std::vector<std::string> suspect_names(const blame_info& blame, bool kernels_only) {
-  std::vector<std::string> names;
-  const std::string* previous = nullptr;
-  for (const launch_info& launch : blame.launches) {
-    if (kernels_only && launch.kind != launch_kind::kernel) return {};
-    if (previous != nullptr && *previous == launch.kernel) continue;
-    previous = &launch.kernel;
-    const std::string name = bare_name(launch.kernel);
-    if (name.empty() || names.size() == 8) return {};
-    add_once(names, name);
-  }
-  return names;
-}
-
-inline std::string narrowing_step(const blame_info& blame, const std::string& program) {
-  if (blame.launches.empty() && blame.launches_lost == 0) {
-    return words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
-  }
-  bool unmarked = false;
-  bool captured = false;
-  for (const launch_info& launch : blame.launches) {
-    unmarked = unmarked || launch.launch_mode == mode::record;
-    captured = captured || launch.captured();
-  }
-  if (captured && !unmarked)
-    return "A graph's launches can't be synchronized: run without the graph, with CUCTX_MODE=sync.";
-  if (captured) return "Run again with CUCTX_MODE=trace, which marks each launch inside the graph.";
-  const std::vector<std::string> names = suspect_names(blame, false);
-  const std::string sync = names.empty() || blame.launches_lost != 0
-                               ? "CUCTX_MODE=sync"
-                               : "CUCTX_SYNC=" + shell_word(joined(names, ","));
-  const std::string longer = blame.launches_lost != 0 ? " A larger CUCTX_HISTORY keeps more launches." : "";
-  return words("Run again with {}{}.{}", unmarked ? "CUCTX_MODE=trace, or with " : "", sync, longer);
-}
-
-/// For a fault or a hang. `program` is the name under which the process was started.
-inline std::vector<std::string> next_steps(const report& r, const std::string& program) {
-  std::vector<std::string> steps;
-  const std::string command = shell_word(program);
-  if (r.blame.verdict != verdict::exact) steps.push_back(narrowing_step(r.blame, command));
-  if (!r.sticky) return steps;
-  for (const hint& h : r.hints) {
-    if (h.confidence == confidence::proven) return steps;
-  }
-  std::string filters;
-  for (const std::string& name : suspect_names(r.blame, true)) filters += " --kernel-name kns=" + name;
-  steps.push_back(words("To find the line, build with -lineinfo and run `compute-sanitizer{} {} ...`.",
-                        filters, command));
-  return steps;
-}
-
-CUCTX_DETAIL_COLD_END
-// Whether to refuse a launch that has not been made yet.
-
-// The list of rules, and the ranking of candidates by what the rules find in each.
-
-// A call other than a launch failed.
+// Where cuctx's own marks may be the cause.
 
 // What every rule is made of.
 
@@ -10605,12 +12839,20 @@ inline finding possible(const char* id, const word& facts, const word& fix) {
 
 constexpr confidence at_most(confidence limit, confidence level) { return level < limit ? limit : level; }
 
+/// What `memory.bytes` measures. Pinned memory may be a registered part of a larger buffer.
+inline const char* range_phrase(const memory_info& memory) {
+  if (memory.kind == memory_info::type::pinned) return "a pinned range";
+  return memory.virtual_range ? "a mapped range" : "an allocation";
+}
+
 /// One launch under examination, before it is made or after a fault.
 struct suspect_launch {
   suspect_launch(const evidence& all, const launch_info& one)
       : e(all), launch(one), operands(operands_of(one)) {}
 
   bool checking() const { return e.occasion == occasion::before_launch; }
+  /// A copy may use the host's memory and any device's, at any alignment.
+  bool copies() const { return launch.kind == launch_kind::copy; }
   /// Whether a stray address could be what went wrong.
   bool address_matters() const {
     return checking() || cuda_code(e) == cuda_error::illegal_address ||
@@ -10637,6 +12879,101 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
+inline finding unwrapped_update(const inquiry& q) {
+  if (!q.has_marked_execs || cuda_code(q) != cuda_error::update_failure ||
+      q.noticed.function == "cudaGraphExecUpdate")
+    return {};
+  return likely(
+      "unwrapped-graph-update",
+      "An exec whose instantiation was wrapped holds cuctx's marks, so it takes only updates that are "
+      "wrapped too, and cuctx didn't see this one.",
+      "Write `CUCTX_CHECK(cudaGraphExecUpdate(...))` or `CUCTX_TRY(...)`, with no `::` before the name. "
+      "Or set CUCTX_GRAPH_MARKS=off.");
+}
+
+CUCTX_DETAIL_COLD_END
+// What to run next when a report leaves the launch or the cause open.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The distinct names of the suspects, as CUCTX_SYNC and compute-sanitizer match them.
+inline std::vector<std::string> suspect_names(const blame_info& blame, bool kernels_only) {
+  std::vector<std::string> names;
+  const std::string* previous = nullptr;
+  for (const launch_info& launch : blame.launches) {
+    if (kernels_only && launch.kind != launch_kind::kernel) return {};
+    if (previous != nullptr && *previous == launch.kernel) continue;
+    previous = &launch.kernel;
+    const std::string name = bare_name(launch.kernel);
+    if (name.empty() || names.size() == 8) return {};
+    add_once(names, name);
+  }
+  return names;
+}
+
+inline std::string narrowing_step_in_graph(graph_gap gap, const std::string& program) {
+  switch (gap) {
+    case graph_gap::unseen:
+      return words(
+          "A graph gets marks when cuctx sees it instantiated: run `cuctx run -- {} ...`, or wrap "
+          "`cudaGraphInstantiate` in CUCTX_CHECK.",
+          program);
+    case graph_gap::record_mode:
+      return "Run again with CUCTX_MODE=trace, which marks each launch inside the graph.";
+    case graph_gap::setting:
+      return "Run again with CUCTX_GRAPH_MARKS=all, which marks each launch inside the graph.";
+    case graph_gap::no_marker:
+      return "To have the graph marked, call `cuctx::synchronize()` once before it is instantiated.";
+    default: return "A graph's launches can't be synchronized: run without the graph, with CUCTX_MODE=sync.";
+  }
+}
+
+inline std::string narrowing_step(const blame_info& blame, const std::string& program, graph_gap gap) {
+  if (blame.launches.empty() && blame.launches_lost == 0) {
+    return words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
+  }
+  bool unmarked = false;
+  bool captured = false;
+  for (const launch_info& launch : blame.launches) {
+    unmarked = unmarked || launch.launch_mode == mode::record;
+    captured = captured || launch.captured();
+  }
+  if (captured || gap != graph_gap::none) return narrowing_step_in_graph(gap, program);
+  const std::vector<std::string> names = suspect_names(blame, false);
+  const std::string sync = names.empty() || blame.launches_lost != 0
+                               ? "CUCTX_MODE=sync"
+                               : "CUCTX_SYNC=" + shell_word(joined(names, ","));
+  const std::string longer = blame.launches_lost != 0 ? " A larger CUCTX_HISTORY keeps more launches." : "";
+  return words("Run again with {}{}.{}", unmarked ? "CUCTX_MODE=trace, or with " : "", sync, longer);
+}
+
+/// For a fault or a hang. `program` is the name under which the process was started.
+inline std::vector<std::string> next_steps(const report& r, const std::string& program, graph_gap gap) {
+  std::vector<std::string> steps;
+  const std::string command = shell_word(program);
+  if (r.blame.verdict != verdict::exact) steps.push_back(narrowing_step(r.blame, command, gap));
+  if (!r.sticky) return steps;
+  for (const hint& h : r.hints) {
+    if (h.confidence == confidence::proven) return steps;
+  }
+  std::string filters;
+  for (const std::string& name : suspect_names(r.blame, true)) filters += " --kernel-name kns=" + name;
+  steps.push_back(words("To find the line, build with -lineinfo and run `compute-sanitizer{} {} ...`.",
+                        filters, command));
+  return steps;
+}
+
+CUCTX_DETAIL_COLD_END
+// Whether to refuse a launch that has not been made yet.
+
+// The list of rules, and the ranking of candidates by what the rules find in each.
+
+// A call other than a launch failed.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
 /// An argument of the call that failed by itself; else null.
 inline const argument_info* call_argument(const evidence& e, std::string_view name) {
   if (e.blame.verdict != verdict::call) return nullptr;
@@ -10646,26 +12983,32 @@ inline const argument_info* call_argument(const evidence& e, std::string_view na
   return nullptr;
 }
 
-inline const argument_info* byte_count(const evidence& e) {
-  const argument_info* size = call_argument(e, "size");
-  return size != nullptr ? size : call_argument(e, "count");
+/// Whether the error is known to be the intercepted function's own. In a longer expression that function may
+/// have failed harmlessly, and a check of no status yields whatever error was left pending.
+inline bool returned_by_function(const evidence& e) {
+  return !e.stale && !e.noticed.function.empty() && sole_callee(e.noticed.expression) == e.noticed.function;
+}
+
+inline confidence proven_if(bool shown, const evidence& e) {
+  return shown && returned_by_function(e) ? confidence::proven : confidence::likely;
 }
 
 inline finding negative_size(const evidence& e) {
-  const argument_info* size = byte_count(e);
+  const argument_info* size = call_argument(e, "size");
+  if (size == nullptr) size = call_argument(e, "count");
   if (size == nullptr || size->value.integer() >= 0 ||
       (cuda_code(e) != cuda_error::invalid_value && cuda_code(e) != cuda_error::out_of_memory))
     return {};
-  return proven("negative-size",
-                words("{} was given {} bytes, which is {} as a signed number.", e.noticed.function,
-                      size->value.bits, size->value.integer()),
-                "An `int` product wraps past 2147483647. Compute it in 64 bits, from the first factor on: "
-                "`size_t(rows) * columns * sizeof(T)`.");
+  return found(proven_if(true, e), "negative-size",
+               words("{} was given {} bytes, which is {} as a signed number.", e.noticed.function,
+                     size->value.bits, size->value.integer()),
+               "An `int` product wraps past 2147483647. Compute it in 64 bits, from the first factor on: "
+               "`size_t(rows) * columns * sizeof(T)`.");
 }
 
 inline finding lacks_memory(const evidence& e) {
   if (e.sticky || e.stale || !is_out_of_memory(e.status) || negative_size(e)) return {};
-  const argument_info* size = byte_count(e);
+  const argument_info* size = call_argument(e, "size");
   const std::string asked = size != nullptr
                                 ? words("{} asked for {}", e.noticed.function, byte_size(size->value.bits))
                                 : "An allocation failed";
@@ -10677,17 +13020,21 @@ inline finding lacks_memory(const evidence& e) {
     return likely("out-of-memory", asked + ".", "`nvidia-smi` shows who holds the device's memory.");
   const std::uint64_t available = *e.device->free_bytes;
   const std::uint64_t wanted = size != nullptr ? size->value.bits : 0;
-  return found(
-      wanted > available && !contains(e.noticed.function, "Managed") ? confidence::proven
-                                                                     : confidence::likely,
-      "out-of-memory",
-      words("{}, and cuda:{} has {} free of {}.", asked, e.device->index, byte_size(available),
-            byte_size(e.device->total_bytes)),
-      wanted > e.device->total_bytes
-          ? "That is more than the whole device has: check how the size is computed, or split the work."
-          : "Use a smaller batch, or free memory first. `nvidia-smi` shows other processes; a caching "
-            "allocator keeps what it has freed "
-            "(`torch.cuda.empty_cache()`).");
+  // A pool has memory and limits of its own, and managed memory may exceed the device's.
+  const bool pooled = contains(e.noticed.function, "Async");
+  const char* fix =
+      "Use a smaller batch, or free memory first. `nvidia-smi` shows other processes; a caching "
+      "allocator keeps what it has freed (`torch.cuda.empty_cache()`).";
+  if (wanted > e.device->total_bytes) {
+    fix = "That is more than the whole device has: check how the size is computed, or split the work.";
+  } else if (pooled && wanted <= available) {
+    fix = "The device has room, so look at the pool: its `maxSize`, and the device that it belongs to.";
+  }
+  return found(proven_if(wanted > available && !pooled && !contains(e.noticed.function, "Managed"), e),
+               "out-of-memory",
+               words("{}, and cuda:{} has {} free of {}.", asked, e.device->index, byte_size(available),
+                     byte_size(e.device->total_bytes)),
+               fix);
 }
 
 /// Tries `test` on each pointer of a copy or a memset that CUDA found invalid.
@@ -10705,20 +13052,25 @@ inline finding first_in_copy(const evidence& e,
 }
 
 inline finding copy_out_of_range(const evidence& e) {
-  return first_in_copy(e, [](const evidence&, const argument_info& pointer, std::uint64_t count) -> finding {
-    const memory_info& memory = pointer.memory;
-    const std::uint64_t offset = pointer.value.bits - memory.base;
-    if (!is_allocation(memory) || memory.bytes == 0 || memory.freed || offset > memory.bytes ||
-        count <= memory.bytes - offset)
-      return {};
-    return found(
-        offset < memory.bytes ? confidence::proven : confidence::likely, "copy-out-of-range",
-        words("{} bytes at offset {} of {} don't fit its allocation of {} bytes: they end {} past it.", count,
-              offset, pointer.value.name, memory.bytes, offset + count - memory.bytes),
-        words("Use at most {} bytes there, or allocate {}. The count is in bytes, and pointer arithmetic "
-              "in elements.",
-              memory.bytes - offset, offset + count));
-  });
+  return first_in_copy(
+      e, [](const evidence& all, const argument_info& pointer, std::uint64_t count) -> finding {
+        const memory_info& memory = pointer.memory;
+        const std::uint64_t offset = pointer.value.bits - memory.base;
+        if (!is_allocation(memory) || memory.bytes == 0 || memory.freed || offset > memory.bytes ||
+            count <= memory.bytes - offset)
+          return {};
+        const bool pinned = memory.kind == memory_info::type::pinned;
+        const bool whole = !pinned && !memory.virtual_range;
+        return found(
+            proven_if(whole && offset < memory.bytes, all), "copy-out-of-range",
+            words("{} bytes at offset {} of {} don't fit {} of {} bytes: they end {} past it.", count, offset,
+                  pointer.value.name, whole ? "its allocation" : range_phrase(memory), memory.bytes,
+                  offset + count - memory.bytes),
+            words("Use at most {} bytes there, or allocate {}. {}", memory.bytes - offset, offset + count,
+                  pinned ? "If the buffer is larger, register all of it in one call: a copy must lie in one "
+                           "registered range, or in none."
+                         : "The count is in bytes, and pointer arithmetic in elements."));
+      });
 }
 
 inline finding copy_direction(const evidence& e) {
@@ -10765,28 +13117,43 @@ inline finding invalid_free(const evidence& e) {
     return found(level, "invalid-free", hex(address) + " " + facts + ".", fix);
   };
   const char* once = "Free it once: give it one owner, and set the pointer to null afterwards.";
-  if (memory.freed && memory.kind != memory_info::type::host) {
-    return say(confidence::proven, "was already freed at " + place(memory.freed->file, memory.freed->line),
+  // Addresses are reused, so only one that is allocated now proves anything.
+  if (memory.freed) {
+    return say(confidence::likely,
+               words("{} already freed at {}, unless unwrapped calls have reused the address since",
+                     address == memory.freed->address ? "was" : "lies in memory that was",
+                     place(memory.freed->file, memory.freed->line)),
                once);
   }
   if (memory.kind == memory_info::type::host) {
-    return say(confidence::proven, "is ordinary host memory, which CUDA didn't allocate",
-               "Release it as it was allocated, with `free` or `delete`.");
+    return say(confidence::likely, "is ordinary host memory, and none of CUDA's",
+               "If `malloc` or `new` gave it, release it with `free` or `delete`.");
   }
-  if (!is_allocation(memory) || !holds(memory, address)) {
+  const bool pinned = memory.kind == memory_info::type::pinned;
+  const bool frees_pinned = e.noticed.function == "cudaFreeHost";
+  const bool inside = holds(memory, address) && address != memory.base;
+  if (pinned && frees_pinned) {
+    return say(confidence::likely,
+               words("is {}pinned memory, but no live allocation of `cudaMallocHost` starts there",
+                     inside ? words("{} bytes into ", address - memory.base) : ""),
+               "Free the pointer that the allocation returned, and only once. Memory from `cudaHostRegister` "
+               "takes `cudaHostUnregister`.");
+  }
+  if (!is_allocation(memory) || borders(memory, address)) {
     if (memory.kind == memory_info::type::unknown) return {};
     return say(confidence::likely, "lies in no allocation: it was freed before, or never allocated", once);
   }
-  if (address != memory.base) {
-    return say(confidence::proven,
-               words("is {} bytes into the allocation at {}", address - memory.base, hex(memory.base)),
-               "Free the pointer that the allocation returned. Memory from a caching allocator goes back to "
-               "that allocator.");
+  if (pinned != frees_pinned) {
+    return say(
+        confidence::likely, words("is {} memory", memory_phrase(memory)),
+        pinned ? "Use `cudaFreeHost`, or `cudaHostUnregister` if it was registered." : "Use `cudaFree`.");
   }
-  const bool pinned = memory.kind == memory_info::type::pinned;
-  if (pinned == (e.noticed.function == "cudaFreeHost")) return {};
-  return say(confidence::likely, words("is {} memory", memory_phrase(memory)),
-             pinned ? "Use `cudaFreeHost`." : "Use `cudaFree`.");
+  if (!inside) return {};
+  return say(proven_if(true, e),
+             words("starts no live allocation: it is {} bytes into the memory at {}", address - memory.base,
+                   hex(memory.base)),
+             "Free the pointer that the allocation returned, and only once. Memory from a caching allocator "
+             "goes back to that allocator.");
 }
 
 inline finding invalid_device(const evidence& e) {
@@ -10794,7 +13161,7 @@ inline finding invalid_device(const evidence& e) {
   const argument_info* asked = call_argument(e, "device");
   const int count = e.device->count;
   if (asked != nullptr && asked->value.integer() >= 0 && asked->value.integer() < count) return {};
-  return found(asked != nullptr ? confidence::proven : confidence::likely, "invalid-device",
+  return found(proven_if(asked != nullptr, e), "invalid-device",
                words("{}, and this process sees {}, counted from 0.",
                      asked != nullptr ? words("Device {} was asked for", asked->value.integer())
                                       : "The device doesn't exist",
@@ -10828,15 +13195,33 @@ inline finding earlier_fault(const evidence& e) {
       "Mend that fault, not this call. Work that fails after it may be sound, and pass in a new process.");
 }
 
+/// Whether the noticed expression is one call that cuctx made or watched, and not a check's text.
+inline bool is_direct_call(const call_info& call) {
+  return starts_with(call.expression, call.file.empty() ? "cu" : "cuctx::synchronize");
+}
+
+/// The call that gave a check its error, as far as the check's text tells. `article` is "A" or "a".
+inline std::string failed_call_phrase(const call_info& call, const char* article) {
+  const std::string where = call.file.empty() ? "" : " at " + place(call.file, call.line);
+  if (!call.function.empty()) return call.function + where;
+  const std::string_view callee = sole_callee(call.expression);
+  if (contains(callee, "LastError") || contains(callee, "CHECK_LAUNCH"))
+    return words("{} call before the check{}", article, where);
+  if (starts_with(callee, "cuda") || is_direct_call(call)) return call.expression + where;
+  return words("{} call in or before {}{}", article, call.expression, where);
+}
+
 inline finding capture_violation(const evidence& e) {
   const int code = cuda_code(e);
   if (code < cuda_error::capture_unsupported || code > cuda_error::capture_wrong_thread) return {};
-  const auto named = [](const call_info& call) {
-    return (call.function.empty() ? call.expression : call.function) + " at " + place(call.file, call.line);
-  };
-  const bool own = !e.stale && !contains(e.noticed.expression, "GetLastError") &&
-                   !contains(e.noticed.expression, "CHECK_LAUNCH");
-  const std::string subject = own ? named(e.noticed) : "An unchecked call";
+  // The arguments of `<<<>>>` may leave an error too, but this one is sure to befall the default stream.
+  const launch_info* launch = e.blame.launches.empty() ? nullptr : e.blame.launches.data();
+  const bool launched = launch != nullptr && launch->kind == launch_kind::kernel && launch->stream == 1 &&
+                        code == cuda_error::capture_implicit;
+  const bool own = !e.stale && (launched || returned_by_function(e) || is_direct_call(e.noticed));
+  const std::string subject = e.stale    ? "An unchecked call"
+                              : launched ? "The launch of " + launch_phrase(*launch)
+                                         : failed_call_phrase(e.noticed, "A");
   const auto say = [&](bool sure, const std::string& facts, const char* fix) {
     return found(sure ? confidence::proven : confidence::likely, "capture-violation", facts, fix);
   };
@@ -10847,7 +13232,8 @@ inline finding capture_violation(const evidence& e) {
   if (code == cuda_error::capture_unsupported)
     return say(own, subject + " isn't allowed while a graph is being captured.", move);
   if (code == cuda_error::capture_invalidated && e.broke_capture)
-    return say(false, "The capture was broken earlier, by " + named(*e.broke_capture) + ".", move);
+    return say(false, "The capture was broken earlier, by " + failed_call_phrase(*e.broke_capture, "a") + ".",
+               move);
   if (code == cuda_error::capture_invalidated)
     return say(false,
                "An earlier call broke the capture. It wasn't wrapped: with CUCTX_CHECK around it, it fails "
@@ -10891,8 +13277,6 @@ inline const launch_info* exact_launch(const evidence& e) {
 
 inline finding device_assert(const evidence& e) {
   const int code = cuda_code(e);
-  const launch_info* launch = exact_launch(e);
-  const std::string where = launch != nullptr ? launch->kernel : "a kernel";
   if (e.assertion) {
     const assertion_info& a = *e.assertion;
     return proven(
@@ -10902,15 +13286,18 @@ inline finding device_assert(const evidence& e) {
   }
   const char* better =
       "`CUCTX_DEVICE_ASSERT(condition, values...)` puts the condition and its values in this report.";
+  // The code proves the assertion, but not its kernel: the blame rests on assumptions.
   if (code == cuda_error::assertion) {
     return proven("device-assert",
-                  words("An assertion in {} failed. CUDA prints its condition and line to stderr.", where),
+                  "An assertion on the device failed. CUDA prints its kernel, line and condition to stderr.",
                   std::string("Mend the input that breaks it. ") + better);
   }
   if (code != cuda_error::launch_failure) return {};
-  return likely("device-assert",
-                words("This is the error that `__trap()` gives, so {} probably stopped itself.", where),
-                std::string("Look for a trap in the kernel and the libraries that it uses. ") + better);
+  return possible(
+      "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",
+      std::string(
+          "Look for an assertion on stderr, and for a trap in the kernel and the libraries that it uses. ") +
+          better);
 }
 
 // CUDA sizes the stack for any kernel whose depth the compiler knows, however large its frames are.
@@ -10945,16 +13332,24 @@ inline finding stack_overflow(const evidence& e) {
 // Slow work looks the same as stuck work.
 inline finding hang(const evidence& e) {
   if (e.occasion != occasion::hang) return {};
-  const char* fix =
+  std::string fix =
       "Look for a loop that can't end, a barrier that some threads skip, or a wait for work that is queued "
-      "behind it. "
-      "`cuda-gdb -p PID` shows where it is. If it is only slow, allow more time.";
-  for (const launch_info& launch : e.blame.launches) {
-    if (launch.state != launch_state::running) continue;
-    return found(exact_launch(e) != nullptr ? confidence::likely : confidence::possible, "hang",
-                 words("{} began, and had not ended at the deadline of {} s.", launch_phrase(launch),
-                       decimal(e.waited_seconds)),
-                 fix);
+      "behind it. `cuda-gdb -p PID` shows where it is. If it is only slow, allow more time.";
+  if (const launch_info* launch = exact_launch(e)) {
+    return likely("hang",
+                  words("{} began, and had not ended at the deadline of {} s.", launch_phrase(*launch),
+                        decimal(e.waited_seconds)),
+                  fix);
+  }
+  if (!e.blame.launches.empty()) {
+    return possible(
+        "hang",
+        words("The work had not ended at the deadline of {} s. Of the launches shown, some may only "
+              "wait for the others.",
+              decimal(e.waited_seconds)),
+        fix +
+            " If it ends with CUCTX_MODE=record, one of cuctx's marks was in the way: keep that "
+            "mode, or choose others with CUCTX_MARKS.");
   }
   return possible("hang",
                   words("The work had not ended at the deadline of {} s, and no marked launch was running.",
@@ -11095,7 +13490,7 @@ inline finding grid_empty(const evidence& e) {
     std::string facts =
         words("{}.{} is 0, and CUDA needs at least 1.", i < 3 ? "grid" : "block", axis_name(i % 3));
     for (const operand& o : operands_of(*launch)) {
-      if (!o.empty()) continue;
+      if (!o.empty() || o.absent()) continue;
       return proven("grid-empty", facts + " " + operand_phrase(o) + " is empty.",
                     "Skip the launch when there is no work: `if (count == 0) return;`.");
     }
@@ -11230,7 +13625,8 @@ inline finding cluster_shape(const evidence& e) {
                   words("The grid {} doesn't suit the kernel's cluster.", triple(launch->grid)),
                   "Round each dimension of the grid up to a multiple of the kernel's `__cluster_dims__`.");
   }
-  if (e.device && e.device->major < 9)
+  // A cluster of one block may pass where clusters don't exist.
+  if (e.device && e.device->major < 9 && (volume(cluster) > 1 || cuda_code(e) == cuda_error::invalid_cluster))
     return say(confidence::proven, "needs sm_90 or later", "Launch without a cluster on this device.");
   if (volume(required) != 0 && triple(required) != triple(cluster)) {
     return say(confidence::proven, "isn't the kernel's own " + triple(required),
@@ -11239,7 +13635,9 @@ inline finding cluster_shape(const evidence& e) {
   for (int axis = 0; axis < 3; ++axis) {
     const std::int64_t size = launch->grid[axis];
     if (size % cluster[axis] == 0 || size < 0 || size > UINT32_MAX) continue;
-    return say(confidence::proven,
+    // The grid of a kernel with `__block_size__` counts clusters, and then another limit was broken.
+    const bool sure = volume(launch->cluster) != 0 || cuda_code(e) == cuda_error::invalid_cluster;
+    return say(sure ? confidence::proven : confidence::possible,
                words("doesn't divide the grid {} along {}", triple(launch->grid), axis_name(axis)),
                words("Round grid.{} up to {}, and let the extra blocks skip their work.", axis_name(axis),
                      (size / cluster[axis] + 1) * cluster[axis]));
@@ -11258,14 +13656,15 @@ inline finding cooperative_too_large(const evidence& e) {
   const int resident = launch != nullptr && launch->attributes ? launch->attributes->resident_blocks : -1;
   const char* how =
       "`cudaOccupancyMaxActiveBlocksPerMultiprocessor` times the multiprocessor count gives the limit.";
-  if (resident < 0 || volume(launch->grid) <= resident) {
+  if (resident <= 0 || volume(launch->grid) <= resident) {
     return likely("cooperative-too-large",
                   "The blocks of a cooperative launch must all be resident at once, and these don't fit.",
                   std::string("Launch fewer blocks, and loop in the kernel. ") + how);
   }
+  // A green context or MPS may leave the launch fewer multiprocessors still.
   return proven(
       "cooperative-too-large",
-      words("The cooperative launch has {} blocks, and only {} of this kernel can be resident at once.",
+      words("The cooperative launch has {} blocks, and at most {} of this kernel can be resident at once.",
             volume(launch->grid), resident),
       words("Launch at most {} blocks, and loop in the kernel. {}", resident, how));
 }
@@ -11301,11 +13700,26 @@ CUCTX_DETAIL_COLD_BEGIN
 
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
 
-// An unused null is legal, so a raw one is only ever a possible cause.
+/// Whether the launch has no other way to memory: its other arguments are in plain sight, and hold no
+/// address.
+inline bool is_only_pointer(const suspect_launch& s, const operand& o) {
+  for (const argument_info& argument : s.launch.arguments) {
+    const named_value::type kind = argument.value.kind;
+    if (&argument != o.argument && (kind == named_value::type::pointer || kind == named_value::type::none))
+      return false;
+  }
+  return s.launch.arguments_cut == 0;
+}
+
+// Null is how an optional argument is left out, so it is a cause only where something says that it's needed.
 inline finding null_pointer(const suspect_launch& s, const operand& o) {
   if (!s.address_matters() || o.empty() || o.address >= 0x10000) return {};
+  const bool needed = !s.checking() && s.e.blame.verdict == verdict::exact && is_only_pointer(s, o);
+  if (o.tensor == nullptr && o.address == 0 && (!needed || o.name() == "nullptr" || o.name() == "NULL"))
+    return {};
   // A null with a shape is also how an absent optional tensor is often described.
-  const bool vouched = o.tensor != nullptr && (!s.checking() || from_framework(o));
+  const bool vouched = from_framework(o) ||
+                       (o.tensor != nullptr && !s.checking() && (o.address != 0 || is_only_pointer(s, o)));
   return found(s.weigh(vouched ? confidence::likely : confidence::possible, &o), "null-pointer",
                words("{} is {}.", operand_phrase(o),
                      o.address == 0 ? "null" : hex(o.address) + ", an offset from null"),
@@ -11313,7 +13727,8 @@ inline finding null_pointer(const suspect_launch& s, const operand& o) {
 }
 
 inline finding host_pointer(const suspect_launch& s, const operand& o) {
-  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::host || o.memory->reachable)
+  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::host || o.memory->reachable ||
+      s.copies())
     return {};
   return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "host-pointer",
                words("{} is in ordinary host memory ({}), which cuda:{} can't read.", operand_phrase(o),
@@ -11326,7 +13741,7 @@ inline finding host_pointer(const suspect_launch& s, const operand& o) {
 
 /// Whether another argument points into the allocation at whose end `o` lies.
 inline bool is_end_pointer(const suspect_launch& s, const operand& o) {
-  if (o.tensor != nullptr || !borders(*o.memory, o.address)) return false;
+  if (o.tensor != nullptr || s.copies() || !borders(*o.memory, o.address)) return false;
   for (const operand& other : s.operands) {
     if (holds(*o.memory, other.address)) return true;
   }
@@ -11341,11 +13756,14 @@ inline finding freed_pointer(const suspect_launch& s, const operand& o) {
   const char* fix = replayed ? "A graph keeps the addresses that it captured: keep that memory allocated as "
                                "long as the graph, and copy new inputs into it."
                              : "Keep the memory, or the object that owns it, alive until the launch has run.";
+  // A graph's allocations are mapped only while it runs, and may have had an earlier life in their pool.
+  const bool may_be_graphs = s.checking() && s.launch.captured();
   if (memory.freed) {
     const launch_info& issued = s.e.blame.replay && replayed ? *s.e.blame.replay : s.launch;
     const bool known_order = !replayed || s.e.blame.replay;
     if (known_order && memory.freed->order > issued.order) return {};
-    return found(s.weigh(confidence::likely, &o), "freed-pointer",
+    const bool doubtful = may_be_graphs && memory.freed->stream_ordered;
+    return found(s.weigh(doubtful ? confidence::possible : confidence::likely, &o), "freed-pointer",
                  words("{} ({}) was freed at {}{}.", operand_phrase(o), hex(o.address),
                        place(memory.freed->file, memory.freed->line),
                        !known_order ? ", and the graph still holds it"
@@ -11353,18 +13771,19 @@ inline finding freed_pointer(const suspect_launch& s, const operand& o) {
                                     : ", before the launch"),
                  fix);
   }
-  // The driver doesn't know the device's own heap, which lies low. A graph's allocations are mapped only
-  // while it runs, and a sentinel is no address at all.
-  const bool plausible =
-      o.address >> 40U != 0 && o.address >> 56U == 0 && !(s.checking() && s.launch.captured());
-  return found(s.weigh(plausible ? confidence::likely : confidence::possible, &o), "freed-pointer",
-               words("Nothing is mapped at {} ({}) now: it was freed, or never allocated.", operand_phrase(o),
+  // The driver doesn't know the device's own heap, which lies low, and a sentinel is no address at all.
+  const bool plausible = o.address >> 40U != 0 && o.address >> 56U == 0 && !may_be_graphs;
+  return found(s.weigh(plausible ? confidence::likely : confidence::possible, &o), "unmapped-pointer",
+               words("Nothing is mapped at {} ({}) now, and cuctx knows of no free.", operand_phrase(o),
                      hex(o.address)),
-               fix);
+               words("Check how the address is computed. Or an unwrapped call freed it: CUCTX_CHECK around "
+                     "the frees names the line.{}{}",
+                     replayed ? " " : "", replayed ? fix : ""));
 }
 
 inline finding wrong_device(const suspect_launch& s, const operand& o) {
-  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::device || o.memory->reachable)
+  if (!s.address_matters() || o.empty() || o.memory->kind != memory_info::type::device ||
+      o.memory->reachable || s.copies())
     return {};
   return found(s.weigh(from_framework(o) ? confidence::proven : confidence::likely, &o), "wrong-device",
                words("{} is on cuda:{}, and the launch is on cuda:{}, which has no peer access to it.",
@@ -11382,17 +13801,20 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
   const std::uint64_t offset = o.address - memory.base;
   const std::string span = reach.below > offset ? words("reaches {} bytes back", reach.below)
                                                 : words("spans {} bytes", reach.above);
+  // Where the device reads ordinary host memory, a buffer need only be registered in part.
+  const bool may_go_on =
+      memory.kind == memory_info::type::pinned && s.e.device && s.e.device->reads_pageable_memory;
   return found(
-      s.weigh(confidence::likely, &o), "out-of-allocation",
-      words("{} {} from offset {} of {} {} bytes.", operand_phrase(o), span, offset,
-            memory.virtual_range ? "a mapped range of" : "an allocation of", memory.bytes),
+      s.weigh(may_go_on ? confidence::possible : confidence::likely, &o), "out-of-allocation",
+      words("{} {} from offset {} of {} of {} bytes.", operand_phrase(o), span, offset, range_phrase(memory),
+            memory.bytes),
       words("Allocate {} bytes (a size counts bytes, not elements), or correct the shape and the strides.",
             (reach.below > offset ? reach.below : offset) + reach.above));
 }
 
 // Kernels often load 16 bytes at a time through a pointer to their element type.
 inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
-  if (o.empty() || o.address < 0x10000 || o.address >> 56U != 0 ||
+  if (o.empty() || s.copies() || o.address < 0x10000 || o.address >> 56U != 0 ||
       (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
     return {};
   const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
@@ -11701,16 +14123,16 @@ inline finding ptx_too_new(const evidence& e) {
                      build_flags(arch, ""), driver_for(cuda_for_ptx(ptx))));
 }
 
-/// What, in the fault itself, suggests that the kernel wanted an `a` target.
-inline std::string arch_specific_clue(const evidence& e, int arch) {
+/// What, in the fault itself, suggests that the kernel wanted an `a` target: the place of `word`.
+inline std::string arch_specific_clue(const evidence& e, int arch, std::string& word) {
   // A failed assertion that speaks of something else is the whole explanation.
   if (e.assertion) {
-    const std::string word = arch_specific_word(e.assertion->condition, arch);
-    return word.empty() ? word : words("The assertion mentions `{}`", word);
+    word = arch_specific_word(e.assertion->condition, arch);
+    return "The assertion";
   }
   for (const launch_info& launch : e.blame.launches) {
-    const std::string word = arch_specific_word(launch.kernel, arch);
-    if (!word.empty()) return words("The name of {} mentions `{}`", launch_phrase(launch), word);
+    word = arch_specific_word(launch.kernel, arch);
+    if (!word.empty()) return "The name of " + launch_phrase(launch);
   }
   return {};
 }
@@ -11722,17 +14144,27 @@ inline finding arch_specific_target(const evidence& e) {
   const gpu_info* gpu = current_gpu(*e.machine);
   const binary_info& binary = e.machine->binaries[0];
   if (gpu == nullptr || gpu->arch < 90 || binary.code.empty()) return {};
+  bool has_target = false;
   for (const code_group& group : binary.code) {
-    for (const code_target& target : group.targets) {
-      if (!target.suffix.empty() && runs_on(target, gpu->arch)) return {};
-    }
+    for (const code_target& target : group.targets)
+      has_target = has_target || (!target.suffix.empty() && runs_on(target, gpu->arch));
   }
-  std::string clue = arch_specific_clue(e, gpu->arch);
-  const confidence level = clue.empty() || binary.code_cut ? confidence::possible : confidence::likely;
-  if (clue.empty()) {
-    if (e.assertion || binary.arch_specific_text.empty()) return {};
-    clue = words("The device code mentions `{}`", binary.arch_specific_text);
+  std::string word;
+  std::string clue = arch_specific_clue(e, gpu->arch, word);
+  const confidence level = word.empty() || binary.code_cut ? confidence::possible : confidence::likely;
+  if (word.empty()) {
+    if (e.assertion || has_target || binary.arch_specific_text.empty()) return {};
+    clue = "The device code";
+    word = binary.arch_specific_text;
   }
+  clue += words(" mentions `{}`", word);
+  if (const char* owner = other_owner_of(word, gpu->arch)) {
+    return found(
+        level, "arch-specific-target",
+        words("{}, which is for {} only, and {} is sm_{}.", clue, owner, gpu_phrase(*gpu), gpu->arch),
+        words("No build flag helps: choose a kernel that was written for sm_{}.", gpu->arch));
+  }
+  if (has_target) return {};
   return found(
       level, "arch-specific-target",
       words("{}, but {} holds {}, with nothing for sm_{}a. Kernels that need that target's instructions "
@@ -11811,11 +14243,10 @@ inline finding no_driver(const evidence& e) {
 
 inline finding stub_driver(const evidence& e) {
   const int code = setup_code(e);
-  if (code != cuda_error::stub_library &&
-      !(code == cuda_error::insufficient_driver && e.machine->driver.status == cuda_error::stub_library))
-    return {};
+  if (code != cuda_error::stub_library && code != cuda_error::insufficient_driver) return {};
   const machine_info& m = *e.machine;
-  if (m.driver.path.empty()) return {};
+  // The code may come from a second library, opened by its path beside a real driver.
+  if (m.driver.path.empty() || m.driver.status != cuda_error::stub_library) return {};
   const std::string link =
       m.driver.real_path != m.driver.path ? " (a link to " + m.driver.real_path + ")" : "";
   const std::string next = m.driver.other_path.empty()
@@ -12073,24 +14504,31 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// Plain code also passes bytes, and the bits of a number as an integer of its size. A framework's tensor
-/// must match, as the framework's own accessors demand.
-inline bool suits_parameter(const tensor_info& tensor, dtype read) {
-  if (may_be_read_as(tensor.type, read)) return true;
-  if (tensor.from_framework) return false;
-  const bool same_bits = size_of(tensor.type) == size_of(read) && is_integer(read) &&
-                         (is_integer(tensor.type) || size_of(read) <= 2);
-  return same_bits || read == dtype::int8 || read == dtype::uint8 || read == part_of(tensor.type);
+/// Plain code also passes bytes, and the bits of numbers as integers. A framework's tensor that is an
+/// argument must match, as the framework's own accessors demand; a raw pointer to it has been cast on
+/// purpose.
+inline bool suits_parameter(const operand& o, dtype read) {
+  const dtype type = o.tensor->type;
+  if (may_be_read_as(type, read)) return true;
+  const bool cast = o.argument->tensor < 0;
+  if (o.tensor->from_framework && !cast) return false;
+  if (read == dtype::int8 || read == dtype::uint8 || read == part_of(type)) return true;
+  // A workspace holds anything, but an image of bytes isn't one of floats.
+  if (type == dtype::int8 || type == dtype::uint8) return cast || o.tensor->rank <= 1 || is_integer(read);
+  if (!is_integer(read)) return false;
+  // Indices of another width are the commonest mismatch.
+  if (is_integer(type)) return size_of(type) == size_of(read);
+  return size_of(type) <= size_of(read) && (cast || is_unsigned(read) || size_of(read) <= 2);
 }
 
 inline finding dtype_mismatch(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || o.argument == nullptr) return {};
   const dtype read = o.argument->parameter.element;
-  if (suits_parameter(*o.tensor, read)) return {};
+  if (suits_parameter(o, read)) return {};
   // A scope may hold two views of one buffer.
   for (const operand& other : s.operands) {
     if (o.link != operand::tie::argument && other.argument == o.argument && other.tensor != nullptr &&
-        suits_parameter(*other.tensor, read))
+        suits_parameter(other, read))
       return {};
   }
   return found(s.weigh(confidence::proven, &o), "dtype-mismatch",
@@ -12193,7 +14631,8 @@ inline finding huge_grid(const suspect_launch& s) {
       "Compute the index in 64 bits: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.");
 }
 
-// A small negative number passed to an unsigned parameter is a mask or a sentinel.
+// A small negative number passed to an unsigned parameter is a mask or a sentinel. A number that only
+// needs the sign bit is a bit pattern if it is written as one, or if its parameter is too small for a count.
 inline finding narrowed_argument(const suspect_launch& s) {
   for (const argument_info& argument : s.launch.arguments) {
     const parameter_info& parameter = argument.parameter;
@@ -12204,7 +14643,8 @@ inline finding narrowed_argument(const suspect_launch& s) {
     const std::int64_t half = std::int64_t{1} << (8 * parameter.bytes - 1);
     const std::int64_t given = argument.value.integer();
     const bool is_signed = parameter.kind == parameter_info::type::integer;
-    if (given >= -half && given < (is_signed ? half : 2 * half)) continue;
+    const bool is_pattern = parameter.bytes < 4 || starts_with(argument.value.name, "0x");
+    if (given >= -half && given < (is_signed && !is_pattern ? half : 2 * half)) continue;
     const std::int64_t low = given & (2 * half - 1);
     return likely("narrowed-argument",
                   words("argument {} is {}, and its {} parameter receives {}.", argument.value.name,
@@ -12365,18 +14805,25 @@ inline std::vector<hint> unusable_tensors(const evidence& e) {
   return hints;
 }
 
+/// One check finds both the memory that is known to be freed and the memory that is merely not there.
+inline std::string_view check_behind(const hint& h) {
+  return h.id == "unmapped-pointer" ? "freed-pointer" : std::string_view(h.id);
+}
+
 /// Sets the status of the refusal and gives its reasons; none if the launch may go ahead.
 inline void find_refusal(inquiry& q, report& r) {
   const launch_info& launch = q.blame.launches[0];
+  // CUDA checks a copy by itself.
+  if (launch.kind == launch_kind::copy) return;
   r.hints = unusable_tensors(q);
   if (r.hints.empty() && q.checks != 0) {
     for (hint& h : explain(q)) {
-      if (h.confidence != confidence::possible && (check_bit(h.id) & q.checks) != 0)
+      if (h.confidence != confidence::possible && (check_bit(check_behind(h)) & q.checks) != 0)
         add_hint(r.hints, std::move(h));
     }
     if (!r.hints.empty())
-      r.notes.push_back(
-          words("If this is meant, set CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.", r.hints[0].id));
+      r.notes.push_back(words("If this is meant, set CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.",
+                              check_behind(r.hints[0])));
   }
   if (r.hints.empty()) return;
   q.status = {"cuctx", refused_code, "launch_refused", "cuctx refused the launch: " + r.hints[0].id};
@@ -12385,56 +14832,58 @@ inline void find_refusal(inquiry& q, report& r) {
 }
 
 CUCTX_DETAIL_COLD_END
-// From the states of the launches to the blame.
+// From the suspects to the blame.
+
+// Which launches may be the one that faulted, or that hangs.
 
 // What the marks say of each launch.
 
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline launch_state state_in_stream(const observed_launch& launch, moment last_begun, moment first_blocked) {
-  if (launch.settled || launch.mark == mark_state::ended) return launch_state::done;
-  if (launch.marks == marking::none) return launch_state::unknown;
-  if (launch.marks != marking::by_host && launch.issued < last_begun) return launch_state::done;
-  if (launch.mark == mark_state::unreadable) return launch_state::unknown;
-  if (launch.mark == mark_state::begun) return launch_state::running;
-  const bool marks_begin = launch.marks != marking::chained && launch.marks != marking::end_only;
-  return marks_begin || launch.order > first_blocked ? launch_state::not_started : launch_state::running;
-}
-
 /// A stream runs in order: a written mark ends all that was issued before it, and an unwritten one holds back
 /// all that was issued after it.
-inline void read_stream(observed_stream& stream) {
+struct stream_front {
   moment last_begun = 0;
   moment first_blocked = still_open;
+  moment first_held = still_open;  ///< The same for dependent launches, which may pass a mark that lets them.
+};
+
+inline launch_state state_in_stream(const observed_launch& launch, const stream_front& front) {
+  if (launch.settled || launch.mark == mark_state::ended) return launch_state::done;
+  if (launch.marks != marking::by_host && launch.issued < front.last_begun) return launch_state::done;
+  if (launch.mark == mark_state::unreadable) return launch_state::unknown;
+  if (launch.mark == mark_state::begun) return launch_state::running;
+  // An expression may begin with a dependent launch.
+  const bool may_pass = launch.dependent || launch.kind == launch_kind::expression;
+  if (launch.order > (may_pass ? front.first_held : front.first_blocked)) return launch_state::not_started;
+  if (launch.marks == marking::end_only) return launch_state::running;
+  return launch.marks == marking::none || launch.order > front.first_blocked ? launch_state::unknown
+                                                                             : launch_state::not_started;
+}
+
+inline void read_stream(observed_stream& stream) {
+  stream_front front;
   for (const observed_launch& launch : stream.launches) {
     if (launch.mark == mark_state::unreadable ||
         !(gpu_marks_begin(launch.marks) || gpu_marks_end(launch.marks)))
       continue;
-    if (launch.mark != mark_state::unwritten && launch.order > last_begun) last_begun = launch.order;
+    if (launch.mark != mark_state::unwritten && launch.order > front.last_begun)
+      front.last_begun = launch.order;
     const bool pending = launch.mark == mark_state::unwritten ||
                          (launch.mark == mark_state::begun && gpu_marks_end(launch.marks));
-    if (pending && !launch.settled && launch.issued < first_blocked) first_blocked = launch.issued;
+    if (!pending || launch.settled) continue;
+    if (launch.issued < front.first_blocked) front.first_blocked = launch.issued;
+    if (launch.issued < front.first_held && !launch.released) front.first_held = launch.issued;
   }
-  for (observed_launch& launch : stream.launches)
-    launch.state = state_in_stream(launch, last_begun, first_blocked);
-  if (stream.lost_until < last_begun) stream.lost = 0;
+  for (observed_launch& launch : stream.launches) launch.state = state_in_stream(launch, front);
+  if (stream.lost_until < front.last_begun) stream.lost = 0;
 }
 
-inline launch_state state_in_branch(const observed_launch& launch, const observed_stream& branch) {
-  if (launch.marks == marking::none) return launch_state::unknown;
-  if (launch.marks == marking::both) {
-    if (launch.mark == mark_state::begun) return launch_state::running;
-    return branch.cursor >= launch.end_step ? launch_state::done : launch_state::not_started;
-  }
-  if (launch.marks == marking::end_only) {
-    if (branch.cursor < launch.begin_step) return launch_state::not_started;
-    return branch.cursor < launch.end_step ? launch_state::running : launch_state::done;
-  }
-  // A chain with no mark before it may be the start of the next replay.
-  const bool at_start = launch.begin_step == 0 && branch.cursor == branch.steps;
-  if (branch.cursor == launch.begin_step || at_start) return launch_state::running;
-  return branch.cursor > launch.begin_step ? launch_state::done : launch_state::not_started;
+inline launch_state state_in_chain(const observed_launch& node, std::uint32_t cursor) {
+  if (cursor == 0) return launch_state::unknown;
+  if (node.step == cursor && node.marks != marking::none) return launch_state::running;
+  return node.step < cursor ? launch_state::done : launch_state::not_started;
 }
 
 inline void read_states(observed_history& seen) {
@@ -12442,10 +14891,232 @@ inline void read_states(observed_history& seen) {
     if (stream.graph == 0) {
       read_stream(stream);
     } else {
-      for (observed_launch& launch : stream.launches) launch.state = state_in_branch(launch, stream);
+      for (observed_launch& node : stream.launches) node.state = state_in_chain(node, stream.cursor);
     }
   }
 }
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+struct suspect {
+  const observed_stream* stream;
+  observed_launch* launch;
+
+  bool is_running() const { return launch->state == launch_state::running; }
+  bool is_node() const { return stream->graph != 0; }
+  bool is_replay() const { return launch->kind == launch_kind::replay && !is_node(); }
+  bool is_unknown_replay() const { return is_replay() && launch->replays == 0; }
+  bool may_replay(const suspect& node) const {
+    return is_replay() && node.is_node() && (launch->replays == 0 || launch->replays == node.stream->graph);
+  }
+};
+
+class lineup {
+ public:
+  explicit lineup(inquiry& q) : q_(q), code_(cuda_code(q)) {
+    for (const launch_state wanted : {launch_state::running, launch_state::unknown}) add_marked(wanted);
+    add_unmarked_nodes();
+    if (suspects.empty()) suspects.swap(doubted_);
+    focus();
+    place_replays();
+  }
+
+  std::vector<suspect> suspects;
+  suspect replay{nullptr, nullptr};  ///< The one that runs the suspects' graph, if there is just one.
+  bool dropped_copy = false;         ///< For its memory.
+  bool dropped_shape = false;        ///< For the assertion's grid and block.
+  bool dropped_running = false;
+  bool dropped_replay = false;  ///< For the marks of its exec.
+  bool has_unknown_replay = false;
+
+  bool fits_assertion(const observed_launch& launch) const {
+    return q_.assertion && launch.kind == launch_kind::kernel &&
+           launch.shape == shape_digest(q_.assertion->grid_size, q_.assertion->block_size);
+  }
+  bool contradicts_assertion(const observed_launch& launch) const {
+    return q_.assertion && launch.kind == launch_kind::kernel && launch.blocks != 0 &&
+           !fits_assertion(launch);
+  }
+
+ private:
+  bool can_raise(const observed_launch& launch) {
+    if (launch.kind == launch_kind::copy) {
+      const bool needs_kernel =
+          q_.assertion || (is_program_fault(code_) && code_ != cuda_error::illegal_address &&
+                           code_ != cuda_error::launch_failure);
+      if (!q_.asked.is_fault || needs_kernel) return false;
+      dropped_copy = dropped_copy || (launch.intact && is_program_fault(code_));
+      return !launch.intact || !is_program_fault(code_);
+    }
+    if (!q_.asked.is_fault) return true;
+    dropped_shape = dropped_shape || contradicts_assertion(launch);
+    return !contradicts_assertion(launch) && !(launch.cannot_assert && code_ == cuda_error::assertion);
+  }
+
+  void offer(const suspect& s) {
+    if (can_raise(*s.launch)) return suspects.push_back(s);
+    if (s.launch->kind == launch_kind::copy) return;
+    dropped_running = dropped_running || s.is_running();
+    // A node may have been given another shape since cuctx saw it.
+    if (s.is_node() && s.is_running()) doubted_.push_back(s);
+  }
+
+  /// While an inner launch runs, the rest of the wrapper's work on that stream waits or is done.
+  static bool has_running_inner(const observed_stream& stream, const observed_launch& outer) {
+    if (outer.kind == launch_kind::kernel || outer.kind == launch_kind::copy) return false;
+    for (const observed_launch* inner = &outer + 1;
+         inner != stream.launches.data() + stream.launches.size() && inner->order <= outer.issued; ++inner) {
+      if (inner->parent == outer.order && inner->state == launch_state::running && inner->is_bracketed() &&
+          !inner->dependent && !inner->released)
+        return true;
+    }
+    return false;
+  }
+
+  /// The launches of the streams, and the nodes that a cursor points at.
+  void add_marked(launch_state wanted) {
+    for (observed_stream& stream : q_.seen.streams) {
+      if (stream.graph != 0 && wanted != launch_state::running) continue;
+      for (observed_launch& launch : stream.launches) {
+        const suspect s{&stream, &launch};
+        if (launch.state != wanted || has_running_inner(stream, launch)) continue;
+        if (!s.is_replay()) {
+          offer(s);
+        } else {
+          replays_.push_back(s);
+        }
+      }
+    }
+  }
+
+  bool is_mid_replay(std::uint64_t exec) const {
+    for (const observed_stream& stream : q_.seen.streams) {
+      if (stream.graph == exec && stream.cursor != 0) return true;
+    }
+    return false;
+  }
+
+  bool is_in_flight(std::uint64_t exec) const {
+    for (const suspect& s : replays_) {
+      if (s.launch->replays == exec) return true;
+    }
+    return is_mid_replay(exec);
+  }
+
+  /// A graph may also be replayed unseen. That is suspected if nothing else was running, or if cuctx has
+  /// never seen what became of a capture.
+  void add_unmarked_nodes() {
+    bool any_runs = false;
+    bool node_runs = false;
+    for (const suspect& s : suspects) {
+      any_runs = any_runs || s.is_running();
+      node_runs = node_runs || (s.is_running() && s.is_node());
+    }
+    for (const suspect& s : replays_) any_runs = any_runs || (s.is_running() && !s.launch->covered);
+    const bool unknown_replay = has_unknown_replay = is_in_flight(0);
+    // Its handle may have passed to an exec that was made unseen.
+    bool silent_replay = false;
+    for (const suspect& s : replays_)
+      silent_replay = silent_replay || (q_.asked.is_fault && !is_mid_replay(s.launch->replays));
+    const bool idle = q_.asked.is_fault && !any_runs;
+    bool unknown_node = false;
+    // The execs come before the captures.
+    for (observed_stream& stream : q_.seen.streams) {
+      if (stream.graph == 0 || stream.cursor != 0) continue;
+      const bool unaccounted = q_.asked.is_fault && stream.found == whereabouts::unknown &&
+                               (silent_replay || !q_.seen.has_unknown_replays);
+      const bool suspected = !stream.is_capture ? unknown_replay || idle || is_in_flight(stream.graph)
+                             : stream.found == whereabouts::in_exec
+                                 ? unknown_replay && !node_runs
+                                 : unknown_replay || idle || unknown_node || unaccounted;
+      for (observed_launch& node : stream.launches) {
+        if (!suspected) break;
+        offer({&stream, &node});
+        unknown_node = unknown_node || (!stream.is_capture && node.kind == launch_kind::expression);
+      }
+    }
+  }
+
+  bool is_asked_about(const suspect& s) const {
+    return q_.asked.order != 0 ? s.launch->order == q_.asked.order
+                               : q_.asked.stream_id != 0 && s.stream->id == q_.asked.stream_id;
+  }
+
+  /// A launch that has its first mark may still wait for room, or with no such mark for anything.
+  bool may_only_wait(const std::vector<suspect>& asked, const std::vector<suspect>& others) const {
+    std::uint64_t blocks = 0;
+    for (const suspect& s : others) {
+      if (s.launch->kind != launch_kind::kernel) return true;
+      blocks += s.launch->blocks;
+    }
+    for (const suspect& s : asked) {
+      const observed_launch& launch = *s.launch;
+      if (launch.needs_room || (launch.marks == marking::end_only && (!launch.watched || launch.dependent)))
+        return true;
+    }
+    return blocks >= q_.seen.multiprocessors;
+  }
+
+  /// A hang is asked about one stream or one launch. If nothing runs there, it waits for another.
+  void focus() {
+    if (q_.asked.order == 0 && q_.asked.stream_id == 0) return;
+    std::vector<suspect> asked_replays;
+    const observed_stream* chain = nullptr;
+    for (const suspect& s : replays_) {
+      if (is_asked_about(s)) asked_replays.push_back(s);
+    }
+    for (const suspect& s : suspects) chain = s.is_node() && is_asked_about(s) ? s.stream : chain;
+    std::vector<suspect> asked;
+    std::vector<suspect> others;
+    for (const suspect& s : suspects) {
+      bool meant = is_asked_about(s) || s.stream == chain;
+      for (const suspect& r : asked_replays) meant = meant || r.may_replay(s);
+      if (meant || s.is_running()) (meant ? asked : others).push_back(s);
+    }
+    bool found = !asked.empty();
+    for (const suspect& r : asked_replays) found = found || r.is_unknown_replay();
+    if (!found) return;
+    if (!others.empty() && may_only_wait(asked, others)) {
+      for (const suspect& s : asked) others.push_back(s);
+      return suspects.swap(others);
+    }
+    suspects.swap(asked);
+    if (chain == nullptr) replays_.swap(asked_replays);
+  }
+
+  bool explains_a_node(const suspect& r) const {
+    for (const suspect& s : suspects) {
+      if (r.may_replay(s)) return true;
+    }
+    return false;
+  }
+
+  /// A replay is the context of the nodes of its graph, and a suspect only where they can't speak for it.
+  void place_replays() {
+    std::vector<suspect> in_play;
+    for (const suspect& r : replays_) {
+      if (r.is_unknown_replay() ? q_.asked.order == 0 || is_asked_about(r) || explains_a_node(r)
+                                : explains_a_node(r)) {
+        in_play.push_back(r);
+      } else if (!r.is_unknown_replay() && q_.asked.is_fault) {
+        r.launch->state = launch_state::done;
+        dropped_replay = true;
+      }
+    }
+    if (in_play.size() == 1) replay = in_play[0];
+    if (in_play.size() == 1 && explains_a_node(replay)) return;
+    for (const suspect& r : in_play) {
+      if (r.is_unknown_replay() || !r.is_running()) suspects.push_back(r);
+    }
+  }
+
+  inquiry& q_;
+  int code_;
+  std::vector<suspect> replays_;  // Those that may not have ended.
+  std::vector<suspect> doubted_;
+};
 
 CUCTX_DETAIL_COLD_END
 
@@ -12458,70 +15129,59 @@ struct describer {
 
 class judge {
  public:
-  judge(inquiry& q, describer& source) : seen_(q.seen), asked_(q.asked), source_(source), blame_(q.blame) {}
+  judge(inquiry& q, describer& source)
+      : q_(q), seen_(q.seen), source_(source), blame_(q.blame), found_((read_states(q.seen), q)) {}
 
   void decide() {
-    read_states(seen_);
-    blame_.launches_lost = seen_.lost;
-    std::vector<stream_info>(seen_.streams.size()).swap(blame_.streams);
+    const std::vector<suspect>& suspects = found_.suspects;
+    blame_.launches_lost = seen_.lost + (found_.has_unknown_replay ? seen_.lost_captured : 0);
+    std::vector<stream_info> summaries(seen_.streams.size());
+    std::size_t count = 0;
     for (const observed_stream& stream : seen_.streams) {
       blame_.launches_lost += stream.lost;
-      summarize(stream);
-      for (const launch_state wanted : {launch_state::running, launch_state::unknown}) {
-        for (const observed_launch& launch : stream.launches) {
-          if (launch.state != wanted || has_running_inner(stream, launch)) continue;
-          const suspect one{&stream, &launch};
-          (wanted == launch_state::running ? suspects_ : unmarked_).push_back(one);
-        }
-      }
+      if (!stream.launches.empty() && (stream.graph == 0 || holds_suspect(stream)))
+        summarize(stream, summaries[count++]);
     }
-    keep_first(blame_.streams, summaries_);
-    for (const suspect& s : unmarked_) suspects_.push_back(s);
-    focus();
-    unwrap_replays();
-    std::vector<launch_info>(suspects_.size()).swap(blame_.launches);
-    for (std::size_t i = 0; i < suspects_.size(); ++i) describe(suspects_[i], blame_.launches[i]);
+    keep_first(summaries, count);
+    blame_.streams.swap(summaries);
+    std::vector<launch_info> launches(suspects.size());
+    for (std::size_t i = 0; i < suspects.size(); ++i) {
+      describe(*suspects[i].stream, *suspects[i].launch, launches[i]);
+      if (q_.graph_gap == graph_gap::none)
+        q_.graph_gap = suspects[i].is_unknown_replay() ? graph_gap::unseen : suspects[i].stream->gap;
+    }
+    blame_.launches.swap(launches);
+    if (found_.replay.launch != nullptr)
+      describe(*found_.replay.stream, *found_.replay.launch, blame_.replay.emplace());
 
     if (blame_.launches_lost != 0 || (seen_.streams.empty() && seen_.orders.empty())) {
       blame_.verdict = verdict::unknown;
-    } else if (suspects_.empty()) {
+    } else if (suspects.empty()) {
       blame_outside();
-    } else if (suspects_.size() == 1 && suspects_[0].launch->state == launch_state::running &&
-               suspects_[0].launch->is_bracketed()) {
-      blame_exactly(suspects_[0]);
+    } else if (suspects.size() == 1 && is_sure(suspects[0])) {
+      blame_exactly(suspects[0]);
     } else {
       blame_.verdict = verdict::candidates;
     }
+    if (q_.asked.is_fault) state_assumptions_of_fault();
     state_assumptions();
   }
 
  private:
-  struct suspect {
-    const observed_stream* stream;
-    const observed_launch* launch;
-
-    bool is_replay() const { return launch->kind == launch_kind::replay; }
-  };
-
-  void describe(suspect s, launch_info& launch) {
-    source_.describe(*s.launch, launch);
-    launch.state = s.launch->state;
-    launch.graph = s.is_replay() ? s.launch->replays : s.stream->graph;
+  void describe(const observed_stream& stream, const observed_launch& launch, launch_info& into) {
+    source_.describe(launch, into);
+    into.state = launch.state;
+    into.graph = launch.kind == launch_kind::replay ? launch.replays : stream.graph;
   }
 
-  /// While an inner launch runs, the rest of the wrapper's work on that stream waits or is done.
-  static bool has_running_inner(const observed_stream& stream, const observed_launch& outer) {
-    if (outer.state != launch_state::running) return false;
-    for (const observed_launch& inner : stream.launches) {
-      if (inner.parent == outer.order && inner.state == launch_state::running && inner.is_bracketed())
-        return true;
+  bool holds_suspect(const observed_stream& stream) const {
+    for (const suspect& s : found_.suspects) {
+      if (s.stream == &stream) return true;
     }
     return false;
   }
 
-  void summarize(const observed_stream& stream) {
-    if (stream.launches.empty()) return;
-    stream_info info;
+  void summarize(const observed_stream& stream, stream_info& info) {
     info.device = stream.launches[0].device;
     info.stream = stream.launches[0].stream;
     info.graph = stream.graph;
@@ -12534,103 +15194,82 @@ class judge {
       if (launch.state == launch_state::done) last_done = &launch;
       if (launch.state == launch_state::not_started && next == nullptr) next = &launch;
     }
-    if (stream.graph != 0 && !stream.is_mid_replay() && info.running + info.unmarked == 0) return;
-    if (last_done != nullptr) describe({&stream, last_done}, info.last_done.emplace());
-    if (next != nullptr) describe({&stream, next}, info.next.emplace());
-    move_into(blame_.streams[summaries_++], info);
+    if (last_done != nullptr) describe(stream, *last_done, info.last_done.emplace());
+    if (next != nullptr) describe(stream, *next, info.next.emplace());
   }
 
-  /// A stream with nothing running waits for another, so then all suspects stay.
-  void focus() {
-    std::vector<suspect> kept;
-    bool found = false;
-    bool in_replay = false;
-    for (const suspect& s : suspects_) {
-      const bool meant = asked_.order != 0 ? s.launch->order == asked_.order
-                                           : asked_.stream_id != 0 && s.stream->id == asked_.stream_id;
-      found = found || meant;
-      in_replay = in_replay || (meant && (s.is_replay() || s.stream->graph != 0));
-      if (meant) kept.push_back(s);
-    }
-    if (!found) return;
-    const bool has_captured = kept[0].stream->graph != 0;
-    for (const suspect& s : suspects_) {
-      if (in_replay && (has_captured ? s.is_replay() && s.stream->graph == 0 : s.stream->graph != 0))
-        kept.push_back(s);
-    }
-    suspects_ = std::move(kept);
-  }
-
-  /// A replay is the context of the launches in its graph, and a suspect only where they can't speak for it.
-  void unwrap_replays() {
-    bool any_graph = false;
-    for (const observed_stream& stream : seen_.streams) any_graph = any_graph || stream.graph != 0;
-    const suspect* replay = nullptr;
-    std::uint64_t graph = 0;
-    bool has_others = false;
-    for (const suspect& s : suspects_) {
-      if (s.is_replay() && replay != nullptr) return;
-      if (s.is_replay()) {
-        replay = &s;
-      } else if (s.stream->graph != 0 && (graph == 0 || graph == s.stream->graph)) {
-        graph = s.stream->graph;
-      } else {
-        has_others = true;
-      }
-    }
-    if (replay == nullptr || !any_graph) return;
-    const std::uint64_t replayed = replay->launch->replays;
-    if (graph == 0 ? has_others || replay->launch->state != launch_state::running
-                   : replayed != 0 && replayed != graph)
-      return;
-    describe(*replay, blame_.replay.emplace());
-    suspects_.erase(suspects_.begin() + (replay - suspects_.data()));
+  /// Whether the one suspect is more than the only one that cuctx knows.
+  bool is_sure(const suspect& s) const {
+    const observed_launch& launch = *s.launch;
+    if (!s.is_running() || !launch.is_bracketed()) return false;
+    if (blame_.replay && blame_.replay->order < launch.edited) return false;
+    if (!q_.asked.is_fault || found_.fits_assertion(launch)) return true;
+    // Unwrapped work may overlap a dependent launch, or follow one that has let its dependents start.
+    const bool overlapped = !launch.watched && (launch.dependent || launch.released);
+    const int code = cuda_code(q_);
+    const bool from_a_kernel = is_program_fault(code) || is_one_of(code, {0, cuda_error::launch_timeout,
+                                                                          cuda_error::tensor_memory_leak});
+    return from_a_kernel && !overlapped && !found_.contradicts_assertion(launch) &&
+           (!seen_.shares_gpu || q_.assertion);
   }
 
   void blame_exactly(suspect s) {
     blame_.verdict = verdict::exact;
-    if (s.stream->graph != 0 && !blame_.replay) return;
+    if (s.is_node() && !blame_.replay) return;
     const moment issued = blame_.replay ? blame_.replay->order : s.launch->order;
     for (const moment order : seen_.orders) blame_.launches_since += order > issued ? 1 : 0;
   }
 
-  /// Prefers a graph in the middle of a replay, then a stream that is held up, then the one used last.
+  /// Prefers a stream that is held up, then the one used last.
   void blame_outside() {
     blame_.verdict = verdict::outside;
     const auto weight = [](const stream_info& s) {
-      return (s.graph != 0 ? 2ULL : s.next ? 1ULL : 0ULL) << 62U | (s.last_done ? s.last_done->order : 0);
+      return (s.next ? 1ULL : 0ULL) << 62U | (s.last_done ? s.last_done->order : 0);
     };
     const stream_info* chosen = nullptr;
     for (const stream_info& stream : blame_.streams) {
-      if (blame_.replay && stream.graph == 0) continue;
       if (chosen == nullptr || weight(*chosen) < weight(stream)) chosen = &stream;
     }
-    if (chosen == nullptr) return;
+    // Then the fault was on a stream of which cuctx knows nothing.
+    if (chosen == nullptr || found_.dropped_running) return;
     if (chosen->last_done) blame_.after.emplace(*chosen->last_done);
     if (chosen->next) blame_.before.emplace(*chosen->next);
   }
 
+  void assume(bool needed, const char* assumption) {
+    if (needed) add_once(blame_.assumptions, assumption);
+  }
+
+  void state_assumptions_of_fault() {
+    assume(blame_.verdict == verdict::exact,
+           "no unwrapped work ran at the same time, on another stream or from another thread");
+    assume(blame_.after || blame_.before, "the unwrapped work was on the stream of its two neighbours");
+    assume(seen_.shares_gpu && !q_.assertion,
+           "the fault is this process's, though under MPS another's ends it too");
+    assume(found_.dropped_replay, "no exec was destroyed and made anew unseen");
+    assume(found_.dropped_copy, "no copy faulted whose memory is still mapped");
+    assume(found_.dropped_shape && blame_.verdict == verdict::outside,
+           "no wrapped kernel launched the one that asserts");
+  }
+
   void state_assumptions() {
-    std::vector<std::string>& assumed = blame_.assumptions;
-    if (asked_.is_fault && blame_.verdict == verdict::exact) {
-      assumed.push_back("no unwrapped work ran at the same time, on another stream or from another thread");
-    }
-    if (asked_.is_fault && (blame_.after || blame_.before)) {
-      assumed.push_back("the unwrapped work was on the stream of its two neighbours");
-    }
-    if (blame_.verdict == verdict::exact && has_call_in_arguments(blame_.launches[0].expression)) {
-      assumed.push_back("the launch's arguments enqueue no work");
+    const bool exact = blame_.verdict == verdict::exact;
+    assume(exact && q_.occasion == occasion::hang, "no unwrapped work keeps it from starting");
+    assume(exact && has_call_in_arguments(blame_.launches[0].expression),
+           "the launch's arguments enqueue no work");
+    for (const suspect& s : found_.suspects) {
+      assume(s.is_node() && !s.stream->is_capture, "cuctx saw every edit and replay of the graph");
+      assume(s.launch->is_twin,
+             "the node is a copy of the captured launch with the same kernel and arguments");
     }
     for (const observed_stream& stream : seen_.streams) {
-      if (stream.graph != 0) add_once(assumed, "two execs of one graph never run at once");
       for (const observed_launch& launch : stream.launches) {
-        if (launch.settled) continue;
-        if (launch.kind == launch_kind::expression) {
-          add_once(assumed, "CUCTX_ASYNC was given the stream that its expression uses");
-        }
-        if (launch.marks != marking::end_only || stream.graph != 0) continue;
-        add_once(assumed, launch.watched ? "the watch saw all work on the stream"
-                                         : "all work on a stream given to assume_all_wrapped is wrapped");
+        if (launch.settled || stream.graph != 0) continue;
+        assume(launch.kind == launch_kind::expression && launch.blocks == 0,
+               "CUCTX_ASYNC was given the stream that its expression uses");
+        if (launch.marks != marking::end_only || launch.dependent) continue;
+        assume(true, launch.watched ? "the watch saw all work on the stream"
+                                    : "all work on a stream given to assume_all_wrapped is wrapped");
       }
     }
   }
@@ -12642,13 +15281,11 @@ class judge {
     return expression.find('(', expression.find('(', chevrons) + 1) != std::string_view::npos;
   }
 
+  inquiry& q_;
   observed_history& seen_;
-  question asked_;
   describer& source_;
   blame_info& blame_;
-  std::size_t summaries_ = 0;
-  std::vector<suspect> suspects_;
-  std::vector<suspect> unmarked_;
+  const lineup found_;
 };
 
 CUCTX_DETAIL_COLD_END
@@ -12709,7 +15346,7 @@ inline void compose(inquiry& q, report& r) {
     r.device = q.device->index;
     r.device_name = q.device->name;
   }
-  if (r.sticky || r.occasion == occasion::hang) r.next_steps = next_steps(r, q.program);
+  if (r.sticky || r.occasion == occasion::hang) r.next_steps = next_steps(r, q.program, q.graph_gap);
   if (r.sticky) r.notes.push_back(restart_note);
 }
 
@@ -12729,7 +15366,10 @@ inline shared_report run_pipeline(witness& source) {
     find_refusal(q, *r);
     if (r->hints.empty()) return {};
   } else if (q.occasion != occasion::state) {
-    q.whole &= attempt([&] { r->hints = explain(q); });
+    q.whole &= attempt([&] {
+      r->hints = explain(q);
+      offer(r->hints, unwrapped_update(q));
+    });
   }
   if (q.occasion != occasion::state) apply_own_rules(q, *r);
   compose(q, *r);
@@ -12767,6 +15407,7 @@ class live_witness final : public witness {
       // What is left of a history that couldn't be copied would give a wrong verdict.
       q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_); });
       if (!q.whole) q.seen = {};
+      q.whole &= attempt([&] { observe_contrary_evidence(q); });
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
       if (incident_.launch != nullptr) observe_launch(q.blame);
@@ -12847,6 +15488,11 @@ class live_witness final : public witness {
       state_incident(incident_at({}, 0, {}, nullptr, health_.fault), q.fault.emplace(), unused);
     }
     q.stale = incident_.stale && !q.sticky;
+    if (cuda_code(q) == cuda_error::update_failure) {
+      const locked held(history_.lock);
+      for (const exec_graph* exec : history_.execs)
+        q.has_marked_execs = q.has_marked_execs || exec->stride != 0;
+    }
     if (health_.devices != 0) devices_ = health_.devices;
     if (q.sticky && health_.dead != nullptr) visit_.enter(health_.dead->handle);
     const locked held(failed_.lock);
@@ -12865,6 +15511,49 @@ class live_witness final : public witness {
     return {};
   }
 
+  /// What tells that a launch can't be the one, or that it needn't be.
+  void observe_contrary_evidence(inquiry& q) {
+    const std::optional<device_info> device = has_driver_ ? collect_device() : std::nullopt;
+    if (device) q.seen.multiprocessors = magnitude(device->multiprocessors);
+    if (!q.sticky) return;
+    constexpr int mps_enabled = 133;  // From CUDA 12.3.
+    q.seen.shares_gpu =
+        device && device_attribute(device->index, static_cast<CUdevice_attribute>(mps_enabled)) != 0;
+    for (int i = 0; i < history_.context_count && !q.assertion; ++i) {
+      if ((devices_ & device_bit(history_.contexts[i].device)) != 0)
+        read_assertion(history_.contexts[i], q.assertion);
+    }
+    int searches = device && cuda_code(q) == cuda_error::assertion && !q.assertion ? 8 : 0;
+    read_states(q.seen);
+    for (observed_stream& stream : q.seen.streams) {
+      for (observed_launch& launch : stream.launches) {
+        if (launch.state == launch_state::done || launch.state == launch_state::not_started) continue;
+        if (launch.kind == launch_kind::copy) launch.intact = is_intact(launch);
+        const record_head head = head_of(launch, records_);
+        if (launch.state != launch_state::running || head.kernel == nullptr || head.where->key == nullptr ||
+            launch.edited != 0 || searches-- <= 0)
+          continue;
+        launch.cannot_assert = is_free_of_assertions(file_holding(head.where->key), head.kernel->symbol,
+                                                     device->major * 10 + device->minor);
+      }
+    }
+  }
+
+  /// CUDA checks a copy's memory when it is enqueued, so it faults only if that has gone since.
+  bool is_intact(const observed_launch& copy) {
+    launch_info described;
+    describe(copy, described);
+    if (described.arguments.empty()) return false;
+    const std::uint64_t bytes = described.arguments.back().value.bits;
+    for (const argument_info& end : described.arguments) {
+      if (end.value.kind == named_value::type::pointer && bytes != 0 &&
+          !(is_allocation(ask_address(end.value.bits)) &&
+            is_allocation(ask_address(end.value.bits + bytes - 1))))
+        return false;
+    }
+    return true;
+  }
+
   /// A launch that was never made, with what CUDA says of its kernel now.
   void observe_launch(blame_info& blame) {
     std::vector<launch_info>(1).swap(blame.launches);
@@ -12881,17 +15570,13 @@ class live_witness final : public witness {
     add_occupancy(launch, static_cast<CUfunction>(incident_.function));
   }
 
-  /// Reads the assertion, and turns to the binary that made the first suspect launch.
+  /// Turns to the binary that made the first suspect launch.
   void probe_fault(inquiry& q) {
     for (const observed_stream& stream : q.seen.streams) {
       for (const observed_launch& launch : stream.launches) {
         if (!q.blame.launches.empty() && launch.order == q.blame.launches[0].order)
           code_ = launch.watched ? nullptr : head_of(launch, records_).where->key;
       }
-    }
-    for (int i = 0; i < history_.context_count && !q.assertion; ++i) {
-      if ((devices_ & device_bit(history_.contexts[i].device)) != 0)
-        read_assertion(history_.contexts[i], q.assertion);
     }
   }
 
@@ -12948,7 +15633,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0xc1e2a4d6;
+constexpr unsigned long long layout_digest = 0x36313b19;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -12958,9 +15643,9 @@ constexpr unsigned long long with_sizes_of(unsigned long long digest) {
 /// Libraries share the state only if they agree on its layout, the standard library's part included.
 constexpr unsigned long long layout =
     with_sizes_of<whole_process, thread_state, scope_frame, site, known_kernel, record_head, slot, lane,
-                  capture, branch, captured_launch, exec_link, free_record, assertion_channel, tensor_head,
-                  parameter_head, section_head, report, launch_info, argument_info, tensor_info, scope_info>(
-        layout_digest);
+                  capture, exec_graph, captured_launch, graph_node, free_record, assertion_channel,
+                  tensor_head, parameter_head, section_head, report, launch_info, argument_info, tensor_info,
+                  scope_info>(layout_digest);
 
 /// Holds the address of the state, once some library has made it. Without /proc or memfd, each has its own.
 inline void** shared_word() {
@@ -13088,37 +15773,6 @@ CUCTX_DETAIL_DEFINE shared_report investigate(const incident& i) {
 CUCTX_DETAIL_COLD_END
 // Defines what scope.hpp, value.hpp and mode.hpp declare: the slow paths of scopes and sites.
 
-// Makes the lasting copies of source locations.
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-/// Puts a copy of `text` at the front of `bucket`.
-inline site* add_site(std::atomic<site*>& bucket, const void* key, std::string_view text) {
-  void* memory = std::calloc(1, sizeof(site) + text.size() + 1);
-  if (memory == nullptr) platform::no_memory();
-  std::atomic<site*>& all = this_process().sites;
-  site* added = new (memory) site{key, bucket.load(), all.load(), {false}};
-  text.copy(static_cast<char*>(memory) + sizeof(site), text.size());
-  while (!all.compare_exchange_weak(added->next_in_process, added)) {
-  }
-  while (!bucket.compare_exchange_weak(added->next_in_bucket, added)) {
-  }
-  return added;
-}
-
-/// For text that is no literal.
-inline site* site_with_text(std::string_view text) {
-  static std::atomic<site*> buckets[256];
-  std::atomic<site*>& bucket = buckets[std::hash<std::string_view>()(text) % 256];
-  for (site* known = bucket.load(std::memory_order_acquire); known != nullptr;
-       known = known->next_in_bucket) {
-    if (text == known->text()) return known;
-  }
-  return add_site(bucket, nullptr, text.substr(0, text.find('\0')));
-}
-
-CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -13321,7 +15975,8 @@ CUCTX_DETAIL_COLD_BEGIN
 CUCTX_DETAIL_DEFINE void wait_for(bool whole_device, cudaStream_t stream, const double* seconds, caller from,
                                   on_failure policy) {
   const sync_ticket ticket = begin_sync(stream);
-  const cudaError_t status = redeem(ticket, wait_until_idle(whole_device, stream, seconds));
+  const cudaError_t waited = wait_until_idle(whole_device, stream, seconds);
+  const cudaError_t status = whole_device ? end_device_sync(ticket, waited) : redeem(ticket, waited);
   if (status == cudaSuccess) return;
   incident i = failed_wait(status, whole_device, seconds, from);
   if (const lane* l = i.why == occasion::hang ? existing_lane(stream) : nullptr)
@@ -13359,6 +16014,7 @@ struct watchdog_thread {
     context_entry* context;
     double since;
     bool reported;
+    bool was_named;
   };
 
   double limit = 0;
@@ -13370,7 +16026,7 @@ struct watchdog_thread {
 
   /// `same_run` is false if a captured launch has begun again since the last look.
   void sight(std::vector<sighting>& running, moment order, context_entry* context, bool same_run) const {
-    running.push_back({order, context, platform::monotonic_seconds(), false});
+    running.push_back({order, context, platform::monotonic_seconds(), false, false});
     for (const sighting& earlier : sightings) {
       if (same_run && earlier.order == order) running.back() = earlier;
     }
@@ -13392,24 +16048,28 @@ struct watchdog_thread {
     }
     {
       const locked held(h.lock);
-      for (const capture* c : h.captures) {
-        for (const captured_launch* launch : c->launches) {
-          if (!gpu_marks_end(launch->marks) || !is_live(*c)) continue;
-          const bool has_mark = launch->marks == marking::both;
-          std::atomic<std::uint32_t>& word =
-              *(has_mark ? launch->mark : c->branches[launch->in_branch].cursor).host;
-          const std::uint32_t begun = has_mark ? std::uint32_t{captured_launch::begun} : launch->begin_step;
-          if (!has_mark && launch->end_step == 0) continue;
-          std::uint32_t found = begun;
-          const bool fresh = word.compare_exchange_strong(found, begun | captured_launch::sighted);
-          if (fresh || found == (begun | captured_launch::sighted))
-            sight(running, launch->record.head.order, c->context, !fresh);
+      for (const exec_graph* exec : h.execs) {
+        if (!exec->is_live() || !is_mid_replay(*exec)) continue;
+        const std::atomic<std::uint32_t>* done = nullptr;
+        for (const graph_node& node : exec->nodes) {
+          if (!node.has_marks || node.cursor == done) continue;
+          std::uint32_t found = node.step;
+          const bool fresh = node.cursor->compare_exchange_strong(found, node.step | exec_graph::sighted);
+          if (!fresh && found != (node.step | exec_graph::sighted)) continue;
+          sight(running, node.order, exec->context, !fresh);
+          done = node.cursor;
         }
       }
     }
     sightings = std::move(running);
-    for (sighting& s : sightings) {
-      if (!s.reported && platform::monotonic_seconds() - s.since >= limit) raise_alarm(h, s);
+    for (;;) {
+      sighting* oldest = nullptr;
+      for (sighting& s : sightings) {
+        const bool due = !s.reported && platform::monotonic_seconds() - s.since >= limit;
+        if (due && (oldest == nullptr || s.order < oldest->order)) oldest = &s;
+      }
+      if (oldest == nullptr) return;
+      raise_alarm(h, *oldest);
     }
   }
 
@@ -13429,9 +16089,18 @@ struct watchdog_thread {
     make_hang(hang, limit, {false, 0, s.order});
     hang.devices = device_bit(s.context->device);
     shared_report r = investigate(hang);
-    // The wrapper or the replay around a launch hangs with it, and earns no report of its own.
-    bool named = r->blame.replay && r->blame.replay->order == s.order && r->blame.launches.empty();
+    // The wrapper around a launch hangs with it, and earns no report of its own. Nor does a launch that may
+    // only wait for one that has had its report.
+    bool named = false;
     for (const launch_info& launch : r->blame.launches) named = named || launch.order == s.order;
+    for (sighting& other : sightings) {
+      for (const launch_info& launch : r->blame.launches) {
+        if (&other == &s || launch.order != other.order) continue;
+        named = named && !other.was_named;
+        other.reported = other.reported || named;
+      }
+    }
+    s.was_named = named;
     if (!named || watchdogs.exiting) return;
     // A handler may raise a signal, or start a program.
     const platform::signal_mask as_the_program(program_mask);

@@ -19,7 +19,9 @@ __global__ void all_fail(int limit, const float* address) {
 }
 constexpr int assertion_line = __LINE__ - 2;
 
-__global__ void shifts(int i, int j) { CUCTX_DEVICE_ASSERT(i > j, i << 2, j >> 1, i<j, j>(i), j); }
+// clang-format off
+__global__ void shifts(int i, int j) { CUCTX_DEVICE_ASSERT(i > j, i << 2, j >> 1, i < j, j > (i), j); }
+// clang-format on
 
 void expect_values(const cuctx::report& r) {
   const cuctx::assertion_info& a = r.assertion.value();
@@ -76,7 +78,7 @@ TEST_CASE("an assertion in a graph whose capture is cuctx's first use") {
   REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
   CUCTX_LAUNCH(all_fail, {8, 1024, 0, stream}, -3, nullptr);
   REQUIRE(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
-  REQUIRE(cudaGraphInstantiate(&exec, graph) == cudaSuccess);
+  CUCTX_CHECK(cudaGraphInstantiate(&exec, graph));
   const cuctx::report r = fault_of([&] { cudaGraphLaunch(exec, stream); });
   expect_values(r);
   CHECK(verdict_of(r) == "exact");

@@ -1,4 +1,6 @@
 // One fault among many launches, in each mode and each way of launching.
+#include <cuda.h>
+
 #include <random>
 #include <vector>
 
@@ -29,13 +31,13 @@ void find_among_300(mode m, form how, fault planted) {
   }
   CHECK(blamed(r) == bad);
   const cuctx::launch_info& launch = r.blame.launches[0];
-  CHECK(launch.kernel == (how == form::chevrons ? "kernels::reduce" : "kernels::reduce<float>"));
+  CHECK(launch.kernel == "kernels::reduce<float>");
   CHECK(launch.grid[0] == reduction::rows);
   CHECK(launch.tensors.size() == (how == form::chevrons ? 0 : 2));
   if (m == mode::sync) CHECK(scope_value(r.noticed.scopes, "index") == bad);
   const bool asserts = planted == fault::assertion || planted == fault::trap;
   CHECK(hint_list(r.hints) == (!asserts                 ? ""
-                               : planted == fault::trap ? "device-assert:likely"
+                               : planted == fault::trap ? "device-assert:possible"
                                                         : "device-assert:proven"));
 }
 
@@ -61,6 +63,32 @@ void find_unwrapped(mode m) {
   CHECK(scope_value(r.blame.after.value().scopes, "index") == 39);
   if (m == mode::trace) CHECK(scope_value(r.blame.before.value().scopes, "index") == 40);
   CHECK(has(r.text(), "cuctx run"));
+}
+
+__global__ void asserting(int value) { assert(value == 0); }
+__global__ void asserting_with_values(int value) { CUCTX_DEVICE_ASSERT(value == 0, value); }
+
+void launch_unwrapped(int* stray) { pause<3><<<3, 3>>>(0, stray); }
+
+/// The fault of `body`, while a wrapped launch runs on another stream.
+template <class Body>
+cuctx::report fault_beside_bystander(Body body) {
+  cudaFuncAttributes attributes{};
+  for (void (*kernel)(int) : {asserting, asserting_with_values})
+    CUCTX_CHECK(cudaFuncGetAttributes(&attributes, kernel));
+  CUCTX_CHECK(cudaFuncGetAttributes(&attributes, pause<2>));
+  cudaStream_t streams[] = {new_stream(), new_stream()};
+  return fault_of([&] {
+    CUCTX_CHECK(pause<1><<<1, 1, 0, streams[0]>>>(3000, nullptr));
+    usleep(200'000);
+    body(streams[1]);
+  });
+}
+
+std::string kernels_of(const cuctx::report& r) {
+  std::string names = verdict_of(r);
+  for (const cuctx::launch_info& launch : r.blame.launches) names += " " + launch.kernel;
+  return names;
 }
 
 }  // namespace
@@ -134,7 +162,7 @@ TEST_CASE("chevrons that no stand-in sees are recorded without marks") {
   int* stray = stray_address();
   const cuctx::report r = fault_of([&] { CUCTX_CHECK_RAW(pause<<<1, 1>>>(0, stray)); });
   CHECK(verdict_of(r) == "candidates");
-  CHECK(r.blame.launches.at(0).kernel == "pause");
+  CHECK(r.blame.launches.at(0).kernel == "test::pause<0>");
 }
 
 TEST_CASE("cudaLaunchKernelEx inside a check is recorded and marked") {
@@ -149,6 +177,86 @@ TEST_CASE("cudaLaunchKernelEx inside a check is recorded and marked") {
   });
   CHECK(blamed(r) == 22);
   CHECK(r.blame.launches[0].grid[0] == 3);
+}
+
+TEST_CASE("a checked launch by the driver is recorded under its own name") {
+  need_gpu();
+  int* stray = stray_address();
+  int milliseconds = 0;
+  void* arguments[] = {&milliseconds, static_cast<void*>(&stray)};
+  cudaFunction_t function = nullptr;
+  CUCTX_CHECK(cudaGetFuncBySymbol(&function, reinterpret_cast<const void*>(pause<2>)));
+  const cuctx::report refusal = report_of(
+      [&] { CUCTX_CHECK(cuLaunchKernel(function, 1, 65536, 1, 1, 1, 1, 0, nullptr, arguments, nullptr)); });
+  CHECK(refusal.status.library == "driver");
+  CHECK(hint_list(refusal.hints) == "grid-too-large:proven");
+  const cuctx::report r = fault_beside_bystander([&](cudaStream_t stream) {
+    CUCTX_CHECK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr));
+  });
+  CHECK(kernels_of(r).size() == std::strlen("candidates test::pause<1> test::pause<2>"));
+  CHECK(has(kernels_of(r), "test::pause<2>"));
+}
+
+TEST_CASE("a checked copy is a candidate only if its memory has gone") {
+  need_gpu();
+  constexpr std::size_t bytes = 64 << 20;
+  const char* source = device_array<char>(bytes);
+  char* kept = device_array<char>(bytes);
+  char* freed = nullptr;
+  cudaMemPool_t pool = nullptr;
+  cudaStream_t other = new_stream();
+  CUCTX_CHECK(cudaDeviceGetDefaultMemPool(&pool, 0));
+  CUCTX_CHECK(cudaMallocAsync(&freed, bytes, other));
+  cuctx::synchronize();
+  cudaStream_t stream = new_stream();
+  CUCTX_CHECK(cudaMemcpyAsync(kept, source, bytes, cudaMemcpyDefault, new_stream()));
+  CUCTX_CHECK(cudaLaunchHostFunc(stream, [](void*) { usleep(1'500'000); }, nullptr));
+  CUCTX_CHECK(cudaMemcpyAsync(freed, source, bytes, cudaMemcpyDefault, stream));
+  CUCTX_CHECK(cudaFreeAsync(freed, other));
+  cuctx::synchronize(other);
+  CUCTX_CHECK(cudaMemPoolTrimTo(pool, 0));
+  save_next_evidence("freed-copy");
+  CHECK(kernels_of(fault_of([&] { CUCTX_CHECK(pause<1><<<1, 1, 0, other>>>(4000, nullptr)); })) ==
+        "candidates test::pause<1> cudaMemcpyAsync(freed, source, bytes, cudaMemcpyDefault, stream)");
+}
+
+TEST_CASE("a kernel that has no assertion isn't blamed for one") {
+  need_gpu();
+  const cuctx::report r =
+      fault_beside_bystander([](cudaStream_t stream) { asserting<<<1, 1, 0, stream>>>(1); });
+  if (r.status.code == cudaErrorAssert) CHECK(kernels_of(r) == "outside");
+  CHECK(!has(r.hints.at(0).evidence, "pause"));
+}
+
+TEST_CASE("a launch of another shape isn't blamed for an assertion") {
+  need_gpu();
+  save_next_evidence("other-shape");
+  const cuctx::report r =
+      fault_beside_bystander([](cudaStream_t stream) { asserting_with_values<<<7, 64, 0, stream>>>(1); });
+  CHECK(kernels_of(r) == "outside");
+  CHECK(r.assertion.value().grid_size[0] == 7);
+}
+
+TEST_CASE("chevrons through a pointer are named after their kernel") {
+  need_gpu();
+  int* stray = stray_address();
+  const auto kernel = &pause<7>;
+  CHECK(kernels_of(fault_of([&] { CUCTX_CHECK(kernel<<<1, 1>>>(0, stray)); })) == "exact test::pause<7>");
+}
+
+TEST_CASE("of two launches in one check, each has its own name") {
+  need_gpu();
+  int* stray = stray_address();
+  CHECK(kernels_of(fault_of([&] {
+          CUCTX_CHECK(pause<1><<<1, 1>>>(0, nullptr), pause<2><<<1, 1>>>(0, stray));
+        })) == "exact test::pause<2>");
+}
+
+TEST_CASE("a launch with other work beside it in one check is named as the whole expression") {
+  need_gpu();
+  int* stray = stray_address();
+  CHECK(kernels_of(fault_of([&] { CUCTX_CHECK(pause<1><<<1, 1>>>(0, nullptr), launch_unwrapped(stray)); })) ==
+        "exact pause<1><<<1, 1>>>(0, nullptr), launch_unwrapped(stray)");
 }
 
 TEST_CASE("the innermost wrapper wins") {

@@ -30,6 +30,11 @@ TEST_CASE("a fault launched in one library and noticed in another names the laun
   CHECK(json_at(foreign.notice(), "/blame/verdict") == R"("outside")");
 }
 
+TEST_CASE("a kernel of another library isn't taken for the one that had its address before") {
+  need_gpu_unstarted();
+  CHECK(has(run("./reload_kernels").output, "faulted  kernel_of_second<<<"));
+}
+
 TEST_CASE("the fallback and CUCTX_DISABLE launch and check") {
   need_gpu_unstarted();
   const std::string fallback = run("./built_fallback").output;

@@ -1,5 +1,7 @@
 // Captures, replays and updates.
+#include <array>
 #include <atomic>
+#include <cuctx/detail/record/process.hpp>
 #include <thread>
 
 #include "support/work.cuh"
@@ -36,15 +38,27 @@ struct graph_work {
     return graph;
   }
 
-  /// As a framework would: cuctx sees none of it, and the graph goes at once.
+  static cudaGraphExec_t exec_of(cudaGraph_t graph) {
+    cudaGraphExec_t exec = nullptr;
+    CUCTX_CHECK(cudaGraphInstantiate(&exec, graph));
+    return exec;
+  }
+
+  /// The graph goes at once.
   template <class Body>
   cudaGraphExec_t instantiate(Body body) const {
     cudaGraph_t graph = capture(body);
-    cudaGraphExec_t exec = nullptr;
-    REQUIRE(cudaGraphInstantiate(&exec, graph) == cudaSuccess);
+    cudaGraphExec_t exec = exec_of(graph);
     REQUIRE(cudaGraphDestroy(graph) == cudaSuccess);
     return exec;
   }
+
+  /// The parameters of a node that faults for `*index`, which must outlive them.
+  cudaKernelNodeParams node_for(int* index, void (*kernel)(const int*, int, int*) = triggered<1>) {
+    arguments = {static_cast<void*>(&trigger), index, static_cast<void*>(&count)};
+    return {reinterpret_cast<void*>(kernel), 1, 1, 0, arguments.data(), nullptr};
+  }
+  std::array<void*, 3> arguments{};
 
   void replay(cudaGraphExec_t exec, int times) const {
     for (int step = 0; step < times; ++step) {
@@ -77,11 +91,12 @@ void first_use_in_capture(mode m) {
   CHECK(read_back(work.count) == 15);
 }
 
-std::size_t graphs_known() {
-  std::size_t count = 0;
-  for (const cuctx::stream_info& stream : cuctx::current_state().blame.streams)
-    count += stream.graph != 0 ? 1 : 0;
-  return count;
+cudaGraphNode_t only_node(cudaGraph_t graph) {
+  cudaGraphNode_t nodes[4] = {};
+  std::size_t count = 4;
+  CUCTX_CHECK(cudaGraphGetNodes(graph, nodes, &count));
+  REQUIRE(count == 1);
+  return nodes[0];
 }
 
 }  // namespace
@@ -159,20 +174,108 @@ TEST_CASE("a fault on a forked stream of a graph that others launch") {
   CHECK(blamed(work.fault_in(exec, 2)) == 2);
 }
 
-TEST_CASE("an unwrapped kernel in a graph is outside, between its captured neighbours") {
+TEST_CASE("an unwrapped kernel in a graph is named") {
   need_gpu();
   const graph_work work;
   cudaGraphExec_t exec = work.instantiate([&] {
     work.add_range(1, 3);
-    triggered<<<1, 1, 0, work.stream>>>(work.trigger, 99, work.count);
+    triggered<2><<<1, 1, 0, work.stream>>>(work.trigger, 99, work.count);
     work.add_range(4, 6);
   });
   work.replay(exec, 3);
-  save_next_evidence("graph-outside");
+  save_next_evidence("graph-unwrapped");
   const cuctx::report r = work.fault_in(exec, 99);
-  REQUIRE(verdict_of(r) == "outside");
-  CHECK(scope_value(r.blame.after.value().scopes, "index") == 3);
-  CHECK(scope_value(r.blame.before.value().scopes, "index") == 4);
+  CHECK(blamed(r) == -1);
+  CHECK(r.blame.launches[0].kernel == "test::triggered<2>");
+}
+
+TEST_CASE("a graph that others instantiate gives its launches as candidates, with the replay") {
+  need_gpu();
+  const graph_work work;
+  cudaGraphExec_t exec = nullptr;
+  REQUIRE(cudaGraphInstantiate(&exec, work.capture([&] { work.add_range(1, 4); })) == cudaSuccess);
+  put_value(work.trigger, 3);
+  save_next_evidence("graph-unseen");
+  const cuctx::report r = fault_of([&] { work.replay(exec, 3); });
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(r.blame.launches.size() == 4);
+  CHECK(scope_value(r.blame.replay.value().scopes, "step") == 0);
+  CHECK(has(r.next_steps.at(0), "cuctx run"));
+}
+
+TEST_CASE("a node that was added by hand, beside a captured one, is a candidate") {
+  need_gpu();
+  graph_work work;
+  int index = 7;
+  cudaGraphNode_t node = nullptr;
+  cudaGraph_t graph = work.capture([&] { CUCTX_LAUNCH(pause<>, {1, 1, 0, work.stream}, 2000, nullptr); });
+  const cudaKernelNodeParams parameters = work.node_for(&index);
+  CUCTX_CHECK(cudaGraphAddKernelNode(&node, graph, nullptr, 0, &parameters));
+  CHECK(has(work.fault_in(graph_work::exec_of(graph), 7).text(),
+            "test::triggered<1><<<(1,1,1), (1,1,1)>>>, a node"));
+}
+
+TEST_CASE("a launch in a child graph is named with its scopes") {
+  need_gpu();
+  const graph_work work;
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t node = nullptr;
+  CUCTX_CHECK(cudaGraphCreate(&graph, 0));
+  CUCTX_CHECK(
+      cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, work.capture([&] { work.add_range(1, 3); })));
+  CHECK(blamed(work.fault_in(graph_work::exec_of(graph), 2)) == 2);
+}
+
+TEST_CASE("a child graph can be replaced in an exec, and its launches are then candidates") {
+  need_gpu();
+  const graph_work work;
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t node = nullptr;
+  CUCTX_CHECK(cudaGraphCreate(&graph, 0));
+  CUCTX_CHECK(
+      cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, work.capture([&] { work.add_range(1, 3); })));
+  cudaGraphExec_t exec = graph_work::exec_of(graph);
+  CUCTX_CHECK(
+      cudaGraphExecChildGraphNodeSetParams(exec, node, work.capture([&] { work.add_range(11, 13); })));
+  const cuctx::report r = work.fault_in(exec, 12);
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(is_candidate(r, 12));
+}
+
+TEST_CASE("an edit reaches the program's own node, which is then named after its new kernel") {
+  need_gpu();
+  graph_work work;
+  cudaGraph_t graph = work.capture([&] { work.add(1); });
+  cudaGraphExec_t exec = graph_work::exec_of(graph);
+  CUCTX_CHECK(cudaGraphNodeSetEnabled(exec, only_node(graph), 0));
+  work.replay(exec, 1);
+  CUCTX_CHECK(cudaGraphNodeSetEnabled(exec, only_node(graph), 1));
+  work.replay(exec, 1);
+  cuctx::synchronize();
+  CHECK(read_back(work.count) == 1);
+  int index = 7;
+  const cudaKernelNodeParams parameters = work.node_for(&index);
+  CUCTX_CHECK(cudaGraphExecKernelNodeSetParams(exec, only_node(graph), &parameters));
+  const cuctx::report r = work.fault_in(exec, 7);
+  CHECK(blamed(r) == -1);
+  CHECK(r.blame.launches[0].kernel == "test::triggered<1>");
+}
+
+TEST_CASE("unwrapped-graph-update: the one update that fails says why, unless the marks are off") {
+  need_gpu_unstarted();
+  const auto update_unseen = [](const char* marks) {
+    return in_child([&] {
+             setenv("CUCTX_GRAPH_MARKS", marks, 1);
+             const graph_work work;
+             cudaGraphExec_t exec = work.instantiate([&] { work.add_range(1, 2); });
+             cudaGraphExecUpdateResultInfo result{};
+             save_next_evidence("unwrapped-graph-update");
+             CUCTX_WARN(::cudaGraphExecUpdate(exec, work.capture([&] { work.add_range(3, 4); }), &result));
+           })
+        .output;
+  };
+  CHECK(has(update_unseen("auto"), "[likely] unwrapped-graph-update"));
+  CHECK(update_unseen("off").empty());
 }
 
 TEST_CASE("a graph captured in record mode gives its launches as candidates") {
@@ -210,32 +313,28 @@ TEST_CASE("an updated exec blames the launches of its new graph") {
     CUCTX_CHECK(cudaGraphDestroy(graph));
   }
   cuctx::synchronize();
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
   work.instantiate([&] { work.add_range(901, 920); });
   CHECK(blamed(work.fault_in(exec, 507)) == 507);
 }
 
-TEST_CASE("a graph's records go with its last exec") {
+TEST_CASE("a loop that captures and updates keeps few records") {
   need_gpu();
-  const cuctx::mode_guard guard{mode::record};
   const graph_work work;
-  cudaGraph_t graph = work.capture([&] { work.add(1); });
-  cudaGraphExec_t execs[2] = {};
-  for (cudaGraphExec_t& exec : execs) CUCTX_CHECK(cudaGraphInstantiate(&exec, graph));
-  CUCTX_CHECK(cudaGraphDestroy(graph));
-  CUCTX_CHECK(cudaGraphExecDestroy(execs[0]));
-  work.replay(execs[1], 2);
-  cuctx::synchronize();
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  CHECK(graphs_known() == 1);
-  CUCTX_CHECK(cudaGraphExecDestroy(execs[1]));
-  for (int tries = 0; tries < 200 && graphs_known() != 0; ++tries)
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  CHECK(graphs_known() == 0);
+  cudaGraphExec_t exec = work.instantiate([&] { work.add_range(1, 3); });
+  for (int round = 0; round < 500; ++round) {
+    cudaGraph_t graph = work.capture([&] { work.add_range(1, 3); });
+    cudaGraphExecUpdateResultInfo result{};
+    CUCTX_CHECK(cudaGraphExecUpdate(exec, graph, &result));
+    REQUIRE(cudaGraphDestroy(graph) == cudaSuccess);
+    work.replay(exec, 1);
+  }
+  const cuctx::detail::history& h = cuctx::detail::this_history();
+  CHECK(h.captures.count + h.execs.count < 100);
+  CHECK(blamed(work.fault_in(exec, 2)) == 2);
 }
 
 #if CUDART_VERSION >= 13000
-TEST_CASE("a launch in a conditional body is marked") {
+TEST_CASE("the launches in a conditional body are candidates") {
   need_gpu();
   const graph_work work;
   cudaGraph_t graph = nullptr;
@@ -258,9 +357,11 @@ TEST_CASE("a launch in a conditional body is marked") {
   work.replay(exec, 2);
   cuctx::synchronize();
   CHECK(read_back(work.count) == 6);
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
   work.instantiate([&] { work.add_range(11, 13); });
-  CHECK(blamed(work.fault_in(exec, 2)) == 2);
+  const cuctx::report r = work.fault_in(exec, 2);
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(is_candidate(r, 2));
+  CHECK(!is_candidate(r, 12));
 }
 #endif
 

@@ -39,6 +39,20 @@ TEST_CASE("hang: a deadline names the launch that runs, on its own stream") {
   CHECK(cuctx::current_state().blame.launches.empty());
 }
 
+TEST_CASE("a launch that waits for room isn't called hung") {
+  need_gpu();
+  int multiprocessors = 0;
+  CUCTX_CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+  cudaStream_t stream = new_stream();
+  CUCTX_LAUNCH(pause<1>, {1, 1, 0, stream}, 0, nullptr);
+  CUCTX_LAUNCH(pause<2>, {2 * multiprocessors, 1024, 0, new_stream()}, 2000, nullptr);
+  usleep(300'000);
+  CUCTX_LAUNCH(pause<1>, {1, 1024, 0, stream}, 0, nullptr);
+  const cuctx::report r = report_of([&] { cuctx::synchronize(stream, 500ms); });
+  CHECK(r.blame.launches.at(0).kernel == "test::pause<2>");
+  cuctx::synchronize();
+}
+
 TEST_CASE("the watchdog reports a slow launch once, and a slow captured one too") {
   need_gpu();
   std::vector<cuctx::report> reports;

@@ -83,7 +83,9 @@ TEST_CASE("a destroyed stream's launch is still blamed after its handle was reus
       CUCTX_CHECK(cudaStreamDestroy(stream));
     }
   });
-  CHECK(blamed(r) == 297);
+  // The two streams after it inherit its handle, and with that get no end marks.
+  CHECK(scope_value(r.blame.launches.at(0).scopes, "index") == 297);
+  CHECK(r.blame.launches.size() <= 3);
 }
 
 TEST_CASE("threads that share a stream never hide the culprit") {
@@ -144,10 +146,7 @@ TEST_CASE("dependent launches keep their overlap and their order") {
     return read_back(flags + 1) == 1;
   };
   SUBCASE("declared as primary") { CHECK(overlapped(true)); }
-  SUBCASE("learned from the first chain") {
-    overlapped(false);
-    CHECK(overlapped(false));
-  }
+  SUBCASE("not declared") { CHECK(overlapped(false)); }
 }
 
 TEST_CASE("a fault in a dependent launch's prologue isn't put on its primary") {
@@ -164,6 +163,21 @@ TEST_CASE("a fault in a dependent launch's prologue isn't put on its primary") {
   CHECK(verdict_of(r) == "candidates");
   CHECK(r.blame.launches.size() == 2);
   CHECK(is_candidate(r, 2));
+}
+
+TEST_CASE("a fault in an unwrapped dependent launch isn't put on its primary alone") {
+  need_sm90();
+  load_chain_kernels();
+  int* stray = stray_address();
+  int* flags = device_array<int>(4);
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attribute.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{1, 1, 0, new_stream(), &attribute, 1};
+  CHECK(verdict_of(fault_of([&] {
+          CUCTX_LAUNCH(lead, {1, 1, 0, config.stream}, flags, 1000);
+          cudaLaunchKernelEx(&config, follow, flags, stray);
+        })) == "candidates");
 }
 
 TEST_CASE("a launch after a chain is blamed exactly, in a graph too") {

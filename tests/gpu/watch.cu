@@ -12,26 +12,8 @@ __global__ void slow_primary() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
-  for (const std::uint64_t start = nanoseconds(); nanoseconds() - start < 200'000'000;) {
+  for (const std::uint64_t start = nanoseconds(); nanoseconds() - start < 1'000'000'000;) {
   }
-}
-
-void fault_in_dependent_launch(const char* marks) {
-  setenv("CUCTX_MARKS", marks, 1);
-  need_sm90();
-  int* stray = stray_address();
-  const cuctx::watch watch;
-  cudaLaunchAttribute attribute{};
-  attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attribute.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{1, 1, 0, new_stream(), &attribute, 1};
-  pause<<<1, 1, 0, config.stream>>>(0, nullptr);
-  const cuctx::report r = fault_of([&] {
-    slow_primary<<<1, 1, 0, config.stream>>>();
-    cudaLaunchKernelEx(&config, pause<>, 0, stray);
-  });
-  REQUIRE(verdict_of(r) == "exact");
-  CHECK(r.blame.launches[0].kernel == "test::pause<0>");
 }
 
 }  // namespace
@@ -108,11 +90,40 @@ TEST_CASE("a watch blames a launch in a graph") {
   CHECK(r.blame.replay.value().kernel == "cuGraphLaunch");
 }
 
-TEST_CASE("a watch's write-values keep a dependent launch apart from its primary") {
-  fault_in_dependent_launch("values");
+TEST_CASE("under a watch, a dependent launch overlaps its primary, and both are candidates") {
+  need_sm90();
+  int* stray = stray_address();
+  const cuctx::watch watch;
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attribute.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{1, 1, 0, new_stream(), &attribute, 1};
+  pause<<<1, 1, 0, config.stream>>>(0, nullptr);
+  const cuctx::report r = fault_of([&] {
+    slow_primary<<<1, 1, 0, config.stream>>>();
+    cudaLaunchKernelEx(&config, pause<>, 0, stray);
+  });
+  REQUIRE(r.blame.launches.size() == 2);
+  CHECK(r.blame.launches[1].kernel == "test::pause<0>");
 }
-TEST_CASE("a watch's marker kernels keep a dependent launch apart from its primary") {
-  fault_in_dependent_launch("kernels");
+
+TEST_CASE("under a watch, a launch that waits for the default stream's turn doesn't hang") {
+  need_gpu();
+  std::vector<cuctx::report> reports;
+  cuctx::set_handler([&](const cuctx::report& r) { reports.push_back(r); });
+  cudaStream_t blocking = new_stream(cudaStreamDefault);
+  const cuctx::watch watch;
+  pause<1><<<1, 1>>>(0, nullptr);
+  pause<2><<<1, 1>>>(0, nullptr);
+  {
+    const cuctx::watchdog dog{std::chrono::seconds(1)};
+    pause<2><<<1, 1, 0, blocking>>>(2500, nullptr);
+    pause<1><<<1, 1>>>(0, nullptr);
+    cuctx::synchronize();
+  }
+  REQUIRE(reports.size() == 1);
+  REQUIRE(verdict_of(reports[0]) == "exact");
+  CHECK(reports[0].blame.launches[0].kernel == "test::pause<2>");
 }
 
 TEST_CASE("a watch steps aside when a profiler has CUPTI") {

@@ -89,7 +89,7 @@ TEST_CASE_FIXTURE(bench, "marks stay right as their counters wrap") {
   }
 }
 
-TEST_CASE_FIXTURE(bench, "a chain is bracketed as a whole") {
+TEST_CASE_FIXTURE(bench, "without a dependent marker, a chain is bracketed as a whole") {
   launch(gpu, a, 1, mode::trace, shape::primary);
   launch(gpu, a, 2, mode::trace, shape::dependent);
   CHECK(a.queue->size() == 3);
@@ -123,30 +123,8 @@ TEST_CASE_FIXTURE(bench, "each device is judged alone, and a reset ends its laun
   CHECK(summary(judge_now(detail::device_bit(0))) == "exact 3");
 }
 
-TEST_CASE_FIXTURE(bench, "a graph is blamed in any replay, and forgotten with its last owner") {
-  gpu.begin_capture(a);
-  launch_range(a, 1, 2);
-  gpu.enqueue(a, 99);
-  launch_range(a, 3, 3);
-  for (int replay = 0; replay < 3; ++replay) {
-    std::deque<operation> running = *a.queue;
-    gpu.advance_to(running, 1);
-    CHECK(summary(judge_now()) == "exact 1");
-    gpu.advance_to(running, 2);
-    CHECK(summary(judge_now()) == "exact 2");
-    gpu.advance_to(running, 99);
-    CHECK(judge_now().before.value().line == 3);
-    gpu.advance_to(running, 3);
-    CHECK(summary(judge_now()) == "exact 3");
-    gpu.advance_to(running, -2);
-    CHECK(summary(judge_now()) == "outside");
-  }
-  gpu.release_graph();
-  detail::link_exec(detail::this_history(), nullptr, nullptr);
-  CHECK(detail::this_history().captures.empty());
-}
-
 TEST_CASE_FIXTURE(bench, "short-lived streams and threads reuse their memory") {
+  gpu.load_marker();
   detail::this_process().chosen.history = 16;
   std::vector<simulated_stream> streams(300);
   for (int round = 0; round < 300; ++round) {

@@ -29,9 +29,9 @@ struct program {
   }
 
   static constexpr int replay_line = __LINE__ + 3;
-  void replay(int index, simulated_stream& captured) {
+  void replay(int index, cudaGraphExec_t exec) {
     CUCTX_SCOPE("replay", index);
-    CUCTX_REPLAY(stream.handle(), ::cudaGraphLaunch(simulated_runtime::exec_of(captured), stream.handle()));
+    CUCTX_REPLAY(stream.handle(), ::cudaGraphLaunch(exec, stream.handle()));
   }
 
   static constexpr int wait_line = __LINE__ + 1;
@@ -55,11 +55,14 @@ struct program {
   /// Captures the launches 11 to 13, and replays them three times. Launch 12 faults in the second replay.
   cuctx::report fault_in_second_replay() {
     simulated_stream captured;
-    gpu.begin_capture(captured);
+    cudaGraphExec_t exec = nullptr;
+    gpu.load_marker();
+    simulated_graph& graph = gpu.begin_capture(captured);
     for (int index = 11; index <= 13; ++index) step(index, captured);
+    CUCTX_CHECK(cudaGraphInstantiateWithFlags(&exec, graph.handle()));
     return fault_in(0, [&](int index) {
       if (index == 2) wait(), gpu.faulting_kernel = 12;
-      replay(index, captured);
+      replay(index, exec);
     });
   }
 

@@ -21,6 +21,7 @@ class random_program {
     threads_used_ = 1 + below(thread_count);
     streams_used_ = 1 + below(stream_count);
     variety_ = below(3);
+    if (below(2) == 0) gpu_.load_marker();
   }
 
   ~random_program() {
@@ -43,7 +44,7 @@ class random_program {
 
   /// Any kernel at the head of a stream may be the one that faults.
   void check(std::map<std::string, int>& verdicts) const {
-    const cuctx::blame_info blame = judge_now();
+    const cuctx::blame_info blame = as_if_faulted().blame;
     for (const std::deque<operation>& queue : gpu_.queues) {
       if (queue.empty() || queue.front().kernel < 0) continue;
       const kernel& culprit = kernels_[static_cast<std::size_t>(queue.front().kernel)];
@@ -103,7 +104,9 @@ class random_program {
                                              : 0U;
     const int number = static_cast<int>(wrappers_.size());
     wrappers_[number] = {number, &thread, stream.queue};
-    const auto kind = is_expression ? cuctx::launch_kind::expression : cuctx::launch_kind::kernel;
+    const auto kind = is_expression                 ? cuctx::launch_kind::expression
+                      : flags == 0 && below(8) == 0 ? cuctx::launch_kind::replay
+                                                    : cuctx::launch_kind::kernel;
     thread.open.push_back(
         {open(stream, number, m, flags, kind, thread.state), &stream, number, is_expression, false});
   }

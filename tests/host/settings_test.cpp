@@ -37,6 +37,8 @@ TEST_CASE("letter case, stray spaces and a Windows line ending do a setting no h
   CHECK(with("CUCTX_HISTORY= 64 \r").history == 64);
   CHECK(with("CUCTX_WATCHDOG=2.5\r").watchdog_seconds == 2.5);
   CHECK(with("CUCTX_MARKS=Memsets\r").marks == mark_style::memsets);
+  CHECK(with("CUCTX_GRAPH_MARKS= OFF\r").in_graphs == graph_marks::off);
+  CHECK(with("CUDA_DEVICE_MAX_CONNECTIONS=1\r").connections == 1);
   CHECK(with("CUCTX_SKIP_CHECKS=Non-Finite , HOST-POINTER,\r").skipped_checks ==
         (check_bit("non-finite") | check_bit("host-pointer")));
   CHECK(with("CUCTX_SYNC= Gather ,b\r").sync_patterns == std::vector<std::string>{"Gather", "b"});
@@ -50,6 +52,7 @@ TEST_CASE("a bad setting is named with the valid values, and the default stays")
   }
   CHECK(has(with("CUCTX_WATCHDOG=nan").complaints.at(0), "seconds"));
   CHECK(has(with("CUCTX_MARKS=fast").complaints.at(0), "auto, values, kernels and memsets"));
+  CHECK(has(with("CUCTX_GRAPH_MARKS=0").complaints.at(0), "auto, all or off"));
   CHECK(has(with("CUCTX_SKIP_CHECKS=typo").complaints.at(0), "dtype-mismatch"));
   CHECK(has(with("CUCTX_REPORT=r-{job}.json").complaints.at(0), "{pid}"));
   CHECK(has(with("CUCTX_MDOE=sync").complaints.at(0), "CUCTX_MODE"));

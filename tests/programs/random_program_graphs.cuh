@@ -61,7 +61,10 @@ class live_graph {
     const cudaError_t status =
         TRY_IF(plan_.wraps_instantiation, cudaGraphExecUpdate(old.exec_, graph_, &info));
     note(plan_.captured ? "update-by-capture" : "update-by-hand", status);
-    log_ += "/" + std::to_string(info.result);
+    // Of two graphs that differ, marks can change whether CUDA first finds another type or another edge.
+    const bool differs = info.result == cudaGraphExecUpdateErrorTopologyChanged ||
+                         info.result == cudaGraphExecUpdateErrorNodeTypeChanged;
+    log_ += differs ? "/differs" : "/" + std::to_string(info.result);
     if (status != cudaSuccess) {
       runner_.uses("refused-update");
       return instantiate();

@@ -102,13 +102,15 @@ MEMBERS(device_info, index, count, name, major, minor, multiprocessors, max_grid
 CUCTX_END
 
 CUCTX_DETAIL_BEGIN
-MEMBERS(observed_launch, order, parent, stream, device, kind, watched, issued, marks, mark, settled, replays,
-        begin_step, end_step)
-MEMBERS(observed_stream, id, launches, done_and_omitted, lost, lost_until, graph, cursor, steps)
-MEMBERS(observed_history, streams, orders, lost)
+MEMBERS(observed_launch, order, parent, stream, device, kind, watched, issued, marks, mark, settled, released,
+        dependent, needs_room, blocks, shape, intact, cannot_assert, replays, covered, step, edited, is_twin)
+MEMBERS(observed_stream, id, launches, done_and_omitted, lost, lost_until, graph, cursor, gap, is_capture,
+        found)
+MEMBERS(observed_history, streams, orders, lost, has_unknown_replays, lost_captured, shares_gpu,
+        multiprocessors)
 MEMBERS(question, is_fault, stream_id, order)
 MEMBERS(inquiry, occasion, status, sticky, fault, stale, noticed, first_noticed, blame, assertion, device,
-        broke_capture, waited_seconds, driver_log, machine, seen, asked, checks)
+        broke_capture, waited_seconds, driver_log, machine, seen, asked, checks, has_marked_execs)
 CUCTX_DETAIL_END
 
 namespace {

@@ -6,27 +6,25 @@
 #include <cuctx/cuctx.hpp>
 #include <cuctx/detail/record/admit.hpp>
 #include <cuctx/detail/report/incident.hpp>
+#include <cuctx/detail/report/mailbox.hpp>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 
+#include "simulated_graphs.hpp"
+
 namespace test {
 
 namespace detail = cuctx::detail;
-
-struct operation {
-  std::uint32_t* mark = nullptr;
-  std::uint32_t value = 0;
-  int kernel = -1;
-};
 
 /// Its address is its handle. A new `id` makes it a new stream with a reused handle.
 struct simulated_stream {
   std::uint64_t id = 0;
   std::deque<operation>* queue = nullptr;
-  std::uint64_t capture = 0;  ///< While not 0, `queue` is a branch of that graph.
+  simulated_graph* capture = nullptr;
+  CUgraphNode last_captured = nullptr;
 
   CUstream handle() { return reinterpret_cast<CUstream>(this); }
 };
@@ -47,17 +45,33 @@ class simulated_driver {
 
   void renew(simulated_stream& stream) {
     const std::lock_guard held(lock);
-    stream = {++last_id_, &queues.emplace_back(), 0};
+    stream = {++last_id_, &queues.emplace_back(), nullptr, nullptr};
   }
 
-  void begin_capture(simulated_stream& stream) {
+  simulated_graph& begin_capture(simulated_stream& stream) {
     renew(stream);
-    stream.capture = stream.id;
+    return *(stream.capture = &graphs.emplace_back());
+  }
+
+  /// Gives the current context a marker kernel that can be a dependent launch.
+  void load_marker() {
+    detail::context_entry& context = *detail::current_context(detail::this_thread()).entry;
+    context.from_ptx.plain = context.from_ptx.dependent = reinterpret_cast<CUfunction>(this);
+    context.from_ptx.context_id = context.id.load();
   }
 
   void enqueue(simulated_stream& stream, int kernel) {
     const std::lock_guard held(lock);
-    stream.queue->push_back({nullptr, 0, kernel});
+    if (stream.capture == nullptr) return stream.queue->push_back({nullptr, 0, kernel});
+    simulated_node& added = stream.capture->add_kernel(kernel);
+    if (stream.last_captured != nullptr)
+      stream.capture->link(simulated_node::of(stream.last_captured), added);
+    stream.last_captured = added.handle();
+  }
+
+  /// The running kernel lets the marker after it start.
+  static void release_dependents(const std::deque<operation>& queue) {
+    *queue.at(1).released = queue.at(1).value;
   }
 
   /// Completes the queue's first operation; false if it has none.
@@ -96,11 +110,10 @@ class simulated_driver {
                                                            : *reinterpret_cast<simulated_stream*>(handle);
   }
 
-  /// Calls the destructor of the last graph's user object.
-  void release_graph() const { destructor_(destructor_argument_); }
-
   std::mutex lock;
   std::deque<std::deque<operation>> queues;
+  std::deque<simulated_graph> graphs;
+  std::deque<simulated_exec> execs;
   bool has_write_value = true;
   simulated_stream default_stream;  ///< Renew it before use.
   std::optional<int> faulting_kernel;
@@ -114,8 +127,13 @@ class simulated_driver {
   }
 
   static CUresult store(CUstream stream, CUdeviceptr address, std::uint32_t value) {
+    return push(stream, {reinterpret_cast<std::uint32_t*>(address), value, -1});
+  }
+
+  static CUresult push(CUstream stream, operation mark) {
     const std::lock_guard held(instance_->lock);
-    stream_of(stream).queue->push_back({reinterpret_cast<std::uint32_t*>(address), value, -1});
+    if (stream_of(stream).capture != nullptr) std::abort();
+    stream_of(stream).queue->push_back(mark);
     return CUDA_SUCCESS;
   }
 
@@ -146,15 +164,14 @@ class simulated_driver {
            return answer(address, reinterpret_cast<std::uintptr_t>(host));
          })},
         {"cuStreamIsCapturing", entry([](CUstream stream, CUstreamCaptureStatus* status) {
-           return answer(status, stream_of(stream).capture != 0);
+           return answer(status, stream_of(stream).capture != nullptr);
          })},
         {"cuStreamGetId", entry([](CUstream stream, unsigned long long* id) {
-           if (stream_of(stream).capture != 0) std::abort();
+           if (stream_of(stream).capture != nullptr) std::abort();
            return answer(id, stream_of(stream).id);
          })},
         {"cuStreamWriteValue32_v2",
          entry([](CUstream stream, CUdeviceptr address, std::uint32_t value, unsigned) {
-           if (stream_of(stream).capture != 0) std::abort();
            return instance_->has_write_value ? store(stream, address, value) : CUDA_ERROR_NOT_SUPPORTED;
          })},
         {"cuMemsetD32Async", entry([](CUdeviceptr address, unsigned value, std::size_t, CUstream stream) {
@@ -172,30 +189,27 @@ class simulated_driver {
         {"cuStreamGetCaptureInfo_v2",
          entry([](CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
                   const CUgraphNode** nodes, std::size_t* count) {
-           static CUgraphNode last = nullptr;
-           last = reinterpret_cast<CUgraphNode>(stream_of(stream).queue->size());
-           *graph = reinterpret_cast<CUgraph>(stream);
-           *nodes = &last;
-           *count = 1;
-           answer(id, stream_of(stream).capture);
+           const simulated_stream& captured = stream_of(stream);
+           *graph = captured.capture->handle();
+           *nodes = &captured.last_captured;
+           *count = captured.last_captured != nullptr ? 1 : 0;
+           answer(id, captured.id);
            return answer(status, 1);
          })},
-        {"cuUserObjectCreate",
-         entry([](CUuserObject*, void* argument, CUhostFn destructor, unsigned, unsigned) {
-           instance_->destructor_argument_ = argument;
-           return answer(&instance_->destructor_, destructor);
+        {"cuLaunchKernelEx", entry([](const CUlaunchConfig* config, CUfunction, void** arguments, void**) {
+           return push(config->hStream, operation::of_marker(arguments));
          })},
     };
-    const auto found = functions.find(name);
-    return found != functions.end() ? found->second : nullptr;
+    static const std::map<std::string, void*> of_graphs = simulated_graph_functions();
+    return functions.count(name) != 0   ? functions.at(name)
+           : of_graphs.count(name) != 0 ? of_graphs.at(name)
+                                        : nullptr;
   }
 
   static inline simulated_driver* instance_ = nullptr;
   int device_ = 0;
   std::uint64_t context_ids_[2] = {};
   std::uint64_t last_id_ = 0;
-  CUhostFn destructor_ = nullptr;
-  void* destructor_argument_ = nullptr;
 };
 
 /// The number of a launch travels as its line.
@@ -205,7 +219,6 @@ inline detail::open_launch open(simulated_stream& stream, int number, cuctx::mod
   detail::launch_request request = detail::request_for(kind, stream.handle());
   request.shape.flags = flags;
   detail::site* where = detail::site_of(CUCTX_DETAIL_SITE_TEXT("kernel<<<1, 1>>>()"));
-  where->leads_chain = false;
   detail::open_launch opened;
   detail::admit(detail::way_in(), {request, where, number, m}, opened, thread);
   if (opened.thread == nullptr) std::abort();
@@ -224,6 +237,13 @@ inline cuctx::blame_info judge_now(std::uint64_t devices = detail::all_devices) 
   now.why = cuctx::occasion::state;
   now.devices = devices;
   return detail::investigate(now)->blame;
+}
+
+/// The report that this error would get now. It is forgotten, so that the next one is made anew.
+inline cuctx::report as_if_faulted(cudaError_t code = cudaErrorIllegalAddress) {
+  const cuctx::report r = *detail::investigate(detail::incident_at("", 0, "a test", nullptr, code));
+  detail::this_mailbox().failed.faults.count = 0;
+  return r;
 }
 
 /// "exact 3", "candidates 1 2", "outside".

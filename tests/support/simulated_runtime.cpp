@@ -62,10 +62,20 @@ WRAP(cudaStreamSynchronize, cudaStream_t stream) {
   return gpu != nullptr ? kept(gpu->synchronize(stream)) : __real_cudaStreamSynchronize(stream);
 }
 
+WRAP(cudaGraphInstantiateWithFlags, cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags) {
+  if (gpu == nullptr) return __real_cudaGraphInstantiateWithFlags(exec, graph, flags);
+  *exec = gpu->execs.emplace_back(test::simulated_graph::of(graph)).handle();
+  return cudaSuccess;
+}
+
+WRAP(cudaGraphExecDestroy, cudaGraphExec_t exec) {
+  return gpu != nullptr ? cudaSuccess : __real_cudaGraphExecDestroy(exec);
+}
+
 WRAP(cudaGraphLaunch, cudaGraphExec_t exec, cudaStream_t stream) {
   if (gpu == nullptr) return __real_cudaGraphLaunch(exec, stream);
   const std::lock_guard held(gpu->lock);
-  for (const test::operation& node : *reinterpret_cast<const std::deque<test::operation>*>(exec))
+  for (const test::operation& node : test::simulated_exec::of(exec).work)
     test::simulated_driver::stream_of(stream).queue->push_back(node);
   return kept(gpu->fault);
 }

@@ -13,9 +13,4 @@ simulated_driver& start();
 /// number that it has in the simulated queues.
 void add_kernel(const void* host_function, const char* symbol);
 
-/// The exec of what the stream has captured.
-inline cudaGraphExec_t exec_of(simulated_stream& captured) {
-  return reinterpret_cast<cudaGraphExec_t>(captured.queue);
-}
-
 }  // namespace test::simulated_runtime

@@ -122,6 +122,8 @@ struct cupti_library {
 };
 
 CUCTX_DETAIL_COLD_END
+// What a watch does around the driver's calls that make and change execs.
+
 // What each driver function means to a watch.
 
 #include <cupti.h>
@@ -137,12 +139,16 @@ enum class call_role : std::uint8_t {
   configured_launch,
   replay,
   copy,
-  holds_stream,  ///< Makes the stream wait, so that the next launch needs a first mark.
   stream_wait,
   device_wait,
+  named_device_wait,
   stream_destroy,
   instantiate,
+  instantiate_with_params,
   update,
+  replace_child,
+  edit_kernel,
+  edit_node,
   exec_destroy,
 };
 
@@ -150,6 +156,9 @@ struct driver_call {
   call_role role = call_role::other;
   int stream_at = -1;  ///< Where its parameters hold the stream; -1 for the default one.
   bool per_thread = false;
+  /// For a call that begins with a destination, a source or a value, and a count: the bytes of an element.
+  std::uint8_t element_bytes = 0;
+  bool has_source = false;
 };
 
 inline driver_call classify_call(std::string_view name) {
@@ -180,17 +189,24 @@ inline driver_call classify_call(std::string_view name) {
 #if CUDA_VERSION >= 13000
       CUCTX_DETAIL_ON(copy, cuMemcpyBatchAsync_v2), CUCTX_DETAIL_ON(copy, cuMemcpy3DBatchAsync_v2),
 #endif
-      CUCTX_DETAIL_ON(holds_stream, cuStreamWaitEvent), CUCTX_DETAIL_ON(holds_stream, cuLaunchHostFunc),
-      CUCTX_DETAIL_ON(holds_stream, cuStreamAddCallback), {"cuStreamWaitValue32_v2", call_role::holds_stream, 0},
-      {"cuStreamWaitValue64_v2", call_role::holds_stream, 0}, {"cuStreamBatchMemOp_v2", call_role::holds_stream, 0},
       CUCTX_DETAIL_ON(stream_wait, cuStreamSynchronize), {"cuCtxSynchronize", call_role::device_wait, -1},
+      {"cuCtxSynchronize_v2", call_role::named_device_wait, -1},
       CUCTX_DETAIL_ON(stream_destroy, cuStreamDestroy_v2),
-      {"cuGraphInstantiateWithFlags", call_role::instantiate, -1}, {"cuGraphInstantiateWithParams", call_role::instantiate, -1},
+      {"cuGraphInstantiateWithFlags", call_role::instantiate, -1}, {"cuGraphInstantiateWithParams", call_role::instantiate_with_params, -1},
+      {"cuGraphExecChildGraphNodeSetParams", call_role::replace_child, -1},
+      {"cuGraphExecKernelNodeSetParams_v2", call_role::edit_kernel, -1}, {"cuGraphExecNodeSetParams", call_role::edit_node, -1},
       {"cuGraphExecUpdate_v2", call_role::update, -1}, {"cuGraphExecDestroy", call_role::exec_destroy, -1}};
 #undef CUCTX_DETAIL_ON
   // clang-format on
+  const std::string_view stem = name.substr(0, name.find("Async")).substr(0, name.find('_'));
+  for (const char* linear : {"cuMemcpy", "cuMemcpyHtoD", "cuMemcpyDtoH", "cuMemcpyDtoD"})
+    call.has_source = call.has_source || stem == linear;
+  call.element_bytes = call.has_source || stem == "cuMemsetD8" ? 1
+                       : stem == "cuMemsetD16"                 ? 2
+                       : stem == "cuMemsetD32"                 ? 4
+                                                               : 0;
   for (const entry& e : known) {
-    if (name == e.name) return {e.role, e.stream_at, call.per_thread};
+    if (name == e.name) return {e.role, e.stream_at, call.per_thread, call.element_bytes, call.has_source};
   }
   if ((starts_with(name, "cuMemcpy") || starts_with(name, "cuMemset")) && !contains(name, "Async"))
     call.role = call_role::copy;
@@ -212,10 +228,18 @@ inline CUstream stream_of(const driver_call& call, const void* parameters) {
   return named_stream(call.stream_at >= 0 ? *reinterpret_cast<const CUstream*>(at) : nullptr, call);
 }
 
-template <class Launch>
-launch_shape shape_in(const Launch& l, bool cooperative = false) {
-  return shape_of({l.gridDimX, l.gridDimY, l.gridDimZ}, {l.blockDimX, l.blockDimY, l.blockDimZ},
-                  l.sharedMemBytes, cooperative ? std::uint64_t{launch_shape::cooperative} : 0);
+/// CUDA 13 names the context, and a null one is the current.
+inline bool waits_for_device(call_role role, const void* parameters) {
+  if (role != call_role::named_device_wait) return role == call_role::device_wait;
+  CUcontext named = *static_cast<const CUcontext*>(parameters);
+  return named == nullptr || named == current_handle();
+}
+
+inline copied_memory memory_of(const driver_call& call, const void* parameters) {
+  if (call.element_bytes == 0) return {0, 0, unknown_bytes};
+  std::uint64_t given[3];
+  std::memcpy(given, parameters, sizeof given);
+  return memory_of_copy(given[0], call.has_source ? given[1] : 0, given[2] * call.element_bytes);
 }
 
 inline launch_request request_of(const driver_call& call, const void* parameters) {
@@ -227,81 +251,85 @@ inline launch_request request_of(const driver_call& call, const void* parameters
   if (call.role != call_role::configured_launch) {
     // The cooperative launch's parameters begin alike.
     const auto& p = *static_cast<const cuLaunchKernel_params*>(parameters);
-    return request_for(launch_kind::kernel, stream, p.f, shape_in(p, call.role != call_role::launch));
+    return request_for(
+        launch_kind::kernel, stream, p.f,
+        shape_in(p, call.role != call_role::launch ? std::uint64_t{launch_shape::cooperative} : 0));
   }
   const auto& p = *static_cast<const cuLaunchKernelEx_params*>(parameters);
   if (p.config == nullptr) return request_for(launch_kind::kernel, stream, p.f);
-  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
-  const launch_shape shape = with_attributes(
-      shape_in(*p.config), reinterpret_cast<const cudaLaunchAttribute*>(p.config->attrs), p.config->numAttrs);
-  return request_for(launch_kind::kernel, named_stream(p.config->hStream, call), p.f, shape);
+  return request_for(launch_kind::kernel, named_stream(p.config->hStream, call), p.f,
+                     configured_shape(*p.config));
 }
 
 CUCTX_DETAIL_END
-// Kernels as the driver knows them, for launches that no copy of the runtime in reach can resolve.
-
 
 CUCTX_DETAIL_BEGIN
 
-/// Keyed by the name itself: a handle or a string may be reused once its module is unloaded.
-inline const known_kernel* kernel_named(const char* symbol) {
-  static kernel_table table;
-  if (symbol == nullptr) return nullptr;
-  const auto* key = reinterpret_cast<const void*>(std::hash<std::string_view>()(symbol));
-  if (const known_kernel* known = table.find(key)) return known;
-  return table.add(key,
-                   [&](known_kernel& kernel) { kernel.name = readable_kernel(platform::demangled(symbol)); });
-}
+/// The parameters of the calls that edit an exec's node. The last is the child, or points to the new values.
+struct node_edit {
+  CUgraphExec exec;
+  CUgraphNode node;
+  void* given;
+};
 
-/// `handle` is a function, or a kernel that belongs to no context.
-inline CUfunction function_behind(const void* handle) {
-  auto* function = static_cast<CUfunction>(const_cast<void*>(handle));
-  if (handle == nullptr || attributes_of(function).known) return function;
-  return driver().cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(function)) == CUDA_SUCCESS
-             ? function
-             : nullptr;
-}
+/// A CUgraphNodeParams, as far as a watch reads it.
+struct any_node {
+  CUgraphNodeType type;
+  int reserved[3];
+  union {
+    CUDA_KERNEL_NODE_PARAMS kernel;
+    CUgraph child;
+  };
+};
 
-/// The marker kernel of capture/marker.hpp. The blanks are its target and its wait.
-inline constexpr const char* marker_ptx = R"ptx(
-.version 7.8
-.target {}
-.address_size 64
-.visible .entry cuctx_mark(.param .u64 mark, .param .u32 value, .param .u64 cursor, .param .u32 position) {
-  .reg .b64 to, also_to;
-  .reg .b32 first, second;
-  .reg .pred twice;
-  ld.param.u64 to, [mark];
-  ld.param.u32 first, [value];
-  ld.param.u64 also_to, [cursor];
-  ld.param.u32 second, [position];
-  setp.ne.u64 twice, also_to, 0;
-  {}
-  st.volatile.global.u32 [to], first;
-  @twice st.volatile.global.u32 [also_to], second;
-  ret;
-}
-)ptx";
-
-/// Loaded at a context's first watched call, when it is least likely to have to wait for a kernel. Threads
-/// that race here each load a copy.
-inline const loaded_marker* watch_marker(const context_entry& context) {
-  static loaded_marker markers[max_contexts];
-  loaded_marker& marker = markers[context.index];
-  if (CUCTX_DETAIL_UNLIKELY(marker.context_id.load() != context.id.load())) {
-    const relaxed_capture relaxed;
-    const bool waits = driver_version() >= 12030 &&
-                       device_attribute(context.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
-    const std::string ptx = words(marker_ptx, waits ? "sm_90" : "sm_50", waits ? "griddepcontrol.wait;" : "");
-    CUmodule code = nullptr;
-    CUfunction function = nullptr;
-    if (driver().cuModuleLoadData(&code, ptx.c_str()) == CUDA_SUCCESS)
-      driver().cuModuleGetFunction(&function, code, "cuctx_mark");
-    marker.dependent = waits;
-    marker.function = function;
-    marker.context_id = context.id.load();
+/// Null unless the call is to have a graph's marks.
+inline instantiation* enter_graph_call(call_role role, const void* parameters) {
+  const auto& edit = *static_cast<const node_edit*>(parameters);
+  const auto* node = role == call_role::edit_node ? static_cast<const any_node*>(edit.given) : nullptr;
+  const bool has_child = node != nullptr && node->type == CU_GRAPH_NODE_TYPE_GRAPH;
+  if (role > call_role::replace_child && !has_child) return nullptr;
+  auto* marked = new instantiation;
+  if (role == call_role::instantiate) {
+    const auto& p = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters);
+    marked->begin(p.hGraph, p.flags, mode::trace);
+  } else if (role == call_role::instantiate_with_params) {
+    const auto& p = *static_cast<const cuGraphInstantiateWithParams_params*>(parameters);
+    marked->begin(p.hGraph, p.instantiateParams != nullptr ? p.instantiateParams->flags : 0, mode::trace);
+  } else if (role == call_role::update) {
+    const auto& p = *static_cast<const cuGraphExecUpdate_v2_params*>(parameters);
+    marked->begin_update(p.hGraphExec, p.hGraph, false);
+  } else {
+    marked->begin_update(edit.exec, has_child ? node->child : static_cast<CUgraph>(edit.given), true);
   }
-  return marker.function.load() != nullptr ? &marker : nullptr;
+  return marked;
+}
+
+/// Deletes `marked`.
+inline void leave_graph_call(call_role role, const void* parameters, instantiation* marked, int status) {
+  const auto& edit = *static_cast<const node_edit*>(parameters);
+  if (marked != nullptr) {
+    const void* exec = edit.exec;
+    if (role == call_role::update) {
+      CUgraphExecUpdateResultInfo* result =
+          static_cast<const cuGraphExecUpdate_v2_params*>(parameters)->resultInfo;
+      if (status == cuda_error::update_failure && result != nullptr) {
+        result->errorNode = marked->own_node(result->errorNode);
+        result->errorFromNode = marked->own_node(result->errorFromNode);
+      }
+    } else if (role < call_role::update && status == 0) {
+      exec = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters)->phGraphExec;
+    }
+    marked->end(status == 0 ? exec : nullptr);
+    return delete marked;
+  }
+  if (status != 0 || role <= call_role::replace_child) return;
+  if (role == call_role::exec_destroy) return forget_exec(edit.exec);
+  const auto* node = static_cast<const any_node*>(edit.given);
+  if (role == call_role::edit_node && node->type != CU_GRAPH_NODE_TYPE_KERNEL) return;
+  const auto& p =
+      role == call_role::edit_node ? node->kernel : *static_cast<const CUDA_KERNEL_NODE_PARAMS*>(edit.given);
+  edit_kernel_node(edit.exec, edit.node,
+                   kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern), shape_in(p));
 }
 
 CUCTX_DETAIL_END
@@ -329,6 +357,7 @@ class watcher {
     if (users_ == 0) {
       const own_work mine;
       if (std::string problem = subscribe(); !problem.empty()) return problem;
+      ++this_process().watches;
     }
     ++users_;
     reporters_ += reports ? 1 : 0;
@@ -338,8 +367,13 @@ class watcher {
   void stop(bool reports) {
     const locked held(lock_);
     reporters_ -= reports ? 1 : 0;
-    if (--users_ == 0) cupti_.unsubscribe(subscriber_);
+    if (--users_ != 0) return;
+    --this_process().watches;
+    cupti_.unsubscribe(subscriber_);
   }
+
+  /// Set it before the start, from inside the driver's own.
+  bool injected = false;
 
   /// For a fault that only ignored calls have returned.
   void report_unseen_fault(const char* noticer) {
@@ -358,6 +392,7 @@ class watcher {
     const known_kernel* kernel;
     open_launch opened;
     sync_ticket ticket;
+    instantiation* marked;
   };
   static inline thread_local pending_call pending{};
 
@@ -376,7 +411,10 @@ class watcher {
       cupti_.name_of_result(result, &name);
       return words("CUPTI answered {}", name);
     }
-    number_ = ++this_process().watches;
+    this_history().tick();
+    int devices = 0;
+    sees_first_launches_ = injected || driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS;
+    all_stubs_matter = true;
     for (CUpti_CallbackId id = 1; id < most_calls; ++id) {
       const char* name = nullptr;
       if (cupti_.name_of_callback(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) == CUPTI_SUCCESS &&
@@ -410,36 +448,51 @@ class watcher {
     });
   }
 
-  /// A macro's own launch has a richer record already.
+  /// A macro's own launch has a richer record already. A replay's wrapper may not know its exec.
   static bool is_wrapped(const thread_state& thread) {
-    return thread.enclosing.order != 0 && thread.enclosing.kind != launch_kind::expression;
+    const enclosing_launch& outer = thread.enclosing;
+    return outer.order != 0 && outer.kind != launch_kind::expression &&
+           (outer.kind != launch_kind::replay || outer.knows_exec);
   }
 
   struct way : way_in {
     const known_kernel* kernel(context_entry&) const { return pending.kernel; }
-    const loaded_marker* marker(const launch_plan&, const context_entry& context, stream_use) const {
-      return watch_marker(context);
-    }
   };
 
   void enter(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
     const driver_call& call = calls_[id];
-    if (call.role >= call_role::launch && call.role <= call_role::copy) {
+    const bool is_work = call.role >= call_role::launch && call.role <= call_role::copy;
+    const bool instantiates =
+        call.role == call_role::instantiate || call.role == call_role::instantiate_with_params;
+    // Before a context's first launch, loading waits for nothing.
+    if (sees_first_launches_ && (is_work || instantiates)) {
+      context_entry* context = current_context(thread).entry;
+      if (context != nullptr && context->tried_ptx_in != context->id) load_ptx_marker(*context);
+    }
+    if (is_work) {
       if (!is_wrapped(thread)) open(thread, id, data);
-    } else if (call.role == call_role::holds_stream) {
-      if (lane* l = existing_lane(stream_of(call, data.functionParams))) l->watched_by = 0;
-    } else if (call.role == call_role::stream_wait || call.role == call_role::device_wait) {
-      pending.ticket =
-          ticket_for(call.role == call_role::stream_wait ? stream_of(call, data.functionParams) : nullptr);
+      return;
+    }
+    // Any other call may make a stream wait, so the next launch needs a first mark.
+    this_history().tick();
+    if (call.role == call_role::stream_wait) {
+      pending.ticket = ticket_for(stream_of(call, data.functionParams));
+    } else if (waits_for_device(call.role, data.functionParams)) {
+      pending.ticket = ticket_for(nullptr);
     } else if (call.role == call_role::stream_destroy) {
       before_stream_destroy(stream_of(call, data.functionParams));
+    } else if (call.role >= call_role::instantiate) {
+      pending.marked = enter_graph_call(call.role, data.functionParams);
     }
   }
 
   void open(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-    pending.request = request_of(calls_[id], data.functionParams);
-    pending.kernel = pending.request.kind == launch_kind::kernel ? kernel_named(data.symbolName) : nullptr;
-    admit(way(), {pending.request, sites_[id], 0, mode::trace, number_}, pending.opened, thread);
+    copy_arguments memory;
+    launch_request request = pending.request = request_of(calls_[id], data.functionParams);
+    if (request.kind == launch_kind::copy)
+      request.arguments.written = memory.write(memory_of(calls_[id], data.functionParams));
+    pending.kernel = request.kind == launch_kind::kernel ? kernel_named(data.symbolName) : nullptr;
+    admit(way(), {request, sites_[id], 0, mode::trace, true}, pending.opened, thread);
     pending.is_open = pending.opened.thread != nullptr;
   }
 
@@ -455,27 +508,20 @@ class watcher {
       const bool refused = status != 0 && !(role == call_role::copy && is_sticky(status));
       const cudaError_t waited = close_bracket(pending.opened, refused ? ending::refused : ending::enqueued);
       if (status == 0) status = waited;
-    } else if (role == call_role::stream_wait || role == call_role::device_wait) {
-      redeem(std::exchange(pending.ticket, {}), static_cast<cudaError_t>(status));
-    } else if (status == 0) {
-      follow_graph(role, data.functionParams);
+    } else if (role >= call_role::stream_wait && role <= call_role::named_device_wait) {
+      const sync_ticket ticket = std::exchange(pending.ticket, {});
+      const bool idle = redeem(ticket, static_cast<cudaError_t>(status)) == cudaSuccess &&
+                        waits_for_device(role, data.functionParams) &&
+                        (ticket.time == 0 || ticket.time == this_history().clock);
+      context_entry* context = idle ? current_context(thread).entry : nullptr;
+      if (context != nullptr && !has_best_marker(*context)) load_ptx_marker(*context);
+    } else if (role >= call_role::instantiate) {
+      leave_graph_call(role, data.functionParams, std::exchange(pending.marked, nullptr), status);
     }
     if (status == 0 || reporters_ == 0) return;
     if (is_sticky(status)) return report_fault(status, data.functionName);
     if (was_open && pending.request.kind == launch_kind::kernel)
       report_refusal(thread, status, data.functionName, sites_[id], nullptr);
-  }
-
-  static void follow_graph(call_role role, const void* parameters) {
-    if (role == call_role::instantiate) {
-      const auto& p = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters);
-      after_graph_change(*p.phGraphExec, p.hGraph);
-    } else if (role == call_role::update) {
-      const auto& p = *static_cast<const cuGraphExecUpdate_v2_params*>(parameters);
-      after_graph_change(p.hGraphExec, p.hGraph);
-    } else if (role == call_role::exec_destroy) {
-      after_graph_change(static_cast<const cuGraphExecDestroy_params*>(parameters)->hGraphExec, nullptr);
-    }
   }
 
   void runtime_launch(thread_state& thread, const CUpti_CallbackData& data) {
@@ -514,8 +560,8 @@ class watcher {
         has_refusal_report_.exchange(true))
       return;
     const relaxed_capture relaxed;
-    const launch_plan plan{pending.request, where,         0, mode_in_force(thread, mode::trace),
-                           number_,         pending.kernel};
+    const launch_plan plan{pending.request, where, 0, mode_in_force(thread, mode::trace), true,
+                           pending.kernel};
     incident i = noticed_by(function, status, code);
     i.launch = &plan;
     i.function = function_behind(pending.request.function);
@@ -527,7 +573,7 @@ class watcher {
   platform::mutex lock_;
   int users_ = 0;
   std::atomic<int> reporters_{0};
-  std::atomic<std::uint32_t> number_{0};
+  std::atomic<bool> sees_first_launches_{false};
   std::atomic<bool> has_fault_report_{false};
   std::atomic<bool> fault_is_out_{false};
   std::atomic<bool> has_refusal_report_{false};

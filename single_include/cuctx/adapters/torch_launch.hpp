@@ -71,23 +71,28 @@ int device_of_argument([[maybe_unused]] const Given& given) {
   }
 }
 
-/// `Place` makes a device current while it lives (a negative one keeps the current), and knows its stream.
-template <class Place, class Call, class... Parameters, class... Given>
-void torch_launch(Call&& current, void (*kernel)(Parameters...), const launch_config& config,
-                  Given&&... given) {
-  int device = -1;
-  static_cast<void>((((device = device_of_argument(given)) >= 0) || ...));
-  const Place place(device);
-  launch(static_cast<Call&&>(current), kernel,
-         config.stream() != nullptr ? config : config.on(place.stream()), static_cast<Given&&>(given)...);
-}
-
 /// PyTorch's default stream is the legacy one, however this file was compiled.
 inline stream_type torch_stream(void* handle) {
 #if !defined(CUCTX_DETAIL_HIP)
   if (handle == nullptr) return cudaStreamLegacy;
 #endif
   return static_cast<stream_type>(handle);
+}
+
+/// `Place` makes a device current while it lives (a negative one keeps the current), and knows its stream.
+template <class Place, class Call, class... Parameters, class... Given>
+void torch_launch(Call&& current, void (*kernel)(Parameters...), const launch_config& config,
+                  Given&&... given) {
+  int device = -1;
+  // What a reference is bound to may be on the device. `launch` has the message for a wrong count.
+  if constexpr (sizeof...(Parameters) == sizeof...(Given)) {
+    static_cast<void>(
+        ((!std::is_reference_v<Parameters> && (device = device_of_argument(given)) >= 0) || ...));
+  }
+  const Place place(device);
+  launch(static_cast<Call&&>(current), kernel,
+         config.on(config.has_stream() ? torch_stream(config.stream()) : place.stream()),
+         static_cast<Given&&>(given)...);
 }
 
 }  // namespace detail
@@ -102,7 +107,7 @@ struct tensor_traits<std::optional<T>, std::enable_if_t<detail::is_adapted<T>>> 
 CUCTX_END
 
 /// CUCTX_LAUNCH on the device of the first GPU tensor among the arguments, and on PyTorch's current stream
-/// there.
+/// there unless a stream is given.
 #define CUCTX_TORCH_LAUNCH(...)                                             \
   ::cuctx::detail::torch_launch<::cuctx::detail::CUCTX_DETAIL_TORCH_PLACE>( \
       CUCTX_DETAIL_CALL(CUCTX_DETAIL_RAISE, #__VA_ARGS__), __VA_ARGS__)

@@ -21,7 +21,7 @@ constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, unloadi
     system_not_ready = 802, driver_mismatch = 803, compat_not_supported = 804, mps_terminated = 810,
     capture_unsupported = 900, capture_invalidated = 901, capture_merge = 902, capture_unmatched = 903,
     capture_unjoined = 904, capture_isolation = 905, capture_implicit = 906, captured_event = 907,
-    capture_wrong_thread = 908, external_device = 911, invalid_cluster = 912, unknown = 999;
+    capture_wrong_thread = 908, update_failure = 910, external_device = 911, invalid_cluster = 912, unknown = 999;
 // clang-format on
 }  // namespace cuda_error
 

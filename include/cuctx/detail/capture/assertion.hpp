@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "marker.hpp"
+#include "device_file.hpp"
 #include "numbers.hpp"
 
 CUCTX_BEGIN
@@ -46,23 +46,11 @@ struct assertion_channel {
   char function[128];
 };
 
-/// A source file that asserts. Before a launch, the host points its variable at the context's channel.
-struct asserting_file {
-  const void* variable;
-  cudaError_t (*find)(void**, const void*);  // Only the file's own copy of the runtime knows the variable.
-  const asserting_file* next;
-  std::atomic<bool> unloaded;
-};
-
-/// Those of this library, newest first. Files register while the loader holds its lock, so this has none.
-inline std::atomic<const asserting_file*> asserting_files{nullptr};
-
 #if defined(__CUDACC__)
 
 template <class File>
-struct assertion_registration : asserting_file {
+struct assertion_registration {
   assertion_registration() noexcept;
-  ~assertion_registration() { unloaded = true; }
   static assertion_registration instance;
 };
 
@@ -85,10 +73,9 @@ template <class File>
 __device__ assertion_link<File> assertion_link_of;
 
 template <class File>
-assertion_registration<File>::assertion_registration() noexcept
-    : asserting_file{&assertion_link_of<File>, ::cudaGetSymbolAddress, asserting_files.load(), {false}} {
-  while (!asserting_files.compare_exchange_weak(next, this)) {
-  }
+assertion_registration<File>::assertion_registration() noexcept {
+  file_of<File>::value.assertions = &assertion_link_of<File>;
+  all_stubs_matter = true;
 }
 
 template <int Room>

@@ -1,10 +1,11 @@
 // One evaluation of a checking macro. The macros make a temporary of this type and call `finish` on it.
 #pragma once
 
+#include <cstring>
 #include <string>
 
+#include "device_file.hpp"
 #include "fmt.hpp"
-#include "marker.hpp"
 #include "request.hpp"
 #include "site.hpp"
 #include "status.hpp"
@@ -13,7 +14,6 @@ CUCTX_DETAIL_BEGIN
 
 struct call_site {
   const char* text;
-  const file_marker* marker;
   std::int32_t line;
   mode default_mode;
   on_failure policy;
@@ -24,12 +24,15 @@ struct lane;
 struct slot;
 struct captured_launch;
 struct context_entry;
+struct known_kernel;
 struct thread_state;
 
 /// The wrapped work that a thread is in the middle of enqueueing.
 struct enclosing_launch {
   std::uint64_t order;
+  slot* in_slot;
   launch_kind kind;
+  bool knows_exec;
 };
 
 /// A launch between its two marks.
@@ -38,7 +41,8 @@ struct open_launch {
   lane* in_lane;
   slot* in_slot;
   captured_launch* in_capture;
-  const loaded_marker* marker;
+  void* captured_after;  // The node that the capture ended with before it.
+  context_entry* context;
   stream_type stream;
   void* function;  // The driver's handle of the kernel, if it is known.
   enclosing_launch outer;
@@ -58,6 +62,10 @@ class call {
   // Most members stay unset until a launch or a failure needs them: a successful check must cost nothing.
   CUCTX_DETAIL_INLINE explicit call(const call_site& where) : site(where), outer_(innermost_call) {
     innermost_call = this;
+    // The optimizer does these searches, since the text is a literal.
+    progress.may_hide_work = std::strstr(where.text, "Memcpy") != nullptr ||
+                             std::strstr(where.text, "Memset") != nullptr ||
+                             std::strstr(where.text, "Launch") != nullptr;
   }
   CUCTX_DETAIL_INLINE ~call() {
     innermost_call = outer_;
@@ -76,6 +84,8 @@ class call {
       fail_with(result.status);
     } else if (CUCTX_DETAIL_UNLIKELY(progress.open)) {
       static_cast<void>(finish_void());
+    } else if (CUCTX_DETAIL_UNLIKELY(progress.may_hide_work)) {
+      record_hidden_work();
     }
     return result.status;
   }
@@ -99,13 +109,12 @@ class call {
     return *this;
   }
 
-  call& enqueueing(launch_kind kind, stream_type stream) {
-    if (site.enabled) static_cast<void>(begin(request_for(kind, stream)));
-    return *this;
-  }
+  call& enqueueing(launch_kind kind, stream_type stream);
 
   /// Opens the launch that `finish` closes. If it returns an error, that is reported: don't launch.
   error_type begin(const launch_request& request);
+  /// Learns which kernel `<<<>>>` is about to launch.
+  void meet_stub(const known_kernel* kernel, dim3 grid, dim3 block);
   /// Records and marks one runtime call inside the expression.
   error_type around(const launch_request& request, error_type (*enqueue)(void*), void* closure);
   void launch(const launch_request& request, void** arguments);
@@ -127,7 +136,11 @@ class call {
     bool noted;
     bool reported;
     bool has_message;
+    bool may_hide_work;  // The text names a copy or a launch, and no stand-in has seen one.
+    bool has_stream;     // That of `request_made` is the one that the macro was given.
+    std::uint8_t stubs;  // Kernels that `<<<>>>` has launched since the first mark, counted up to 2.
   } progress{};
+  const known_kernel* stub_kernel;  // The last of those.
   error_type reported_status;
   launch_request request_made;
   const char* noted_signature;
@@ -142,6 +155,7 @@ class call {
   error_type open(const launch_request& request, open_launch& opened);
   error_type report_pending(error_type pending);
   void abandon() noexcept;
+  void record_hidden_work() noexcept;
   error_type failed(error_type status) { return fail_with(status), status; }
 
   template <class Status>
@@ -171,13 +185,12 @@ class call {
 CUCTX_DETAIL_END
 
 #if defined(CUCTX_DISABLE)
-#define CUCTX_DETAIL_CALL(policy, text)                                                             \
-  ::cuctx::detail::call(::cuctx::detail::call_site{CUCTX_DETAIL_SITE_TEXT(text), nullptr, __LINE__, \
-                                                   ::cuctx::mode::record,                           \
+#define CUCTX_DETAIL_CALL(policy, text)                                                    \
+  ::cuctx::detail::call(::cuctx::detail::call_site{CUCTX_DETAIL_SITE_TEXT(text), __LINE__, \
+                                                   ::cuctx::mode::record,                  \
                                                    ::cuctx::detail::on_failure::policy, false})
 #else
-#define CUCTX_DETAIL_CALL(policy, text)                                                               \
-  ::cuctx::detail::call(::cuctx::detail::call_site{CUCTX_DETAIL_SITE_TEXT(text), CUCTX_DETAIL_MARKER, \
-                                                   __LINE__, CUCTX_DETAIL_MODE,                       \
-                                                   ::cuctx::detail::on_failure::policy, true})
+#define CUCTX_DETAIL_CALL(policy, text)             \
+  ::cuctx::detail::call(::cuctx::detail::call_site{ \
+      CUCTX_DETAIL_SITE_TEXT(text), __LINE__, CUCTX_DETAIL_MODE, ::cuctx::detail::on_failure::policy, true})
 #endif

@@ -17,7 +17,8 @@ struct dimensions {
 };
 
 struct launch_shape {
-  enum flag : std::uint64_t { cooperative = 1, dependent = 2, primary = 4, clustered = 8 };
+  /// With `by_driver`, the launch's function is a handle of the driver's.
+  enum flag : std::uint64_t { cooperative = 1, dependent = 2, primary = 4, clustered = 8, by_driver = 16 };
 
   dimensions grid;
   dimensions block;
@@ -52,6 +53,9 @@ struct argument_bytes {
   bool has_wrong_dtype;
   bool has_host_tensor;
 };
+
+/// The size of a copy whose memory isn't known.
+constexpr std::size_t unknown_bytes = ~std::size_t{0};
 
 struct launch_request {
   launch_kind kind;

@@ -16,8 +16,7 @@ struct site {
   const void* key;
   site* next_in_bucket;
   site* next_in_process;
-  /// A dependent launch has followed a launch from here, so no mark may come after one.
-  std::atomic<bool> leads_chain;
+  std::atomic<std::uint8_t> form;  // A `text_form`, once it has been read.
 
   const char* text() const { return reinterpret_cast<const char*>(this + 1); }
 };

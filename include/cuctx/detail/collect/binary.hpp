@@ -29,8 +29,9 @@ struct fatbin_entry {
 };
 
 struct reading_plan {
-  double deadline = 0;   ///< On the monotonic clock; 0 for none.
-  int inspect_arch = 0;  ///< Also look into the machine code that runs on this architecture.
+  double deadline = 0;                 ///< On the monotonic clock; 0 for none.
+  int inspect_arch = 0;                ///< Also look into the machine code that runs on this architecture.
+  assertion_search* search = nullptr;  ///< In place of the usual look.
 };
 
 inline void add_module(binary_info& binary, std::vector<code_target> targets) {
@@ -72,7 +73,8 @@ inline bool read_module(byte_range body, const reading_plan& plan, binary_info& 
     const byte_range cubin = body.part(at + entry.header_bytes, entry.body_bytes);
     if (binary.cuda_version == 0 && binary.code.empty()) binary.cuda_version = cubin_toolkit(cubin);
     if (plan.inspect_arch != 0 && runs_on(target, plan.inspect_arch))
-      inspect_cubin(cubin, plan.inspect_arch, binary);
+      plan.search != nullptr ? search_cubin(cubin, *plan.search)
+                             : inspect_cubin(cubin, plan.inspect_arch, binary);
   }
   add_module(binary, std::move(targets));
   return true;
@@ -166,6 +168,13 @@ inline binary_file read_binary(const std::string& path, const reading_plan& plan
   file.info.path = path;
   if (!input.error().empty()) file.info.error = input.error();
   return file;
+}
+
+/// False unless the whole file was read in time, and holds the kernel's machine code.
+inline bool is_free_of_assertions(const std::string& path, std::string_view kernel, int arch) {
+  assertion_search search{kernel};
+  const binary_info binary = read_binary(path, {platform::monotonic_seconds() + 0.05, arch, &search}).info;
+  return search.found && !search.may_assert && !binary.code_cut && binary.error.empty();
 }
 
 CUCTX_DETAIL_COLD_END

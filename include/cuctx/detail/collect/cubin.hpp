@@ -58,6 +58,42 @@ inline void inspect_cubin(byte_range bytes, int arch, binary_info& binary) {
   }
 }
 
+/// Whether a kernel's machine code can reach an `assert`.
+struct assertion_search {
+  std::string_view kernel;
+  bool found = false;
+  bool may_assert = false;
+};
+
+/// An assertion is a call of the driver's, which the kernel's attributes list. A function that wasn't folded
+/// into its kernel might be called from any.
+inline void search_cubin(byte_range bytes, assertion_search& search) {
+  const std::string whole = bytes.text(0, bytes.size() < (16U << 20U) ? bytes.size() : 0);
+  const elf_file cubin{byte_range(whole)};
+  const std::string own_section = words(".nv.info.{}", search.kernel);
+  const elf_section* table = cubin.error() == nullptr ? cubin.find(".symtab") : nullptr;
+  if (table == nullptr || cubin.find(own_section) == nullptr) return;
+  search.found = true;
+  const byte_range symbols = cubin.content(".symtab");
+  const byte_range names = cubin.content(table->link);
+  bool asserts = false;
+  bool calls = false;
+  elf_symbol symbol{};
+  for (std::uint64_t at = 0; symbols.read(at, symbol); at += sizeof symbol) {
+    const std::string name = names.text(symbol.name, 8);
+    asserts = asserts || name == "__assert";
+    calls = calls || ((symbol.info & 15U) == 2 && (symbol.other & 0x10U) == 0 && symbol.section != 0 &&
+                      !starts_with(name, "$"));
+  }
+  const byte_range attributes = cubin.content(own_section);
+  std::uint32_t head = 0;
+  for (std::uint64_t at = 0; attributes.read(at, head); at += 4 + ((head & 255U) == 4 ? head >> 16U : 0)) {
+    constexpr std::uint32_t externs = 0x0f, system_calls = 0x46;
+    calls = calls || (head >> 8U & 255U) == externs || (head >> 8U & 255U) == system_calls;
+  }
+  search.may_assert = search.may_assert || (asserts && calls);
+}
+
 /// The toolkit that made it; 0 if it doesn't say.
 inline int cubin_toolkit(byte_range bytes) {
   const elf_file cubin(bytes);

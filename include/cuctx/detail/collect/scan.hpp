@@ -29,14 +29,17 @@ class scanner {
         static_cast<int>(status)));
   }
 
-  /// Never destroyed, since static destructors may still launch. It is loaded with no lock held.
+  static scanner* loaded_in(unsigned long long context) {
+    scanner* known = newest_;
+    while (known != nullptr && known->context_ != context) known = known->next_;
+    return known;
+  }
+
+  /// Never destroyed, since static destructors may still launch. Loading it waits for every running kernel.
   static scanner& in_context(unsigned long long context) {
-    static std::atomic<scanner*> newest{nullptr};
-    for (scanner* known = newest; known != nullptr; known = known->next_) {
-      if (known->context_ == context) return *known;
-    }
+    if (scanner* known = loaded_in(context)) return *known;
     auto* added = new scanner(context);
-    while (!newest.compare_exchange_weak(added->next_, added)) {
+    while (!newest_.compare_exchange_weak(added->next_, added)) {
     }
     return *added;
   }
@@ -67,6 +70,7 @@ class scanner {
   }
 
  private:
+  static inline std::atomic<scanner*> newest_{nullptr};
   unsigned long long context_;
   scanner* next_ = nullptr;
   CUfunction kernel_ = nullptr;
@@ -81,17 +85,50 @@ inline bool can_scan(const tensor_info& tensor) {
          lies_within_memory(tensor) && tensor.address % size_of(part_of(tensor.type)) == 0;
 }
 
+/// Up to this size, a copy to the host spares the program the loading of the scan kernel.
+constexpr std::uint64_t most_scanned_on_host = 1U << 20U;
+
+inline std::uint64_t first_bad_on_host(const tensor_info& tensor, value_test test, CUstream stream) {
+  const tensor_reach reach = reach_of(tensor);
+  const std::uint64_t lowest = tensor.address - reach.below;
+  std::string bytes(reach.below + reach.above, '\0');
+  if (driver().cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(bytes.data()), lowest, bytes.size(), stream) !=
+          CUDA_SUCCESS ||
+      driver().cuStreamSynchronize(stream) != CUDA_SUCCESS)
+    return scanner::none;
+  const scan_plan plan = plan_scan(tensor, test, scan_order::logical);
+  const std::size_t width = std::size_t{1} << plan.shift;
+  for (std::uint64_t row = 0; row < plan.items / plan.pieces; ++row) {
+    std::uint64_t start = plan.base - lowest;
+    for (std::uint64_t d = 0, rest = row; d < plan.rank; rest /= plan.outer[d++].size)
+      start += rest % plan.outer[d].size * plan.outer[d].step;
+    const char* at = bytes.data() + start;
+    for (std::uint64_t i = 0, bits = 0; i < plan.row_elements; ++i, at += width) {
+      std::memcpy(&bits, at, width);
+      if ((bits & test.mask) >= test.bound) return row * plan.row_elements + i;
+    }
+  }
+  return scanner::none;
+}
+
+inline std::uint64_t first_bad_element(const tensor_info& tensor, value_test test, CUstream stream) {
+  unsigned long long context = 0;
+  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return scanner::none;
+  const tensor_reach reach = reach_of(tensor);
+  if (scanner::loaded_in(context) == nullptr && reach.below + reach.above <= most_scanned_on_host)
+    return first_bad_on_host(tensor, test, stream);
+  scanner& scan = scanner::in_context(context);
+  const locked held(scan.turn);
+  if (scan.first_bad(plan_scan(tensor, test, scan_order::memory), stream) == scanner::none)
+    return scanner::none;
+  return scan.first_bad(plan_scan(tensor, test, scan_order::logical), stream);
+}
+
 inline void scan_tensor(tensor_info& tensor, CUstream stream) {
   const std::optional<value_test> test = declared_test(tensor);
   if (!test || !can_scan(tensor)) return;
   const relaxed_capture relaxed;
-  unsigned long long context = 0;
-  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return;
-
-  scanner& scan = scanner::in_context(context);
-  const locked held(scan.turn);
-  if (scan.first_bad(plan_scan(tensor, *test, scan_order::memory), stream) == scanner::none) return;
-  const std::uint64_t first = scan.first_bad(plan_scan(tensor, *test, scan_order::logical), stream);
+  const std::uint64_t first = first_bad_element(tensor, *test, stream);
   if (first == scanner::none) return;
   bad_element bad;
   std::uint64_t bits = 0;

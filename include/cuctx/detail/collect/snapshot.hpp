@@ -1,9 +1,8 @@
 // Copies the history and its marks while other threads go on launching. It makes no CUDA call.
 #pragma once
 
-#include "../model/inquiry.hpp"
-#include "../record/graphs.hpp"
 #include "../record/streams.hpp"
+#include "graph_snapshot.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -13,26 +12,6 @@ inline observed_stream& stream_in(observed_history& seen, std::uint64_t id) {
   }
   seen.streams.emplace_back().id = id;
   return seen.streams.back();
-}
-
-/// The head goes to the end of `records`, and its payload must follow.
-inline observed_launch& add_launch(observed_stream& stream, record_head head, std::string& records) {
-  observed_launch& launch = stream.launches.emplace_back();
-  launch.record = records.size();
-  launch.order = head.order;
-  launch.parent = head.parent;
-  launch.stream = head.stream;
-  launch.device = head.device;
-  launch.kind = head.kind;
-  launch.watched = head.watched != 0;
-  records.append(reinterpret_cast<const char*>(&head), sizeof head);
-  return launch;
-}
-
-inline record_head head_of(const observed_launch& launch, const std::string& records) {
-  record_head head;
-  std::memcpy(&head, records.data() + launch.record, sizeof head);
-  return head;
 }
 
 /// Of the finished launches, only the newest of each stream matter.
@@ -65,6 +44,7 @@ inline void observe_lane(observed_history& seen, std::string& records, lane& l) 
     launch.marks = marks;
     launch.mark = mark;
     launch.settled = settled;
+    launch.released = gpu_marks_end(marks) && l.marks.word(l.release_index(s)).load() == s.end_value();
   });
   // Read last, so that it counts what was overwritten during the walk.
   const moment until = l.lost.until.load();
@@ -72,42 +52,6 @@ inline void observe_lane(observed_history& seen, std::string& records, lane& l) 
     observed_stream& stream = stream_in(seen, l.stream_id.load());
     stream.lost += l.lost.count.load();
     stream.lost_until = until;
-  }
-}
-
-inline mark_state read_mark(const captured_launch& launch) {
-  const std::uint32_t mark = launch.mark.host != nullptr ? launch.mark.host->load() : captured_launch::never;
-  if (mark == captured_launch::never) return mark_state::unwritten;
-  return mark == captured_launch::ended ? mark_state::ended : mark_state::begun;
-}
-
-inline std::uint32_t cursor_of(const branch& b) {
-  return b.cursor.host != nullptr ? b.cursor.host->load() & ~captured_launch::sighted : 0;
-}
-
-inline void observe_capture(observed_history& seen, std::string& records, capture& c) {
-  // A graph that was destroyed after the fault still has the faulting launch marked as begun.
-  bool matters = !c.is_released();
-  for (const captured_launch* launch : c.launches) {
-    matters = matters || (launch->marks == marking::both && read_mark(*launch) == mark_state::begun);
-  }
-  for (const branch& b : c.branches) matters = matters || (cursor_of(b) != 0 && cursor_of(b) != b.steps);
-  if (!matters) return;
-  const std::size_t first = seen.streams.size();
-  for (const branch& b : c.branches) {
-    observed_stream& stream = seen.streams.emplace_back();
-    stream.graph = c.id;
-    stream.steps = b.steps;
-    stream.cursor = cursor_of(b);
-  }
-  for (const captured_launch* captured : c.launches) {
-    observed_launch& launch =
-        add_launch(seen.streams[first + captured->in_branch], captured->record.head, records);
-    records += captured->record.payload;
-    launch.marks = captured->marks;
-    launch.mark = read_mark(*captured);
-    launch.begin_step = captured->begin_step;
-    launch.end_step = captured->end_step;
   }
 }
 
@@ -134,19 +78,8 @@ inline void observe_history(history& h, std::uint64_t devices, observed_history&
     for (lane* l = context.lanes; l != nullptr; l = l->next) observe_lane(seen, records, *l);
     if (context.lost.until >= context.synchronized) seen.lost += context.lost.count;
   }
-  for (observed_stream& stream : seen.streams) {
-    sort_by_order(stream.launches);
-    for (observed_launch& launch : stream.launches) {
-      if (launch.kind != launch_kind::replay) continue;
-      for (const exec_link& link : h.execs) {
-        if (link.exec == head_of(launch, records).exec) launch.replays = link.capture_id;
-      }
-    }
-  }
-  for (capture* c : h.captures) {
-    if (parts == observed_parts::streams) break;
-    if ((devices & device_bit(c->context->device)) != 0 && is_live(*c)) observe_capture(seen, records, *c);
-  }
+  for (observed_stream& stream : seen.streams) sort_by_order(stream.launches);
+  if (parts == observed_parts::streams_and_graphs) observe_graphs(h, devices, seen, records);
 }
 
 CUCTX_DETAIL_COLD_END

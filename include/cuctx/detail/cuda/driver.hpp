@@ -17,13 +17,23 @@ CUCTX_DETAIL_BEGIN
   known(cuCtxGetId) known(cuCtxGetCurrent) known(cuCtxGetLimit) known(cuCtxPushCurrent) \
   known(cuCtxPopCurrent) known(cuStreamCreate) known(cuStreamGetId) known(cuStreamIsCapturing) \
   known(cuStreamQuery) known(cuStreamSynchronize) known(cuStreamWriteValue32) \
-  known(cuThreadExchangeStreamCaptureMode) known(cuUserObjectCreate) known(cuGraphRetainUserObject) \
+  known(cuThreadExchangeStreamCaptureMode) \
   known(cuModuleLoadData) known(cuModuleUnload) known(cuModuleGetFunction) known(cuModuleGetGlobal) \
   known(cuKernelGetFunction) known(cuFuncGetAttribute) known(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   known(cuLaunchKernel) known(cuLaunchKernelEx) known(cuMemAlloc) known(cuMemFree) known(cuMemGetInfo) \
   known(cuMemHostRegister) known(cuMemHostGetDevicePointer) known(cuMemcpyAsync) known(cuMemcpyDtoH) \
   known(cuMemcpyHtoDAsync) known(cuMemsetD32Async) known(cuPointerGetAttribute) \
-  known(cuPointerGetAttributes) \
+  known(cuPointerGetAttributes) known(cuCtxGetStreamPriorityRange) \
+  known(cuGraphGetNodes) known(cuGraphGetRootNodes) known(cuGraphNodeGetType) known(cuGraphDestroyNode) \
+  known(cuGraphAddKernelNode) known(cuGraphAddEmptyNode) known(cuGraphKernelNodeGetParams) \
+  known(cuGraphMemcpyNodeGetParams) known(cuGraphMemsetNodeGetParams) known(cuGraphChildGraphNodeGetGraph) \
+  known(cuGraphDebugDotPrint) \
+  as(cuGraphGetEdges_v2, CUgraph, CUgraphNode*, CUgraphNode*, std::uint64_t*, std::size_t*) \
+  as(cuGraphNodeGetDependencies_v2, CUgraphNode, CUgraphNode*, std::uint64_t*, std::size_t*) \
+  as(cuGraphAddDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
+  as(cuGraphRemoveDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
+  as(cuFuncGetParamInfo, CUfunction, std::size_t, std::size_t*, std::size_t*) \
+  as(cuKernelGetName, const char**, CUkernel) as(cuKernelGetLibrary, void**, CUkernel) \
   as(cuCtxGetDevice, CUdevice*) as(cuStreamGetCtx, CUstream, CUcontext*) \
   as(cuLogsCurrent, unsigned*, unsigned) as(cuLogsDumpToMemory, unsigned*, char*, std::size_t*, unsigned) \
   as(cuFuncGetName, const char**, CUfunction) as(cuStreamGetCaptureInfo_v2, CUstream, \

@@ -67,16 +67,24 @@ inline finding stack_overflow(const evidence& e) {
 // Slow work looks the same as stuck work.
 inline finding hang(const evidence& e) {
   if (e.occasion != occasion::hang) return {};
-  const char* fix =
+  std::string fix =
       "Look for a loop that can't end, a barrier that some threads skip, or a wait for work that is queued "
-      "behind it. "
-      "`cuda-gdb -p PID` shows where it is. If it is only slow, allow more time.";
-  for (const launch_info& launch : e.blame.launches) {
-    if (launch.state != launch_state::running) continue;
-    return found(exact_launch(e) != nullptr ? confidence::likely : confidence::possible, "hang",
-                 words("{} began, and had not ended at the deadline of {} s.", launch_phrase(launch),
-                       decimal(e.waited_seconds)),
-                 fix);
+      "behind it. `cuda-gdb -p PID` shows where it is. If it is only slow, allow more time.";
+  if (const launch_info* launch = exact_launch(e)) {
+    return likely("hang",
+                  words("{} began, and had not ended at the deadline of {} s.", launch_phrase(*launch),
+                        decimal(e.waited_seconds)),
+                  fix);
+  }
+  if (!e.blame.launches.empty()) {
+    return possible(
+        "hang",
+        words("The work had not ended at the deadline of {} s. Of the launches shown, some may only "
+              "wait for the others.",
+              decimal(e.waited_seconds)),
+        fix +
+            " If it ends with CUCTX_MODE=record, one of cuctx's marks was in the way: keep that "
+            "mode, or choose others with CUCTX_MARKS.");
   }
   return possible("hang",
                   words("The work had not ended at the deadline of {} s, and no marked launch was running.",

@@ -1,6 +1,7 @@
 // What to run next when a report leaves the launch or the cause open.
 #pragma once
 
+#include "../base/marking.hpp"
 #include "../base/source_text.hpp"
 #include "../model/data.hpp"
 
@@ -21,7 +22,24 @@ inline std::vector<std::string> suspect_names(const blame_info& blame, bool kern
   return names;
 }
 
-inline std::string narrowing_step(const blame_info& blame, const std::string& program) {
+inline std::string narrowing_step_in_graph(graph_gap gap, const std::string& program) {
+  switch (gap) {
+    case graph_gap::unseen:
+      return words(
+          "A graph gets marks when cuctx sees it instantiated: run `cuctx run -- {} ...`, or wrap "
+          "`cudaGraphInstantiate` in CUCTX_CHECK.",
+          program);
+    case graph_gap::record_mode:
+      return "Run again with CUCTX_MODE=trace, which marks each launch inside the graph.";
+    case graph_gap::setting:
+      return "Run again with CUCTX_GRAPH_MARKS=all, which marks each launch inside the graph.";
+    case graph_gap::no_marker:
+      return "To have the graph marked, call `cuctx::synchronize()` once before it is instantiated.";
+    default: return "A graph's launches can't be synchronized: run without the graph, with CUCTX_MODE=sync.";
+  }
+}
+
+inline std::string narrowing_step(const blame_info& blame, const std::string& program, graph_gap gap) {
   if (blame.launches.empty() && blame.launches_lost == 0) {
     return words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
   }
@@ -31,9 +49,7 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
     unmarked = unmarked || launch.launch_mode == mode::record;
     captured = captured || launch.captured();
   }
-  if (captured && !unmarked)
-    return "A graph's launches can't be synchronized: run without the graph, with CUCTX_MODE=sync.";
-  if (captured) return "Run again with CUCTX_MODE=trace, which marks each launch inside the graph.";
+  if (captured || gap != graph_gap::none) return narrowing_step_in_graph(gap, program);
   const std::vector<std::string> names = suspect_names(blame, false);
   const std::string sync = names.empty() || blame.launches_lost != 0
                                ? "CUCTX_MODE=sync"
@@ -43,10 +59,10 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
 }
 
 /// For a fault or a hang. `program` is the name under which the process was started.
-inline std::vector<std::string> next_steps(const report& r, const std::string& program) {
+inline std::vector<std::string> next_steps(const report& r, const std::string& program, graph_gap gap) {
   std::vector<std::string> steps;
   const std::string command = shell_word(program);
-  if (r.blame.verdict != verdict::exact) steps.push_back(narrowing_step(r.blame, command));
+  if (r.blame.verdict != verdict::exact) steps.push_back(narrowing_step(r.blame, command, gap));
   if (!r.sticky) return steps;
   for (const hint& h : r.hints) {
     if (h.confidence == confidence::proven) return steps;

@@ -2,10 +2,14 @@
 #pragma once
 
 #include "../record/admit.hpp"
-#include "../record/kernels.hpp"
 #include "../report/deliver.hpp"
+#include "stubs.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
+
+constexpr bool is_by_driver(const launch_request& request) {
+  return (request.shape.flags & launch_shape::by_driver) != 0;
+}
 
 /// False if the launch is refused. Without `checks`, only a framework's tensor that the kernel can't take is
 /// a reason.
@@ -41,12 +45,19 @@ CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
     plan.where = site_of(site.text);
     plan.launch_mode = mode_in_force(thread, site.default_mode);
     i.launch = &plan;
-    context_entry* context = is_driver_loaded() ? current_context(thread).entry : nullptr;
-    if (context == nullptr || request_made.kind != launch_kind::kernel || request_made.function == nullptr ||
-        cudaPeekAtLastError() != cudaSuccess)
-      return;
-    plan.kernel = know_kernel(*context, request_made.function);
-    i.function = function_of(request_made.function);
+    if (request_made.kind != launch_kind::kernel) return;
+    if (is_by_driver(request_made)) {
+      plan.kernel = kernel_behind(request_made.function);
+      i.function = function_behind(request_made.function);
+    } else if (request_made.function == nullptr) {
+      plan.kernel = progress.stubs != 0 ? stub_kernel : nullptr;
+      if (plan.kernel == nullptr && form_of(*plan.where) != text_form::one_launch)
+        plan.kernel = kernel_named(std::string(source_part(site.text)).c_str());
+    } else if (context_entry* context = is_driver_loaded() ? current_context(thread).entry : nullptr;
+               context != nullptr && cudaPeekAtLastError() == cudaSuccess) {
+      plan.kernel = know_kernel(*context, request_made.function);
+      i.function = function_of(request_made.function);
+    }
   });
   report_incident(i, site.policy);
 }
@@ -72,14 +83,49 @@ inline bool passes_unrecorded(call& current) {
                        use_of(request.stream), 0);
 }
 
-/// For chevrons that no stand-in saw: the launch is past, and its stream isn't known.
-inline void record_unseen_launch(const call_site& where) {
+/// For work that no stand-in saw: it is past, and gets no marks.
+inline void record_past_work(const call_site& where, launch_kind kind, cudaStream_t stream,
+                             const known_kernel* kernel) {
+  struct way : way_in {
+    const known_kernel* known;
+    const known_kernel* kernel(context_entry&) const { return known; }
+  };
+  open_launch opened;
+  const launch_request request = request_for(kind, stream);
+  launch_plan plan{request, site_of(where.text), where.line, where.default_mode};
+  plan.is_past = true;
+  admit(way{{}, kernel}, plan, opened);
+  close_bracket(opened, ending::enqueued);
+}
+
+inline void record_unseen_chevrons(const call& current) {
   attempt([&] {
-    open_launch opened;
-    admit(way_in(),
-          {request_for(launch_kind::kernel, nullptr), site_of(where.text), where.line, where.default_mode},
-          opened);
-    close_bracket(opened, ending::enqueued);
+    const bool alone =
+        current.progress.stubs <= 1 && form_of(*site_of(current.site.text)) == text_form::one_launch;
+    record_past_work(current.site, alone ? launch_kind::kernel : launch_kind::expression, nullptr,
+                     alone && current.progress.stubs == 1 ? current.stub_kernel : nullptr);
+  });
+}
+
+CUCTX_DETAIL_DEFINE void call::record_hidden_work() noexcept {
+  if (!site.enabled || progress.reported) return;
+  attempt([&] {
+    const std::string_view source = source_part(site.text);
+    const std::string_view name =
+        cuda_call_in(source, {"Memcpy", "Memset", "LaunchKernel", "LaunchCoop", "GraphLaunch"});
+    const bool is_copy = contains(name, "Mem");
+    const bool blocks = is_copy && !contains(name, "Async");
+    // Such a copy has ended, or needs no memory that can be unmapped without a wait.
+    if (name.empty() || (blocks && (contains(name, "Symbol") || contains(name, "H"))) || !is_driver_loaded())
+      return;
+    const launch_kind kind = is_copy                   ? launch_kind::copy
+                             : contains(name, "Graph") ? launch_kind::replay
+                                                       : launch_kind::expression;
+    record_past_work(site, kind,
+                     progress.has_stream ? request_made.stream
+                     : blocks            ? cudaStreamLegacy
+                                         : nullptr,
+                     nullptr);
   });
 }
 
@@ -94,27 +140,22 @@ struct macro_way : way_in {
   found_context context(thread_state& thread) const { return bound_context(thread); }
 
   const known_kernel* kernel(context_entry& context) const {
-    const bool named = request.kind == launch_kind::kernel && request.function != nullptr;
-    return named ? know_kernel(context, request.function) : nullptr;
+    if (request.kind != launch_kind::kernel || request.function == nullptr) return nullptr;
+    if (CUCTX_DETAIL_UNLIKELY(is_by_driver(request))) return kernel_behind(request.function);
+    return know_kernel(context, request.function);
   }
 
   bool accepts(const launch_plan& plan, context_entry& context, stream_use use) const {
     const argument_bytes& arguments = request.arguments;
-    const bool all_checks = plan.launch_mode == mode::sync && arguments.written != nullptr &&
-                            arguments.written->bytes > sizeof(section_head);
+    const bool all_checks = plan.launch_mode == mode::sync && request.kind == launch_kind::kernel &&
+                            arguments.written != nullptr && arguments.written->bytes > sizeof(section_head);
     const bool doubtful = arguments.framework_device != argument_bytes::none &&
                           arguments.framework_device != context.device.load(std::memory_order_relaxed);
     if (CUCTX_DETAIL_UNLIKELY(all_checks || doubtful) &&
         !passes_checks(current, plan, use, all_checks ? ~this_mailbox().skipped_checks : 0))
       return false;
-    arm_assertions(context);
+    if (plan.kernel != nullptr && plan.kernel->file != nullptr) make_ready(context, *plan.kernel->file);
     return true;
-  }
-
-  const loaded_marker* marker(const launch_plan& plan, const context_entry& context, stream_use use) const {
-    const bool capturing = use == stream_use::capturing;
-    if (plan.synchronize && !capturing) return nullptr;
-    return usable_marker(current.site.marker, context, capturing || request.kind == launch_kind::kernel);
   }
 };
 
@@ -123,7 +164,10 @@ CUCTX_DETAIL_DEFINE cudaError_t call::open(const launch_request& request, open_l
   opened.function = nullptr;
   request_made = request;
   progress.requested = true;
-  const cudaError_t pending = site.enabled ? cudaPeekAtLastError() : cudaSuccess;
+  progress.may_hide_work = false;
+  // These tell their own errors apart from one that was pending.
+  const bool has_own_status = request.kind == launch_kind::copy || is_by_driver(request);
+  const cudaError_t pending = site.enabled && !has_own_status ? cudaPeekAtLastError() : cudaSuccess;
   if (CUCTX_DETAIL_UNLIKELY(pending != cudaSuccess) && report_pending(pending) != cudaSuccess) return pending;
   if (CUCTX_DETAIL_UNLIKELY(!fits_dim3(request.shape))) return failed(cudaErrorInvalidConfiguration);
   if (!site.enabled) {
@@ -134,10 +178,11 @@ CUCTX_DETAIL_DEFINE cudaError_t call::open(const launch_request& request, open_l
   // With no memory for its thread's state, the launch goes ahead with no record.
   thread_state* thread = nullptr;
   if (!attempt([&] { thread = &this_thread(); })) return cudaSuccess;
+  listen_to_stubs();
   const cudaError_t fault =
       admit(macro_way{{}, *this, request}, {request, site_of(site.text), site.line, site.default_mode},
             opened, *thread);
-  if (CUCTX_DETAIL_UNLIKELY(fault != cudaSuccess)) return failed(fault);
+  if (CUCTX_DETAIL_UNLIKELY(fault != cudaSuccess)) return has_own_status ? cudaSuccess : failed(fault);
   return progress.reported ? reported_status : cudaSuccess;
 }
 
@@ -147,7 +192,22 @@ CUCTX_DETAIL_DEFINE cudaError_t call::begin(const launch_request& request) {
   if (progress.reported) return reported_status;
   const cudaError_t status = open(request, launch_);
   progress.open = status == cudaSuccess;
+  progress.stubs = 0;
+  // Until the kernel's stub says more, the text is all there is.
+  if (progress.open && request.kind == launch_kind::kernel && launch_.thread != nullptr &&
+      form_of(*site_of(site.text)) != text_form::one_launch)
+    rename_launch(launch_, launch_kind::expression, nullptr);
   return status;
+}
+
+CUCTX_DETAIL_DEFINE call& call::enqueueing(launch_kind kind, stream_type stream) {
+  if (!site.enabled) return *this;
+  detail::site* where = kind == launch_kind::expression ? site_of(site.text) : nullptr;
+  // One call of CUDA's says more of itself than a wrapper could.
+  progress.has_stream = where != nullptr && form_of(*where) == text_form::one_transfer;
+  request_made = request_for(kind, stream);
+  if (!progress.has_stream) static_cast<void>(begin(request_for(kind, stream)));
+  return *this;
 }
 
 CUCTX_DETAIL_DEFINE cudaError_t call::around(const launch_request& request, cudaError_t (*enqueue)(void*),
@@ -157,7 +217,8 @@ CUCTX_DETAIL_DEFINE cudaError_t call::around(const launch_request& request, cuda
   open_launch opened;
   cudaError_t status = open(request, opened);
   if (status == cudaSuccess) status = close_launch(opened, request.kind, enqueue(closure));
-  if (status == cudaSuccess || progress.open) {
+  // A copy that is refused is told by its call's arguments.
+  if (status == cudaSuccess || progress.open || request.kind == launch_kind::copy) {
     progress.requested = had_outer;
     request_made = outer;
   }
@@ -172,7 +233,9 @@ CUCTX_DETAIL_DEFINE cudaError_t call::finish_void() {
     status = close_launch(launch_, request_made.kind, status);
   } else if (site.enabled && !progress.requested && status == cudaSuccess &&
              std::strstr(site.text, "<<<") != nullptr) {
-    record_unseen_launch(site);
+    record_unseen_chevrons(*this);
+  } else if (progress.may_hide_work && status == cudaSuccess) {
+    record_hidden_work();
   }
   if (CUCTX_DETAIL_UNLIKELY(status != cudaSuccess)) failed(status);
   return status;

@@ -74,7 +74,9 @@ inline error_type call::finish_void() {
 }
 
 inline error_type call::begin(const launch_request&) { return progress.open = true, no_error; }
+inline call& call::enqueueing(launch_kind, stream_type) { return progress.open = site.enabled, *this; }
 inline void call::abandon() noexcept {}
+inline void call::record_hidden_work() noexcept {}
 
 inline error_type launch_plainly(const launch_request& request, void** arguments) {
   const launch_shape& shape = request.shape;

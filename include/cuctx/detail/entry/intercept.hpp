@@ -1,11 +1,10 @@
 // Defines what the stand-ins tell the history. They run in destructors too, so none throws.
 #pragma once
 
+#include "../capture/intercept.hpp"
 #include "../collect/addresses.hpp"
-#include "../record/graphs.hpp"
-#include "../record/kernels.hpp"
-#include "../record/waits.hpp"
-#include "../report/mailbox.hpp"
+#include "../collect/scan.hpp"
+#include "../record/bracket.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -15,10 +14,6 @@ CUCTX_DETAIL_DEFINE std::uint64_t allocation_bytes(const void* address) noexcept
 
 CUCTX_DETAIL_DEFINE void after_allocation(const void* address, std::size_t bytes) noexcept {
   attempt([&] {
-    // Kernels that are launched unwrapped can then report their assertions too.
-    context_entry* context = current_context(this_thread()).entry;
-    if (context != nullptr && cudaPeekAtLastError() == cudaSuccess) arm_assertions(*context);
-
     const auto start = reinterpret_cast<std::uintptr_t>(address);
     history& h = this_history();
     const locked held(h.lock);
@@ -43,23 +38,33 @@ CUCTX_DETAIL_DEFINE void after_free(const void* address, std::uint64_t bytes, bo
   });
 }
 
+/// A stream that has no end marks gets a moment to finish, since nothing will tell of it later.
+inline bool is_left_busy(cudaStream_t stream) {
+  const sync_ticket ticket = ticket_for(stream);
+  const lane* l = existing_lane(stream);
+  const bool waits = l != nullptr && l->inherited > l->context->synchronized;
+  const double deadline = platform::monotonic_seconds() + (waits ? 2e-4 : 0);
+  CUresult status = driver().cuStreamQuery(stream);
+  while (status == CUDA_ERROR_NOT_READY && platform::monotonic_seconds() < deadline)
+    status = driver().cuStreamQuery(stream);
+  return redeem(ticket, static_cast<cudaError_t>(status)) == cudaErrorNotReady;
+}
+
 CUCTX_DETAIL_DEFINE void before_stream_destroy(cudaStream_t stream) noexcept {
   attempt([&] {
+    const own_work mine;
+    const relaxed_capture relaxed;
+    context_entry* context = current_context(this_thread()).entry;
+    const bool busy = context != nullptr && stream != nullptr && use_of(stream) == stream_use::running &&
+                      is_left_busy(stream);
     history& h = this_history();
     const locked held(h.lock);
+    if (busy) note_busy_stream_gone(h, *context, stream);
     for (int i = 0; i < h.context_count; ++i) {
       for (lane* l = h.contexts[i].lanes; l != nullptr; l = l->next) {
         if (l->holder == stream) l->holder = nullptr;
       }
     }
-  });
-}
-
-CUCTX_DETAIL_DEFINE void before_capture() noexcept {
-  attempt([] {
-    failures& failed = this_mailbox().failed;
-    const locked held(failed.lock);
-    failed.broke_capture = {};
   });
 }
 
@@ -69,13 +74,48 @@ CUCTX_DETAIL_DEFINE void after_limit_change() noexcept {
   });
 }
 
-CUCTX_DETAIL_DEFINE void after_graph_change(cudaGraphExec_t exec, cudaGraph_t graph) noexcept {
-  attempt([&] { link_exec(this_history(), exec, graph); });
+/// Unless another thread has launched since, the device is idle.
+inline void after_device_sync(const sync_ticket& ticket, mode compiled) {
+  const moment now = this_history().clock;
+  if (ticket.time != 0 && ticket.time != now) return;
+  thread_state& thread = this_thread();
+  const own_work mine(thread);
+  context_entry* context = current_context(thread).entry;
+  if (context == nullptr) return;
+  const mode in_force = mode_in_force(thread, compiled);
+  load_while_idle(*context, in_force != mode::record);
+  if (in_force == mode::sync) scanner::in_context(context->id);
+}
+
+CUCTX_DETAIL_DEFINE cudaError_t end_device_sync(const sync_ticket& ticket, cudaError_t status) noexcept {
+  // A program that is built with CUCTX_DISABLE has neither a record nor a file.
+  const bool in_use = innermost_call != nullptr || ticket.watermark != nullptr || device_files != nullptr;
+  if (redeem(ticket, status) != cudaSuccess || !in_use) return status;
+  attempt([&] {
+    const platform::uncancelled whole;
+    after_device_sync(ticket, innermost_call != nullptr ? innermost_call->site.default_mode : mode::trace);
+  });
+  return status;
+}
+
+CUCTX_DETAIL_DEFINE void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept {
+  if (known == nullptr) known = platform::symbol_as_linked(name);
+  if (known == nullptr) known = platform::symbol_in(platform::open_library("libcuda.so.1"), name);
+  return known;
 }
 
 CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
+
+CUCTX_DETAIL_DEFINE cudaError_t recorded_copy(cudaStream_t stream, const void* to, const void* from,
+                                              std::size_t bytes, const real_call& enqueue) {
+  copy_arguments arguments;
+  launch_request request = request_for(launch_kind::copy, stream);
+  request.arguments.written = arguments.write(
+      memory_of_copy(reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from), bytes));
+  return recorded(request, enqueue);
+}
 
 CUCTX_DETAIL_DEFINE sync_ticket begin_sync(cudaStream_t stream) noexcept {
   sync_ticket ticket{};

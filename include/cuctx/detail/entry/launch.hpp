@@ -30,8 +30,8 @@ inline cudaError_t launch_with_attributes(const launch_request& request, void** 
 /// takes the kernel of the stream's own context, and gives a captured node the kernel as the program names
 /// it.
 inline void* shortcut_for(const open_launch& opened) {
-  const bool same_context = opened.function != nullptr && opened.in_lane != nullptr &&
-                            opened.in_lane->context == opened.thread->context;
+  const bool same_context =
+      opened.function != nullptr && opened.in_lane != nullptr && opened.in_lane->context == opened.context;
   return same_context ? opened.function : nullptr;
 }
 

@@ -11,7 +11,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0xc1e2a4d6;
+constexpr unsigned long long layout_digest = 0x36313b19;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -21,9 +21,9 @@ constexpr unsigned long long with_sizes_of(unsigned long long digest) {
 /// Libraries share the state only if they agree on its layout, the standard library's part included.
 constexpr unsigned long long layout =
     with_sizes_of<whole_process, thread_state, scope_frame, site, known_kernel, record_head, slot, lane,
-                  capture, branch, captured_launch, exec_link, free_record, assertion_channel, tensor_head,
-                  parameter_head, section_head, report, launch_info, argument_info, tensor_info, scope_info>(
-        layout_digest);
+                  capture, exec_graph, captured_launch, graph_node, free_record, assertion_channel,
+                  tensor_head, parameter_head, section_head, report, launch_info, argument_info, tensor_info,
+                  scope_info>(layout_digest);
 
 /// Holds the address of the state, once some library has made it. Without /proc or memfd, each has its own.
 inline void** shared_word() {

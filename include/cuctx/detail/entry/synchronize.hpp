@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../synchronize.hpp"
+#include "../capture/intercept.hpp"
 #include "../record/bracket.hpp"
 #include "../report/wait.hpp"
 
@@ -10,7 +11,8 @@ CUCTX_DETAIL_COLD_BEGIN
 CUCTX_DETAIL_DEFINE void wait_for(bool whole_device, cudaStream_t stream, const double* seconds, caller from,
                                   on_failure policy) {
   const sync_ticket ticket = begin_sync(stream);
-  const cudaError_t status = redeem(ticket, wait_until_idle(whole_device, stream, seconds));
+  const cudaError_t waited = wait_until_idle(whole_device, stream, seconds);
+  const cudaError_t status = whole_device ? end_device_sync(ticket, waited) : redeem(ticket, waited);
   if (status == cudaSuccess) return;
   incident i = failed_wait(status, whole_device, seconds, from);
   if (const lane* l = i.why == occasion::hang ? existing_lane(stream) : nullptr)

@@ -25,6 +25,7 @@ struct watchdog_thread {
     context_entry* context;
     double since;
     bool reported;
+    bool was_named;
   };
 
   double limit = 0;
@@ -36,7 +37,7 @@ struct watchdog_thread {
 
   /// `same_run` is false if a captured launch has begun again since the last look.
   void sight(std::vector<sighting>& running, moment order, context_entry* context, bool same_run) const {
-    running.push_back({order, context, platform::monotonic_seconds(), false});
+    running.push_back({order, context, platform::monotonic_seconds(), false, false});
     for (const sighting& earlier : sightings) {
       if (same_run && earlier.order == order) running.back() = earlier;
     }
@@ -58,24 +59,28 @@ struct watchdog_thread {
     }
     {
       const locked held(h.lock);
-      for (const capture* c : h.captures) {
-        for (const captured_launch* launch : c->launches) {
-          if (!gpu_marks_end(launch->marks) || !is_live(*c)) continue;
-          const bool has_mark = launch->marks == marking::both;
-          std::atomic<std::uint32_t>& word =
-              *(has_mark ? launch->mark : c->branches[launch->in_branch].cursor).host;
-          const std::uint32_t begun = has_mark ? std::uint32_t{captured_launch::begun} : launch->begin_step;
-          if (!has_mark && launch->end_step == 0) continue;
-          std::uint32_t found = begun;
-          const bool fresh = word.compare_exchange_strong(found, begun | captured_launch::sighted);
-          if (fresh || found == (begun | captured_launch::sighted))
-            sight(running, launch->record.head.order, c->context, !fresh);
+      for (const exec_graph* exec : h.execs) {
+        if (!exec->is_live() || !is_mid_replay(*exec)) continue;
+        const std::atomic<std::uint32_t>* done = nullptr;
+        for (const graph_node& node : exec->nodes) {
+          if (!node.has_marks || node.cursor == done) continue;
+          std::uint32_t found = node.step;
+          const bool fresh = node.cursor->compare_exchange_strong(found, node.step | exec_graph::sighted);
+          if (!fresh && found != (node.step | exec_graph::sighted)) continue;
+          sight(running, node.order, exec->context, !fresh);
+          done = node.cursor;
         }
       }
     }
     sightings = std::move(running);
-    for (sighting& s : sightings) {
-      if (!s.reported && platform::monotonic_seconds() - s.since >= limit) raise_alarm(h, s);
+    for (;;) {
+      sighting* oldest = nullptr;
+      for (sighting& s : sightings) {
+        const bool due = !s.reported && platform::monotonic_seconds() - s.since >= limit;
+        if (due && (oldest == nullptr || s.order < oldest->order)) oldest = &s;
+      }
+      if (oldest == nullptr) return;
+      raise_alarm(h, *oldest);
     }
   }
 
@@ -95,9 +100,18 @@ struct watchdog_thread {
     make_hang(hang, limit, {false, 0, s.order});
     hang.devices = device_bit(s.context->device);
     shared_report r = investigate(hang);
-    // The wrapper or the replay around a launch hangs with it, and earns no report of its own.
-    bool named = r->blame.replay && r->blame.replay->order == s.order && r->blame.launches.empty();
+    // The wrapper around a launch hangs with it, and earns no report of its own. Nor does a launch that may
+    // only wait for one that has had its report.
+    bool named = false;
     for (const launch_info& launch : r->blame.launches) named = named || launch.order == s.order;
+    for (sighting& other : sightings) {
+      for (const launch_info& launch : r->blame.launches) {
+        if (&other == &s || launch.order != other.order) continue;
+        named = named && !other.was_named;
+        other.reported = other.reported || named;
+      }
+    }
+    s.was_named = named;
     if (!named || watchdogs.exiting) return;
     // A handler may raise a signal, or start a program.
     const platform::signal_mask as_the_program(program_mask);

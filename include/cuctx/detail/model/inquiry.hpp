@@ -6,6 +6,13 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
+constexpr std::uint64_t shape_digest(const std::int64_t (&grid)[3], const std::int64_t (&block)[3]) {
+  std::uint64_t digest = 0;
+  for (const std::int64_t size : {grid[0], grid[1], grid[2], block[0], block[1], block[2]})
+    digest = (digest + static_cast<std::uint64_t>(size)) * 0x9e3779b97f4a7c15U;
+  return digest;
+}
+
 struct observed_launch {
   std::size_t record = 0;  ///< Where the witness finds the rest of it.
   moment order = 0;
@@ -17,17 +24,28 @@ struct observed_launch {
   moment issued = 0;
   marking marks = marking::none;
   mark_state mark = mark_state::unwritten;
-  bool settled = false;       ///< A synchronization covered it, or it was never enqueued.
-  std::uint64_t replays = 0;  ///< For a replay: the capture behind its exec, if that is known.
-  std::uint32_t begin_step = 0;
-  std::uint32_t end_step = 0;
+  bool settled = false;   ///< A synchronization covered it, or it was never enqueued.
+  bool released = false;  ///< Its end mark has let dependent launches start.
+  bool dependent = false;
+  bool needs_room = false;   ///< Several of its blocks must start together.
+  std::uint64_t blocks = 0;  ///< 0 if its shape isn't known.
+  std::uint64_t shape = 0;   ///< A `shape_digest`.
+  bool intact = false;       ///< A copy whose memory is still mapped.
+  bool cannot_assert = false;
+  // For a replay.
+  std::uint64_t replays = 0;  ///< The id of its exec, if that is known.
+  bool covered = false;
+  // For a graph's node.
+  std::uint32_t step = 0;
+  moment edited = 0;
+  bool is_twin = false;
   launch_state state = launch_state::unknown;
 
   /// Whether nothing but this launch lies between its marks.
   bool is_bracketed() const { return gpu_marks_end(marks) || marks == marking::by_host; }
 };
 
-/// A stream, or one branch of a captured graph.
+/// A stream; a running chain of an exec; or the nodes of an exec or a capture that no mark tells of.
 struct observed_stream {
   std::uint64_t id = 0;
   std::vector<observed_launch> launches;  ///< Oldest first.
@@ -36,16 +54,20 @@ struct observed_stream {
   moment lost_until = 0;
   std::uint64_t graph = 0;
   std::uint32_t cursor = 0;
-  std::uint32_t steps = 0;
-
-  /// A branch at its last step may be between two replays.
-  bool is_mid_replay() const { return graph != 0 && cursor != 0 && cursor != steps; }
+  graph_gap gap = graph_gap::none;
+  bool is_capture = false;
+  whereabouts found = whereabouts::unknown;
 };
 
 struct observed_history {
   std::vector<observed_stream> streams;
-  std::vector<moment> orders;  ///< Of every launch, the omitted ones too.
-  std::uint64_t lost = 0;      ///< Of streams that aren't listed.
+  std::vector<moment> orders;        ///< Of every launch, the omitted ones too.
+  std::uint64_t lost = 0;            ///< Of streams that aren't listed.
+  bool has_unknown_replays = false;  ///< The program has wrapped a replay of an exec that cuctx doesn't know.
+  std::uint64_t lost_captured =
+      0;                    ///< Captured launches that such a replay may hold, and whose records are gone.
+  bool shares_gpu = false;  ///< With other processes, under MPS.
+  std::uint64_t multiprocessors = 0;
 };
 
 /// What to judge: a fault, which may be anywhere, or the hang of one stream or one launch.
@@ -61,7 +83,9 @@ struct inquiry : evidence {
   question asked;
   std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
   std::string program;       ///< The name under which the process was started.
-  bool whole = true;         ///< False once a stage has failed.
+  detail::graph_gap graph_gap = graph_gap::none;  ///< Of the first suspect that has one.
+  bool has_marked_execs = false;
+  bool whole = true;  ///< False once a stage has failed.
 
   bool consults_history() const {
     return sticky || occasion == occasion::hang || occasion == occasion::state;

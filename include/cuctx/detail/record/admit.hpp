@@ -3,13 +3,9 @@
 
 #include "../base/source_text.hpp"
 #include "bracket.hpp"
+#include "execs.hpp"
 
 CUCTX_DETAIL_BEGIN
-
-inline mode mode_in_force(const thread_state& thread, mode compiled) {
-  const int chosen = thread.mode != no_mode ? thread.mode : this_process().chosen.mode;
-  return chosen != no_mode ? static_cast<mode>(chosen) : compiled;
-}
 
 /// Whether CUCTX_SYNC names the launch or one of its scopes.
 CUCTX_DETAIL_RARE inline bool is_singled_out(const launch_plan& plan, thread_state& thread) {
@@ -25,13 +21,24 @@ CUCTX_DETAIL_RARE inline bool is_singled_out(const launch_plan& plan, thread_sta
   return false;
 }
 
+/// A wrapper that only launches a graph learns here which one, and the launch needs no record of its own.
+CUCTX_DETAIL_RARE inline bool joins_enclosing_replay(const launch_plan& plan, const thread_state& thread) {
+  slot* outer = thread.enclosing.order != 0 ? thread.enclosing.in_slot : nullptr;
+  if (outer == nullptr || thread.enclosing.kind != launch_kind::replay) return false;
+  const slot_reader held(*outer);
+  if (outer->head.exec != 0 || outer->head.stream != reinterpret_cast<std::uintptr_t>(plan.request.stream))
+    return false;
+  outer->head.exec = plan.exec.id;
+  outer->head.covered = plan.exec.covered;
+  return true;
+}
+
 /// What differs among the ways in. A way derives from this, and hides what it does differently.
 struct way_in {
   static found_context context(thread_state& thread) { return current_context(thread); }
   static const known_kernel* kernel(context_entry&) { return nullptr; }
   /// The last word before the launch is recorded, after any wait that its mode asks for.
   static bool accepts(const launch_plan&, context_entry&, stream_use) { return true; }
-  static const loaded_marker* marker(const launch_plan&, const context_entry&, stream_use) { return nullptr; }
 };
 
 /// Decides the launch's mode, records it and enqueues its first mark; `close_bracket` ends it. `plan` comes
@@ -53,7 +60,7 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
   plan.launch_mode = mode_in_force(thread, plan.launch_mode);
   plan.kernel = way.kernel(context);
   plan.synchronize =
-      stream != nullptr &&
+      stream != nullptr && !plan.is_past &&
       (plan.launch_mode == mode::sync ||
        (!chosen.sync_patterns.empty() && thread.mode == no_mode && is_singled_out(plan, thread)));
   if (plan.synchronize && use == stream_use::running) {
@@ -63,7 +70,13 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
   if (CUCTX_DETAIL_UNLIKELY(!way.accepts(plan, context, use))) return cudaSuccess;
 
   if (CUCTX_DETAIL_UNLIKELY(chosen.watchdog_seconds > 0)) start_watchdog_from_setting();
-  if (plan.synchronize || plan.launch_mode != mode::record) plan.marker = way.marker(plan, context, use);
+  // A watch records the work inside it, piece by piece.
+  if (plan.request.kind == launch_kind::expression && !plan.synchronize && this_process().watches != 0)
+    return cudaSuccess;
+  if (CUCTX_DETAIL_UNLIKELY(plan.request.kind == launch_kind::replay)) {
+    find_exec(plan);
+    if (joins_enclosing_replay(plan, thread)) return cudaSuccess;
+  }
   open_bracket(opened, thread, context, plan, use);
   if (plan.kernel != nullptr && plan.kernel->resolved_in == context.id.load())
     opened.function = plan.kernel->resolved;

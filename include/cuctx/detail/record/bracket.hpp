@@ -1,39 +1,45 @@
 // Records a launch and puts its marks around it. It needs the driver only, not the runtime.
 #pragma once
 
-#include "graphs.hpp"
+#include "../base/launch_text.hpp"
+#include "captures.hpp"
+#include "marks.hpp"
 #include "records.hpp"
 #include "waits.hpp"
 
 CUCTX_DETAIL_BEGIN
 
-inline marking marking_by_shape(const launch_plan& plan) {
-  if (plan.launch_mode == mode::record) return marking::none;
-  // A watch can't know that a chain is coming, so it gives up the overlap and keeps the blame exact.
-  if (plan.watch != 0) return marking::both;
-  if ((plan.request.shape.flags & launch_shape::dependent) != 0) return marking::chained;
-  return (plan.request.shape.flags & launch_shape::primary) != 0 ? marking::begin_only : marking::both;
+inline text_form form_of(site& where) {
+  auto form = static_cast<text_form>(where.form.load(std::memory_order_relaxed));
+  if (CUCTX_DETAIL_UNLIKELY(form == text_form::unread)) {
+    form = read_form(source_part(where.text()));
+    where.form.store(static_cast<std::uint8_t>(form), std::memory_order_relaxed);
+  }
+  return form;
 }
 
-inline marking marking_in_lane(const launch_plan& plan, const thread_state& thread, lane& l) {
-  if (plan.request.stream == nullptr || l.marks.host == nullptr) return marking::none;
+/// An expression may hold kernels or copies, and no kind of mark is harmless beside both.
+inline bool may_mark_expression(const launch_plan& plan, const lane& l) {
+  return this_process().chosen.marks != mark_style::automatic ||
+         (form_of(*plan.where) != text_form::with_transfer && has_queues_to_spare(*l.context) && is_alone(l));
+}
+
+inline marking marking_in_lane(const launch_plan& plan, const thread_state& thread, const lane& l,
+                               moment order) {
+  const launch_request& request = plan.request;
+  if (request.stream == nullptr || plan.is_past || l.marks.host == nullptr) return marking::none;
   if (plan.synchronize) return marking::by_host;
-  const marking marks = marking_by_shape(plan);
-  if (marks == marking::none || l.marks.device.load(std::memory_order_relaxed) == 0) return marking::none;
-  if (plan.watch != 0) {
-    // The last mark on a stream that is watched throughout serves as this launch's first.
-    const bool follows = l.watched_by.exchange(plan.watch, std::memory_order_relaxed) == plan.watch;
-    l.last_site.store(nullptr, std::memory_order_relaxed);
-    return follows && thread.enclosing.order == 0 ? marking::end_only : marking::both;
-  }
-  site* previous = l.last_site.load(std::memory_order_acquire);
-  l.last_site.store(plan.where, std::memory_order_release);
-  if (marks == marking::chained && previous != nullptr)
-    previous->leads_chain.store(true, std::memory_order_relaxed);
-  if (marks != marking::both) return marks;
-  if (plan.where->leads_chain.load(std::memory_order_relaxed)) return marking::begin_only;
-  return l.all_wrapped.load(std::memory_order_relaxed) && thread.enclosing.order == 0 ? marking::end_only
-                                                                                      : marks;
+  if (plan.launch_mode == mode::record || request.kind == launch_kind::copy ||
+      l.marks.device.load(std::memory_order_relaxed) == 0)
+    return marking::none;
+  // Nothing can follow a graph without holding up a hardware queue.
+  if (request.kind == launch_kind::replay) return plan.exec.has_kernels ? marking::begin_only : marking::none;
+  if (request.kind == launch_kind::expression && !may_mark_expression(plan, l)) return marking::none;
+  // Any other call that a watch sees moves the clock, since it may make this stream wait.
+  const moment ended = l.ended_by.load(std::memory_order_relaxed);
+  const bool follows = ended != 0 && thread.enclosing.order == 0 &&
+                       (plan.watched ? ended + 1 == order : l.all_wrapped.load(std::memory_order_relaxed));
+  return follows || (request.shape.flags & launch_shape::dependent) != 0 ? marking::end_only : marking::both;
 }
 
 inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state& thread, marking marks) {
@@ -46,7 +52,7 @@ inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state
           std::memcpy(l.payload_at(index, offset), bytes, part);
         }
       });
-  if (marks != marking::none && marks != marking::chained) {
+  if (marks != marking::none) {
     s.mark_at_claim = l.mark_of(s).load(std::memory_order_relaxed);
     // Both values must differ from the one that is there.
     std::uint32_t uses = s.uses.load(std::memory_order_relaxed);
@@ -58,14 +64,6 @@ inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state
   s.settled.store(false, std::memory_order_relaxed);
   s.issued.store(still_open, std::memory_order_relaxed);
   s.taken.store(false, std::memory_order_release);
-}
-
-/// False if the stream lives on without the mark. In a dead context no mark is missed.
-inline bool mark_slot(const open_launch& opened, std::uint32_t value) {
-  lane& l = *opened.in_lane;
-  const CUdeviceptr mark = l.marks.device_word(l.index_of(*opened.in_slot));
-  const CUresult status = enqueue_mark(*l.context, opened.stream, mark, value, opened.marker);
-  return status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
 }
 
 /// A launch with no record can't be ruled out until the device is synchronized.
@@ -88,37 +86,33 @@ inline moment open_in_lane(open_launch& opened, thread_state& thread, context_en
   l->last_used.store(order, std::memory_order_relaxed);
   fill_head(s->head, plan, thread, l->context->device.load(std::memory_order_relaxed), order);
   s->head.stream_id = stream_id;
-  const marking marks = marking_in_lane(plan, thread, *l);
+  const marking marks = marking_in_lane(plan, thread, *l, order);
   store_record(*l, *s, plan, thread, marks);
+  l->ended_by.store(0, std::memory_order_relaxed);
+  const launch_kind kind = plan.request.kind;
+  if (kind != launch_kind::copy && plan.exec.has_kernels) l->last_work.store(s, std::memory_order_relaxed);
 
   opened.synchronize = plan.synchronize;
   if (marks == marking::by_host) l->mark_of(*s).store(s->begin_value());
-  if (!gpu_marks_begin(marks) && !gpu_marks_end(marks)) return order;
-  if (plan.marker != nullptr && l->context == &context) {
-    const mark_style style = this_process().chosen.marks;
-    // A framework launches in bursts, which fill a short queue even when the host is the slower side.
-    const std::size_t deep = plan.watch != 0 ? 40 : 8;
-    const bool cheaper =
-        style == mark_style::automatic && plan.marker->dependent && is_queue_deep(*l, *s, deep);
-    if (cheaper || style == mark_style::kernels) opened.marker = plan.marker;
-  }
-  if (gpu_marks_begin(marks) && !mark_slot(opened, s->begin_value())) s->marks = marking::none;
+  // A watch sees whatever might fill the GPU, so the cheaper mark will do.
+  const bool cheap = plan.watched || kind == launch_kind::replay;
+  if (gpu_marks_begin(marks) &&
+      !enqueue_mark(opened, cheap ? mark_place::before_any : mark_place::before_kernel))
+    s->marks = marking::none;
   return order;
 }
 
 CUCTX_DETAIL_RARE inline moment open_in_capture(open_launch& opened, thread_state& thread,
                                                 context_entry& context, const launch_plan& plan) {
-  moment order = 0;
   const bool kept = attempt([&] {
-    record_copy record{};
-    copy_record(record, plan, thread, context.device);
-    order = record.head.order;
-    if (this_process().chosen.marks != mark_style::memsets) opened.marker = plan.marker;
-    const bool only_matched = plan.synchronize && plan.launch_mode == mode::record;
-    open_captured(opened, context, std::move(record), only_matched ? marking::both : marking_by_shape(plan));
+    opened.in_capture = new captured_launch;
+    copy_record(opened.in_capture->record, plan, thread, context.device);
+    opened.captured_after = capture_point_of(opened.stream).only_dependency;
   });
-  if (!kept) ++this_history().unrecorded;
-  return order;
+  if (kept) return opened.in_capture->record.head.order;
+  delete std::exchange(opened.in_capture, nullptr);
+  ++this_history().unrecorded;
+  return 0;
 }
 
 enum class stream_use : std::uint8_t { running, capturing, unusable };
@@ -134,13 +128,27 @@ inline stream_use use_of(CUstream stream) {
 /// `context` is the current one. On an unusable stream nothing is recorded: the launch will fail by itself.
 inline void open_bracket(open_launch& opened, thread_state& thread, context_entry& context,
                          const launch_plan& plan, stream_use use) {
-  opened = {&thread, nullptr,          nullptr, nullptr, nullptr, plan.request.stream,
-            nullptr, thread.enclosing, false};
+  opened = {};
+  opened.thread = &thread;
+  opened.context = &context;
+  opened.stream = plan.request.stream;
+  opened.outer = thread.enclosing;
   const own_work mine(thread);
   const moment order = use == stream_use::running     ? open_in_lane(opened, thread, context, plan)
                        : use == stream_use::capturing ? open_in_capture(opened, thread, context, plan)
                                                       : 0;
-  thread.enclosing = {order != 0 ? order : still_open, plan.request.kind};
+  thread.enclosing = {order != 0 ? order : still_open, opened.in_slot, plan.request.kind,
+                      plan.request.function != nullptr};
+}
+
+/// Says anew what an open launch is.
+inline void rename_launch(const open_launch& opened, launch_kind kind, const known_kernel* kernel) {
+  const auto rename = [&](record_head& head) { head.kind = kind, head.kernel = kernel; };
+  if (opened.thread == nullptr) return;
+  if (opened.in_capture != nullptr) rename(opened.in_capture->record.head);
+  if (opened.in_slot == nullptr) return;
+  const slot_reader held(*opened.in_slot);
+  rename(opened.in_slot->head);
 }
 
 enum class ending : std::uint8_t {
@@ -155,7 +163,7 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
   opened.thread->enclosing = opened.outer;
   const own_work mine(*opened.thread);
   if (CUCTX_DETAIL_UNLIKELY(opened.in_slot == nullptr)) {
-    if (opened.in_capture != nullptr) close_captured(opened);
+    if (opened.in_capture != nullptr) close_captured(opened, how != ending::refused);
     if (opened.in_lane != nullptr) note_unrecorded(*opened.in_lane->context);
     return cudaSuccess;
   }
@@ -172,8 +180,13 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
     } else if (!is_sticky(status)) {
       s.marks = marking::none;
     }
-  } else if (gpu_marks_end(marks) && !mark_slot(opened, s.end_value())) {
-    s.marks = marks == marking::both ? marking::begin_only : marking::none;
+  } else if (gpu_marks_end(marks)) {
+    const bool chained = (s.head.shape.flags & (launch_shape::primary | launch_shape::dependent)) != 0;
+    if (enqueue_mark(opened, chained ? mark_place::inside_chain : mark_place::after)) {
+      l.ended_by.store(s.head.order, std::memory_order_relaxed);
+    } else {
+      s.marks = marks == marking::both ? marking::begin_only : marking::none;
+    }
   }
   // The next record is likely to be about as long.
   const std::size_t bytes =

@@ -86,7 +86,13 @@ CUCTX_DETAIL_RARE inline context_entry* enter_context(history& h, std::uint64_t 
   context->own_stream = own;
   read_stack_limit(*context);
   if (context->assertion.host != nullptr) std::memset(context->assertion.host, 0, sizeof(assertion_channel));
-  context->free_graph_words.clear();
+  context->free_graph_words.count = context->resting_graph_words.count = 0;
+  h.has_dead_execs = h.has_dead_execs || context->id != 0;
+  context->unread_word = {};
+  int least = 0;
+  int greatest = 0;
+  driver().cuCtxGetStreamPriorityRange(&least, &greatest);
+  context->top_priority = greatest;
   context->id = id;
   if (context->index == h.context_count) ++h.context_count;
   return context;

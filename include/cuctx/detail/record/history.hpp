@@ -5,6 +5,7 @@
 #pragma once
 
 #include "../base/marking.hpp"
+#include "../base/plain_list.hpp"
 #include "../base/status_codes.hpp"
 #include "../capture/assertion.hpp"
 #include "../capture/call.hpp"
@@ -23,8 +24,12 @@ inline void raise_to(std::atomic<moment>& watermark, moment time) {
 struct known_kernel {
   const void* function;
   const known_kernel* next;
-  std::string name;
-  kernel_attributes attributes;
+  std::string name{};
+  std::string symbol{};
+  kernel_attributes attributes{};
+  mutable std::atomic<std::size_t> most_parameters{~std::size_t{0}};
+  bool is_foreign = false;      // In another binary, which may be replaced by one at the same address.
+  device_file* file = nullptr;  // One of this binary's in the kernel's module.
   // In one context, and only if its binary lives as long as this entry's table.
   CUfunction resolved = nullptr;
   std::uint64_t resolved_in = 0;
@@ -34,7 +39,7 @@ struct known_kernel {
 struct record_head {
   const site* where;
   const known_kernel* kernel;
-  const void* exec;
+  std::uint64_t exec;  // For a replay: the id of its `exec_graph`, or 0.
   moment order;
   moment parent;  // The order of the wrapper around it, or 0.
   std::uint64_t thread;
@@ -44,7 +49,8 @@ struct record_head {
   std::int32_t line;
   std::int32_t device;
   std::uint32_t payload_bytes;
-  std::uint16_t watched;
+  bool watched;
+  bool covered;  // A replay whose every kernel has marks in the exec.
   launch_kind kind;
   mode launch_mode;
 };
@@ -118,18 +124,23 @@ struct lane {
   std::atomic<std::uint64_t> stream_id{0};
   std::atomic<moment> keyed_at{0};
   std::atomic<bool> all_wrapped{false};
-  std::atomic<std::uint32_t> watched_by{0};
   const void* holder = nullptr;  // The stream's handle, or the thread of a per-thread stream; null if none.
   std::uint64_t head_when_keyed = 0;
 
   std::atomic<std::uint64_t> head{0};
   std::atomic<moment> last_used{0};
-  std::atomic<site*> last_site{nullptr};
+  /// When an earlier stream with this handle was destroyed with work left. A dependent launch would wait for
+  /// that.
+  std::atomic<moment> inherited{0};
+  std::atomic<moment> ended_by{0};              // The order of the newest launch, if it has an end mark.
+  std::atomic<const slot*> last_work{nullptr};  // The newest launch that may run kernels.
   std::atomic<moment> synchronized{0};
   gap lost;
 
   std::size_t index_of(const slot& s) const { return static_cast<std::size_t>(&s - slots); }
   std::atomic<std::uint32_t>& mark_of(const slot& s) const { return marks.word(index_of(s)); }
+  /// Takes the end value when the launch's dependents may start, which is before the launch has ended.
+  std::size_t release_index(const slot& s) const { return capacity + index_of(s); }
   char* payload_at(std::size_t index, std::size_t offset) const {
     return chunks + (offset / chunk_bytes * capacity + index) * chunk_bytes + offset % chunk_bytes;
   }
@@ -142,6 +153,13 @@ struct lane {
 struct graph_word {
   std::atomic<std::uint32_t>* host = nullptr;
   CUdeviceptr device = 0;
+};
+
+/// The marker kernel, as one context has loaded it.
+struct loaded_marker {
+  std::atomic<std::uint64_t> context_id{0};  // Written last.
+  std::atomic<CUfunction> plain{nullptr};
+  std::atomic<CUfunction> dependent{nullptr};  // Only if it can be launched as a programmatic dependent.
 };
 
 struct context_entry {
@@ -157,52 +175,89 @@ struct context_entry {
   std::atomic<std::uint64_t> stack_limit{0};
   std::atomic<moment> synchronized{0};
   std::atomic<lane*> lanes{nullptr};
+  std::atomic<int> lane_count{0};
+  std::atomic<int> top_priority{0};
+  loaded_marker from_ptx;
+  std::atomic<std::uint64_t> tried_ptx_in{0};
   gap lost;  // Of streams that have no lane any more.
   pinned_pages assertion;
-  std::vector<pinned_pages*> graph_pages;
-  std::vector<graph_word> free_graph_words;
+  plain_list<pinned_pages*> graph_pages;
+  plain_list<graph_word> free_graph_words;
+  plain_list<graph_word> resting_graph_words;
+  graph_word unread_word;
+  pointer_index busy_when_destroyed;  // By a stream's handle: the moment, as a pointer.
 };
 
-struct capture;
-
-/// The launches that one stream gave to a capture. Each of their marks also stores its step in the cursor.
-struct branch {
-  std::uint64_t stream = 0;
-  graph_word cursor;
-  std::uint32_t steps = 0;
-  CUgraphNode last_end_mark = nullptr;
-};
-
-/// Its mark is set anew by every replay, so nothing has to be cleared between them.
+/// A capture shares it with the execs that hold its launch.
 struct captured_launch {
-  /// The watchdog sets `sighted` in a word, to see whether the GPU has written it since.
-  enum value : std::uint32_t { never = 0, begun = 1, ended = 2, sighted = 1U << 31U };
-
-  capture* owner = nullptr;
-  std::size_t in_branch = 0;
-  record_copy record;
-  marking marks = marking::none;
-  graph_word mark;
-  std::uint32_t begin_step = 0;  // With no mark of its own, the step before it.
-  std::uint32_t end_step = 0;
+  record_copy record{};
+  int owners = 1;
 };
 
-struct capture {
+/// The memory that a copy or a memset uses. An address is 0 if it is none of CUDA's.
+struct copied_memory {
+  std::uint64_t to;
+  std::uint64_t from;
+  std::uint64_t bytes;
+};
+
+/// A node that can fault, as CUDA describes it.
+struct graph_node {
+  CUgraphNode handle;
+  launch_kind kind;  // An `expression` is a node that cuctx can't look into.
+  bool has_marks;
+  bool has_arguments;  // Those of `launch` are the node's.
+  bool is_twin;        // It was matched with `launch` by its digest.
+  std::uint32_t step;  // What its chain's cursor holds while it runs; without marks, the step before it.
+  std::uint32_t chain;
+  std::atomic<std::uint32_t>* cursor;
+  const known_kernel* kernel;
+  unsigned dimensions[7];  // The grid, the block and the shared memory.
+  std::uint64_t digest;    // Of the kernel, the dimensions and the arguments.
+  copied_memory memory;
+  captured_launch* launch;  // Null if no wrapped launch made it.
+  moment order;
+  moment edited;
+};
+
+struct known_graph {
   std::uint64_t id = 0;
-  CUgraph graph = nullptr;
+  const void* handle = nullptr;
   context_entry* context = nullptr;
   std::uint64_t context_id = 0;
-  platform::release_flag last_owner_gone;
-  bool released = false;
-  std::vector<branch> branches;
-  std::vector<captured_launch*> launches;
+  plain_list<graph_node> nodes;
 
-  bool is_released() { return released = released || last_owner_gone.take(); }
+  bool is_live() const { return context->id == context_id; }
 };
 
-struct exec_link {
-  const void* exec;
-  std::uint64_t capture_id;
+/// The wrapped launches of one capture. Nothing of cuctx's is in its graph.
+struct capture : known_graph {
+  static constexpr std::size_t own_weight = 16;  // In launches, towards the limit of those that are kept.
+
+  std::uint64_t capture_id = 0;
+  whereabouts found = whereabouts::unknown;
+  plain_list<captured_launch*> launches;
+};
+
+/// An exec, from its instantiation or one update to the next. Its nodes lie in chains, which run in order. A
+/// marker before a kernel stores the kernel's step in the chain's cursor, and one after the last stores 0.
+struct exec_graph : known_graph {
+  /// The watchdog sets this bit in a cursor, to see whether the GPU has written it since.
+  static constexpr std::uint32_t sighted = 1U << 31U;
+
+  std::size_t place = 0;  // In `history::execs`.
+  moment retired = 0;
+  std::size_t marked_size = 0;  // The nodes of its graph, markers too.
+  graph_gap gap = graph_gap::none;
+  CUfunction marker = nullptr;
+  std::uint32_t stride = 0;  // Kernels to a mark; 0 for no marks.
+  std::size_t cost = 0;      // Its part of `history::graph_marks`.
+  std::uint64_t shape = 0;   // A digest of the nodes' types and edges.
+  bool has_kernels = false;
+  bool covered = true;
+  bool has_unknown_node = false;
+  plain_list<graph_word> cursors;
+  pointer_index by_handle;  // Made at the first edit.
 };
 
 struct free_record {
@@ -226,8 +281,16 @@ struct history {
   std::atomic<std::uint64_t> unrecorded{0};  // For want of a context entry or of memory.
 
   platform::mutex lock;  // For all that isn't atomic.
-  std::vector<capture*> captures;
-  std::vector<exec_link> execs;
+  plain_list<capture*> captures;
+  plain_list<exec_graph*> execs;
+  pointer_index newest_capture;  // By its graph.
+  pointer_index current_exec;    // By its handle.
+  plain_list<exec_graph*> retired_execs;
+  std::size_t captured_launches = 0;
+  std::uint64_t lost_captured = 0;
+  bool has_dead_execs = false;
+  std::size_t graph_marks = 0;
+  bool has_unknown_replays = false;
   std::vector<free_record> frees;  // Oldest first.
 
   moment tick() { return clock.fetch_add(1) + 1; }

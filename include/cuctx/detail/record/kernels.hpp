@@ -1,9 +1,9 @@
-// What only this library's copy of the runtime can resolve: kernels, markers and assertion variables.
-// Each is resolved once, before a launch, when no error is pending that a failure here could replace.
+// Kernels by their own names. Each is resolved before a launch, when no error is pending that a failure here
+// could replace.
 #pragma once
 
 #include "../base/source_text.hpp"
-#include "contexts.hpp"
+#include "device_files.hpp"
 
 CUCTX_DETAIL_BEGIN
 
@@ -18,7 +18,7 @@ class kernel_table {
   /// `describe` fills it in. Null if there is no memory for it.
   template <class Describe>
   CUCTX_DETAIL_RARE const known_kernel* add(const void* key, Describe describe) {
-    auto* added = new (std::nothrow) known_kernel{key, bucket(key).load(), {}, {}, nullptr, 0};
+    auto* added = new (std::nothrow) known_kernel{key, bucket(key).load()};
     if (added == nullptr) return nullptr;
     attempt([&] { describe(*added); });
     while (!bucket(key).compare_exchange_weak(added->next, added)) {
@@ -34,89 +34,95 @@ class kernel_table {
   std::atomic<const known_kernel*> buckets_[1024];
 };
 
+/// By an address in this library: a host function, or the name of a stub.
 inline kernel_table host_kernels;
+/// By a digest of the symbol, since a handle or an address may be reused once its module is unloaded.
+inline kernel_table named_kernels;
 
-inline const known_kernel* know_kernel(context_entry& context, const void* host_function) {
-  if (const known_kernel* known = host_kernels.find(host_function)) return known;
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline void name_kernel(known_kernel& kernel, const char* symbol) {
+  if (symbol == nullptr) return;
+  kernel.symbol = symbol;
+  kernel.name = readable_kernel(platform::demangled(symbol));
+}
+
+/// `function`, if there is one, gives the attributes.
+inline const known_kernel* kernel_named(const char* symbol, CUfunction function = nullptr) {
+  if (symbol == nullptr) return nullptr;
+  const auto* key = reinterpret_cast<const void*>(std::hash<std::string_view>()(symbol));
+  if (const known_kernel* known = named_kernels.find(key)) return known;
+  return named_kernels.add(key, [&](known_kernel& kernel) {
+    name_kernel(kernel, symbol);
+    if (function != nullptr) kernel.attributes = attributes_of(function);
+  });
+}
+
+/// `handle` is a function of the driver's, or a kernel that belongs to no context.
+inline const known_kernel* kernel_behind(const void* handle) {
+  const char* symbol = nullptr;
+  auto* function = static_cast<CUfunction>(const_cast<void*>(handle));
+  if (handle != nullptr && driver().cuFuncGetName(&symbol, function) != CUDA_SUCCESS)
+    driver().cuKernelGetName(&symbol, reinterpret_cast<CUkernel>(function));
+  return kernel_named(symbol);
+}
+
+inline CUfunction function_behind(const void* handle) {
+  auto* function = static_cast<CUfunction>(const_cast<void*>(handle));
+  if (handle == nullptr || attributes_of(function).known) return function;
+  return driver().cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(function)) == CUDA_SUCCESS
+             ? function
+             : nullptr;
+}
+
+inline const known_kernel* add_host_kernel(context_entry& context, const void* host_function) {
   return host_kernels.add(host_function, [&](known_kernel& kernel) {
     const own_work mine;
     read_stack_limit(context);
     CUfunction function = function_of(host_function);
     if (function == nullptr) return;
+    kernel.is_foreign = !platform::in_same_binary(host_function, &host_kernels);
+    if (kernel.is_foreign) return;
     const char* symbol = nullptr;
     driver().cuFuncGetName(&symbol, function);
-    if (symbol != nullptr) kernel.name = readable_kernel(platform::demangled(symbol));
+    name_kernel(kernel, symbol);
     kernel.attributes = attributes_of(function);
-    if (!platform::in_same_binary(host_function, &host_kernels)) return;
+    kernel.file = file_in_library(library_of(host_function));
     kernel.resolved = function;
     kernel.resolved_in = context.id;
   });
 }
 
-CUCTX_DETAIL_RARE inline void load_marker(const file_marker& marker, const context_entry& context) {
+inline const known_kernel* foreign_kernel(const void* host_function) {
   const own_work mine;
-  const auto* kernel = reinterpret_cast<const void*>(marker.kernel);
-  loaded_marker& loaded = marker.loaded[context.index];
-  CUfunction function = function_of(kernel);
-  const kernel_attributes attributes = attributes_of(function);
-  // Only sm_90 code holds the wait, and graphs take dependent launches from CUDA 12.3.
-  loaded.dependent = attributes.values[CU_FUNC_ATTRIBUTE_PTX_VERSION] >= 90 && driver_version() >= 12030;
-  loaded.function = attributes.known ? function : nullptr;
-  loaded.context_id = context.id.load();
+  const char* symbol = nullptr;
+  CUfunction function = function_of(host_function);
+  if (function != nullptr) driver().cuFuncGetName(&symbol, function);
+  return kernel_named(symbol, function);
 }
 
-inline const loaded_marker* usable_marker(const file_marker* marker, const context_entry& context,
-                                          bool may_load) {
-  if (marker == nullptr) return nullptr;
-  const loaded_marker& loaded = marker->loaded[context.index];
-  if (CUCTX_DETAIL_UNLIKELY(loaded.context_id.load() != context.id.load())) {
-    if (!may_load) return nullptr;
-    load_marker(*marker, context);
-  }
-  return loaded.function.load() != nullptr ? &loaded : nullptr;
+inline const known_kernel* add_stub(const char* stub) {
+  return host_kernels.add(stub, [&](known_kernel& kernel) {
+    const std::string symbol(text_after(stub, "__device_stub_"));
+    if (starts_with(symbol, "_Z")) name_kernel(kernel, symbol.c_str());
+  });
 }
 
-/// For each context: its id, and the newest asserting file, when the files were last pointed at its channel.
-struct armed_context {
-  std::atomic<std::uint64_t> id;
-  std::atomic<const asserting_file*> newest;
-};
-inline armed_context armed_contexts[max_contexts];
+CUCTX_DETAIL_COLD_END
 
-/// Threads that race here write the same address.
-CUCTX_DETAIL_RARE inline void point_files_at_channel(context_entry& context) {
-  const asserting_file* newest = asserting_files.load();
-  const std::uint64_t id = context.id;
-  CUstream stream = context.own_stream;
-  if (newest != nullptr && stream != nullptr) {
-    const platform::uncancelled whole;
-    const own_work mine;
-    const relaxed_capture relaxed;
-    {
-      const locked held(this_history().lock);
-      map_pages(context.assertion, id);
-    }
-    const CUdeviceptr channel = context.assertion.device;
-    for (const asserting_file* file = newest; file != nullptr; file = file->next) {
-      void* variable = nullptr;
-      if (file->unloaded) continue;
-      if (file->find(&variable, file->variable) == cudaSuccess) {
-        driver().cuMemcpyHtoDAsync(reinterpret_cast<CUdeviceptr>(variable), &channel, sizeof channel, stream);
-      } else {
-        cudaGetLastError();
-      }
-    }
-    driver().cuStreamSynchronize(stream);
-  }
-  armed_contexts[context.index].newest = newest;
-  armed_contexts[context.index].id = id;
+CUCTX_DETAIL_BEGIN
+
+inline const known_kernel* know_kernel(context_entry& context, const void* host_function) {
+  const known_kernel* known = host_kernels.find(host_function);
+  if (CUCTX_DETAIL_UNLIKELY(known == nullptr)) known = add_host_kernel(context, host_function);
+  return known != nullptr && known->is_foreign ? foreign_kernel(host_function) : known;
 }
 
-inline void arm_assertions(context_entry& context) {
-  const armed_context& armed = armed_contexts[context.index];
-  if (CUCTX_DETAIL_UNLIKELY(armed.id.load() != context.id.load() ||
-                            armed.newest.load() != asserting_files.load()))
-    point_files_at_channel(context);
+inline const known_kernel* kernel_of_stub(const char* stub) {
+  const known_kernel* known = host_kernels.find(stub);
+  return known != nullptr ? known : add_stub(stub);
 }
 
 CUCTX_DETAIL_END

@@ -30,12 +30,21 @@ inline bool is_settled(const lane& l, const slot& s) {
 }
 
 inline mark_state read_mark(const lane& l, const slot& s) {
-  const marking marks = s.marks.load(std::memory_order_acquire);
-  if (marks == marking::none || marks == marking::chained) return mark_state::unwritten;
+  if (s.marks.load(std::memory_order_acquire) == marking::none) return mark_state::unwritten;
   return s.state_of(l.mark_of(s).load(std::memory_order_acquire));
 }
 
+/// Whether the lane's newest kernels may not have ended.
+inline bool has_work_left(const lane& l) {
+  const slot* s = l.last_work.load();
+  if (s == nullptr || s->settled.load() || read_mark(l, *s) == mark_state::ended) return false;
+  const moment issued = s->issued.load();
+  return issued >= l.synchronized.load() && issued >= l.context->synchronized.load();
+}
+
+/// Copies have no marks to clear them, and an exec's marks speak for its replay: neither counts as lost.
 inline void note_eviction(lane& l, const slot& s) {
+  if (s.head.kind == launch_kind::copy || s.head.covered) return;
   if (read_mark(l, s) == mark_state::ended || is_settled(l, s)) return;
   const moment issued = s.issued.load(std::memory_order_relaxed);
   const moment device_synchronized = l.context->synchronized.load();

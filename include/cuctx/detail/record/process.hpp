@@ -38,7 +38,7 @@ struct process {
   std::atomic<bool> watchdog_started{false};
   std::atomic<bool> terminate_hooked{false};
   std::atomic<bool> warned_of_scope{false};
-  std::atomic<std::uint32_t> watches{0};
+  std::atomic<int> watches{0};  // Subscribed now.
   int id = platform::process_id();
 
   platform::mutex loans_lock;

@@ -11,10 +11,39 @@ struct launch_plan {
   site* where;
   int line;
   mode launch_mode;
-  std::uint32_t watch = 0;  // Which watch saw it, if no macro did.
+  bool watched = false;  // No macro saw it.
   const known_kernel* kernel = nullptr;
-  const loaded_marker* marker = nullptr;  // One that the current context has loaded.
   bool synchronize = false;
+  bool is_past = false;  // It has been enqueued already.
+  struct {
+    std::uint64_t id;
+    bool covered;
+    bool has_kernels;
+  } exec{0, false, true};  // For a replay.
+};
+
+inline mode mode_in_force(const thread_state& thread, mode compiled) {
+  const int chosen = thread.mode != no_mode ? thread.mode : this_process().chosen.mode;
+  return chosen != no_mode ? static_cast<mode>(chosen) : compiled;
+}
+
+/// The section of arguments that tells a copy's memory.
+class copy_arguments {
+ public:
+  /// Null if the memory isn't known.
+  const section_head* write(const copied_memory& memory) {
+    if (memory.bytes == unknown_bytes) return nullptr;
+    wire_writer out(items_, sizeof items_);
+    if (memory.to != 0) out.put("dst", number{item::pointer, memory.to});
+    if (memory.from != 0) out.put("src", number{item::pointer, memory.from});
+    out.put("count", number{item::unsigned_integer, memory.bytes});
+    head_ = {section::arguments, static_cast<std::uint16_t>(sizeof head_ + out.size()), 0};
+    return &head_;
+  }
+
+ private:
+  section_head head_;
+  char items_[48];
 };
 
 inline void fill_head(record_head& head, const launch_plan& plan, const thread_state& thread, int device,
@@ -22,7 +51,8 @@ inline void fill_head(record_head& head, const launch_plan& plan, const thread_s
   const launch_request& request = plan.request;
   head.where = plan.where;
   head.kernel = plan.kernel;
-  head.exec = request.kind == launch_kind::replay ? request.function : nullptr;
+  head.exec = plan.exec.id;
+  head.covered = plan.exec.covered;
   head.order = order;
   head.parent = thread.enclosing.order;
   head.thread = thread.id;
@@ -32,7 +62,7 @@ inline void fill_head(record_head& head, const launch_plan& plan, const thread_s
   head.device = device;
   head.kind = request.kind;
   head.launch_mode = plan.launch_mode;
-  head.watched = plan.watch != 0 ? 1 : 0;
+  head.watched = plan.watched;
 }
 
 /// Calls `put(offset, bytes, count)` for each section, and returns their size. Outer scopes that don't fit

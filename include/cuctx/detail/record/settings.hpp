@@ -8,6 +8,7 @@
 CUCTX_DETAIL_COLD_BEGIN
 
 enum class mark_style : std::uint8_t { automatic, values, kernels, memsets };
+enum class graph_marks : std::uint8_t { automatic, all, off };
 
 struct settings {
   static constexpr std::uint32_t least_history = 16;
@@ -16,6 +17,8 @@ struct settings {
   int mode = no_mode;
   std::uint32_t history = 4096;
   mark_style marks = mark_style::automatic;
+  graph_marks in_graphs = graph_marks::automatic;
+  int connections = 8;  // The hardware queues that a context's streams share.
   std::uint32_t skipped_checks = 0;
   double watchdog_seconds = 0;
   std::vector<std::string> sync_patterns;
@@ -57,6 +60,14 @@ inline bool has_unknown_placeholder(std::string_view path) {
   return false;
 }
 
+/// -1 if `value` is none of the choices, in any letter case.
+inline int place_among(std::string_view value, std::initializer_list<const char*> choices) {
+  for (const char* const& choice : choices) {
+    if (lower_case(value) == choice) return static_cast<int>(&choice - choices.begin());
+  }
+  return -1;
+}
+
 /// Returns what is wrong with the setting, or nothing.
 inline std::string apply_setting(settings& to, std::string_view name, const std::string& value) {
   char* end = nullptr;
@@ -74,11 +85,13 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     if (*end != '\0' || !(seconds >= 0)) return "is ignored: it takes a number of seconds, or 0 for none";
     to.watchdog_seconds = seconds;
   } else if (name == "MARKS") {
-    constexpr const char* styles[] = {"auto", "values", "kernels", "memsets"};
-    int style = 0;
-    while (style < 4 && lower_case(value) != styles[style]) ++style;
-    if (style == 4) return "is ignored: the kinds of mark are auto, values, kernels and memsets";
+    const int style = place_among(value, {"auto", "values", "kernels", "memsets"});
+    if (style < 0) return "is ignored: the kinds of mark are auto, values, kernels and memsets";
     to.marks = static_cast<mark_style>(style);
+  } else if (name == "GRAPH_MARKS") {
+    const int amount = place_among(value, {"auto", "all", "off"});
+    if (amount < 0) return "is ignored: it takes auto, all or off";
+    to.in_graphs = static_cast<graph_marks>(amount);
   } else if (name == "SKIP_CHECKS") {
     std::vector<std::string> unknown;
     for (const std::string& id : list_entries(lower_case(value))) {
@@ -94,7 +107,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
       return "keeps a brace as text: the placeholders are {pid}, {host} and {rank}";
   } else if (!starts_with(name, "TEST_") && !starts_with(name, "BUILD_") && name != "ROOT" && name != "DIR") {
     return "is not a setting: there are CUCTX_MODE, CUCTX_HISTORY, CUCTX_REPORT, CUCTX_SYNC, "
-           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG and CUCTX_MARKS";
+           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS and CUCTX_GRAPH_MARKS";
   }
   return {};
 }
@@ -106,6 +119,9 @@ inline settings read_settings(const char* const* environment) {
     const std::string_view entry = *environment;
     const std::size_t equals = entry.find('=');
     const std::string value(trimmed(text_after(entry, "=")));
+    if (std::string_view count = value; starts_with(entry, "CUDA_DEVICE_MAX_CONNECTIONS=")) {
+      if (const int asked = take_number(count); asked > 0) read.connections = asked < 32 ? asked : 32;
+    }
     if (!starts_with(entry, "CUCTX_") || value.empty()) continue;
     const std::string problem = apply_setting(read, entry.substr(6, equals - 6), value);
     if (!problem.empty()) read.complaints.push_back(printable(words("{} {}.", entry, problem)));

@@ -10,7 +10,7 @@ inline site* add_site(std::atomic<site*>& bucket, const void* key, std::string_v
   void* memory = std::calloc(1, sizeof(site) + text.size() + 1);
   if (memory == nullptr) platform::no_memory();
   std::atomic<site*>& all = this_process().sites;
-  site* added = new (memory) site{key, bucket.load(), all.load(), {false}};
+  site* added = new (memory) site{key, bucket.load(), all.load(), {0}};
   text.copy(static_cast<char*>(memory) + sizeof(site), text.size());
   while (!all.compare_exchange_weak(added->next_in_process, added)) {
   }

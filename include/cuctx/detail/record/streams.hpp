@@ -35,7 +35,7 @@ inline void settle_old_stream(lane& l) {
     if (!l.serves(s.head)) return;
     const marking marks = s.marks.load();
     const mark_state mark = read_mark(l, s);
-    if (is_settled(l, s) || (marks != marking::none && s.issued.load() < begun)) s.settled = true;
+    if (is_settled(l, s) || (marks != marking::by_host && s.issued.load() < begun)) s.settled = true;
     const bool written = mark == mark_state::begun || mark == mark_state::ended;
     if (written && marks != marking::by_host && s.head.order > begun) begun = s.head.order;
   });
@@ -57,9 +57,10 @@ inline lane* new_lane(context_entry& context, std::uint32_t capacity) {
     return nullptr;
   }
   l->chunks = reinterpret_cast<char*>(l->slots + capacity);
-  reserve(l->marks, capacity * sizeof(std::uint32_t));
+  reserve(l->marks, capacity * sizeof(std::uint32_t[2]));
   l->next = context.lanes.load();
   context.lanes = l;
+  ++context.lane_count;
   return l;
 }
 
@@ -79,6 +80,13 @@ inline lane* spare_lane(context_entry& context, const void* holder) {
   return added != nullptr ? added : idlest;
 }
 
+/// The caller holds the history's lock.
+inline void note_busy_stream_gone(history& h, context_entry& context, CUstream stream) {
+  attempt([&] {
+    context.busy_when_destroyed.put(pointer_index::key_of(stream), reinterpret_cast<void*>(h.tick()));
+  });
+}
+
 CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream, std::uint64_t stream_id) {
   history& h = this_history();
   const own_work mine(thread);
@@ -96,13 +104,18 @@ CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream
                                                       : stream;
   lane* l = spare_lane(*context, holder);
   if (l == nullptr) return nullptr;
+  if (l->holder == stream && stream != nullptr && has_work_left(*l))
+    note_busy_stream_gone(h, *context, stream);
+  l->inherited = stream != nullptr
+                     ? pointer_index::key_of(context->busy_when_destroyed.find(pointer_index::key_of(stream)))
+                     : 0;
   settle_old_stream(*l);
   map_pages(l->marks, context->id);
   l->holder = holder;
   l->head_when_keyed = l->head.load();
   l->all_wrapped = false;
-  l->watched_by = 0;
-  l->last_site = nullptr;
+  l->last_work = nullptr;
+  l->ended_by = 0;
   l->last_used = l->keyed_at = h.tick();
   l->stream_id = stream_id;
   return l;

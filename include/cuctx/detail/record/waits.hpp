@@ -1,7 +1,7 @@
 // What a synchronization tells the history.
 #pragma once
 
-#include "../capture/intercept.hpp"
+#include "../capture/stand_in/support.hpp"
 #include "streams.hpp"
 
 CUCTX_DETAIL_BEGIN

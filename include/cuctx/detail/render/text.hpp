@@ -91,13 +91,14 @@ inline void show_arguments(page& out, const std::vector<argument_info>& argument
 
 inline std::string launch_line(const launch_info& launch) {
   std::string text = shortened(launch.kernel, 160);
-  if (launch.kind == launch_kind::kernel && launch.stream != 0) {
+  if (launch.kind == launch_kind::kernel && (launch.stream != 0 || launch.captured())) {
     text += words("<<<{}, {}{}>>>", triple(launch.grid), triple(launch.block),
                   launch.shared_bytes != 0 ? words(", {}", launch.shared_bytes) : "");
   }
   if (launch.cluster[0] != 0) text += " in clusters of " + triple(launch.cluster);
   if (!launch.file.empty()) text += " at " + place(launch.file, launch.line);
-  return text + (launch.captured() ? ", captured in a graph" : ", " + stream_phrase(launch.stream));
+  if (!launch.captured()) return text + ", " + stream_phrase(launch.stream);
+  return text + (launch.stream != 0 ? ", captured in a graph" : ", a node of a graph");
 }
 
 inline void show_launch(page& out, const launch_info& launch) {
@@ -156,8 +157,8 @@ inline void show_streams(page& out, const std::vector<stream_info>& streams) {
   for (const bool busy : {true, false}) {
     for (const stream_info& s : streams) {
       if ((s.running + s.unmarked + s.not_started != 0) != busy || ++shown > most) continue;
-      out.line(words("cuda:{} {}{}: {} done, {} running, {} not started{}", s.device, stream_phrase(s.stream),
-                     s.graph != 0 ? " of a graph" : "", s.done, s.running, s.not_started,
+      out.line(words("cuda:{} {}: {} done, {} running, {} not started{}", s.device,
+                     s.graph != 0 ? "in a graph" : stream_phrase(s.stream), s.done, s.running, s.not_started,
                      s.unmarked != 0 ? words(", {} unmarked", s.unmarked) : ""));
     }
   }
@@ -178,7 +179,11 @@ inline void show_blame(page& out, const report& r) {
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
     if (!blame.launches.empty()) show_launch(out, blame.launches[0]);
   } else if (blame.verdict == verdict::outside) {
-    out.line(is_state ? "no wrapped launch" : "unwrapped work: no wrapped launch was running");
+    bool any_ran = false;
+    for (const stream_info& stream : blame.streams) any_ran = any_ran || (r.sticky && stream.running != 0);
+    out.line(is_state  ? "no wrapped launch"
+             : any_ran ? "unwrapped work: no wrapped launch that was running can have caused this"
+                       : "unwrapped work: no wrapped launch was running");
     show_neighbour(out, "after", blame.after);
     show_neighbour(out, "before", blame.before);
   } else if (blame.launches_lost != 0) {
@@ -201,7 +206,8 @@ inline void show_blame(page& out, const report& r) {
                                    place(a.file, a.line), triple(a.block), triple(a.thread)));
     if (!a.values.empty()) out.line("  " + values_phrase(a.values));
   }
-  show_neighbour(out, "replay", blame.replay);
+  if (blame.replay && (blame.launches.empty() || blame.launches.back().order != blame.replay->order))
+    show_neighbour(out, "replay", blame.replay);
   if (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates)
     show_streams(out, blame.streams);
   if (!blame.assumptions.empty() && !is_state) out.label("assumes").line(joined(blame.assumptions, "; "));

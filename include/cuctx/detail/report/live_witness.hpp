@@ -33,6 +33,7 @@ class live_witness final : public witness {
       // What is left of a history that couldn't be copied would give a wrong verdict.
       q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_); });
       if (!q.whole) q.seen = {};
+      q.whole &= attempt([&] { observe_contrary_evidence(q); });
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
       if (incident_.launch != nullptr) observe_launch(q.blame);
@@ -113,6 +114,11 @@ class live_witness final : public witness {
       state_incident(incident_at({}, 0, {}, nullptr, health_.fault), q.fault.emplace(), unused);
     }
     q.stale = incident_.stale && !q.sticky;
+    if (cuda_code(q) == cuda_error::update_failure) {
+      const locked held(history_.lock);
+      for (const exec_graph* exec : history_.execs)
+        q.has_marked_execs = q.has_marked_execs || exec->stride != 0;
+    }
     if (health_.devices != 0) devices_ = health_.devices;
     if (q.sticky && health_.dead != nullptr) visit_.enter(health_.dead->handle);
     const locked held(failed_.lock);
@@ -131,6 +137,49 @@ class live_witness final : public witness {
     return {};
   }
 
+  /// What tells that a launch can't be the one, or that it needn't be.
+  void observe_contrary_evidence(inquiry& q) {
+    const std::optional<device_info> device = has_driver_ ? collect_device() : std::nullopt;
+    if (device) q.seen.multiprocessors = magnitude(device->multiprocessors);
+    if (!q.sticky) return;
+    constexpr int mps_enabled = 133;  // From CUDA 12.3.
+    q.seen.shares_gpu =
+        device && device_attribute(device->index, static_cast<CUdevice_attribute>(mps_enabled)) != 0;
+    for (int i = 0; i < history_.context_count && !q.assertion; ++i) {
+      if ((devices_ & device_bit(history_.contexts[i].device)) != 0)
+        read_assertion(history_.contexts[i], q.assertion);
+    }
+    int searches = device && cuda_code(q) == cuda_error::assertion && !q.assertion ? 8 : 0;
+    read_states(q.seen);
+    for (observed_stream& stream : q.seen.streams) {
+      for (observed_launch& launch : stream.launches) {
+        if (launch.state == launch_state::done || launch.state == launch_state::not_started) continue;
+        if (launch.kind == launch_kind::copy) launch.intact = is_intact(launch);
+        const record_head head = head_of(launch, records_);
+        if (launch.state != launch_state::running || head.kernel == nullptr || head.where->key == nullptr ||
+            launch.edited != 0 || searches-- <= 0)
+          continue;
+        launch.cannot_assert = is_free_of_assertions(file_holding(head.where->key), head.kernel->symbol,
+                                                     device->major * 10 + device->minor);
+      }
+    }
+  }
+
+  /// CUDA checks a copy's memory when it is enqueued, so it faults only if that has gone since.
+  bool is_intact(const observed_launch& copy) {
+    launch_info described;
+    describe(copy, described);
+    if (described.arguments.empty()) return false;
+    const std::uint64_t bytes = described.arguments.back().value.bits;
+    for (const argument_info& end : described.arguments) {
+      if (end.value.kind == named_value::type::pointer && bytes != 0 &&
+          !(is_allocation(ask_address(end.value.bits)) &&
+            is_allocation(ask_address(end.value.bits + bytes - 1))))
+        return false;
+    }
+    return true;
+  }
+
   /// A launch that was never made, with what CUDA says of its kernel now.
   void observe_launch(blame_info& blame) {
     std::vector<launch_info>(1).swap(blame.launches);
@@ -147,17 +196,13 @@ class live_witness final : public witness {
     add_occupancy(launch, static_cast<CUfunction>(incident_.function));
   }
 
-  /// Reads the assertion, and turns to the binary that made the first suspect launch.
+  /// Turns to the binary that made the first suspect launch.
   void probe_fault(inquiry& q) {
     for (const observed_stream& stream : q.seen.streams) {
       for (const observed_launch& launch : stream.launches) {
         if (!q.blame.launches.empty() && launch.order == q.blame.launches[0].order)
           code_ = launch.watched ? nullptr : head_of(launch, records_).where->key;
       }
-    }
-    for (int i = 0; i < history_.context_count && !q.assertion; ++i) {
-      if ((devices_ & device_bit(history_.contexts[i].device)) != 0)
-        read_assertion(history_.contexts[i], q.assertion);
     }
   }
 

@@ -2,6 +2,7 @@
 // Each stage may fail without costing the others.
 #pragma once
 
+#include "../diagnose/mark_rules.hpp"
 #include "../diagnose/next_steps.hpp"
 #include "../diagnose/refusal.hpp"
 #include "../diagnose/verdict.hpp"
@@ -63,7 +64,7 @@ inline void compose(inquiry& q, report& r) {
     r.device = q.device->index;
     r.device_name = q.device->name;
   }
-  if (r.sticky || r.occasion == occasion::hang) r.next_steps = next_steps(r, q.program);
+  if (r.sticky || r.occasion == occasion::hang) r.next_steps = next_steps(r, q.program, q.graph_gap);
   if (r.sticky) r.notes.push_back(restart_note);
 }
 
@@ -83,7 +84,10 @@ inline shared_report run_pipeline(witness& source) {
     find_refusal(q, *r);
     if (r->hints.empty()) return {};
   } else if (q.occasion != occasion::state) {
-    q.whole &= attempt([&] { r->hints = explain(q); });
+    q.whole &= attempt([&] {
+      r->hints = explain(q);
+      offer(r->hints, unwrapped_update(q));
+    });
   }
   if (q.occasion != occasion::state) apply_own_rules(q, *r);
   compose(q, *r);

@@ -49,6 +49,18 @@ inline std::size_t copy_readable(char* to, const char* from, std::size_t most) {
   return done;
 }
 
+/// A file with no name in any folder, for a function that can only write to a path.
+class memory_file : immovable {
+ public:
+  ~memory_file() {
+    if (file_ >= 0) close(file_);
+  }
+  std::string path() const { return words("/proc/self/fd/{}", file_); }
+
+ private:
+  int file_ = static_cast<int>(syscall(SYS_memfd_create, "scratch", 1U));
+};
+
 struct mapping {
   std::uint64_t begin;
   std::uint64_t end;

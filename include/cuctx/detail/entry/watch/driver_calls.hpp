@@ -3,8 +3,8 @@
 
 #include <cupti.h>
 
-#include "../../base/strings.hpp"
 #include "../../capture/intercept.hpp"
+#include "../../record/graph_nodes.hpp"
 
 CUCTX_DETAIL_BEGIN
 
@@ -16,12 +16,16 @@ enum class call_role : std::uint8_t {
   configured_launch,
   replay,
   copy,
-  holds_stream,  ///< Makes the stream wait, so that the next launch needs a first mark.
   stream_wait,
   device_wait,
+  named_device_wait,
   stream_destroy,
   instantiate,
+  instantiate_with_params,
   update,
+  replace_child,
+  edit_kernel,
+  edit_node,
   exec_destroy,
 };
 
@@ -29,6 +33,9 @@ struct driver_call {
   call_role role = call_role::other;
   int stream_at = -1;  ///< Where its parameters hold the stream; -1 for the default one.
   bool per_thread = false;
+  /// For a call that begins with a destination, a source or a value, and a count: the bytes of an element.
+  std::uint8_t element_bytes = 0;
+  bool has_source = false;
 };
 
 inline driver_call classify_call(std::string_view name) {
@@ -59,17 +66,24 @@ inline driver_call classify_call(std::string_view name) {
 #if CUDA_VERSION >= 13000
       CUCTX_DETAIL_ON(copy, cuMemcpyBatchAsync_v2), CUCTX_DETAIL_ON(copy, cuMemcpy3DBatchAsync_v2),
 #endif
-      CUCTX_DETAIL_ON(holds_stream, cuStreamWaitEvent), CUCTX_DETAIL_ON(holds_stream, cuLaunchHostFunc),
-      CUCTX_DETAIL_ON(holds_stream, cuStreamAddCallback), {"cuStreamWaitValue32_v2", call_role::holds_stream, 0},
-      {"cuStreamWaitValue64_v2", call_role::holds_stream, 0}, {"cuStreamBatchMemOp_v2", call_role::holds_stream, 0},
       CUCTX_DETAIL_ON(stream_wait, cuStreamSynchronize), {"cuCtxSynchronize", call_role::device_wait, -1},
+      {"cuCtxSynchronize_v2", call_role::named_device_wait, -1},
       CUCTX_DETAIL_ON(stream_destroy, cuStreamDestroy_v2),
-      {"cuGraphInstantiateWithFlags", call_role::instantiate, -1}, {"cuGraphInstantiateWithParams", call_role::instantiate, -1},
+      {"cuGraphInstantiateWithFlags", call_role::instantiate, -1}, {"cuGraphInstantiateWithParams", call_role::instantiate_with_params, -1},
+      {"cuGraphExecChildGraphNodeSetParams", call_role::replace_child, -1},
+      {"cuGraphExecKernelNodeSetParams_v2", call_role::edit_kernel, -1}, {"cuGraphExecNodeSetParams", call_role::edit_node, -1},
       {"cuGraphExecUpdate_v2", call_role::update, -1}, {"cuGraphExecDestroy", call_role::exec_destroy, -1}};
 #undef CUCTX_DETAIL_ON
   // clang-format on
+  const std::string_view stem = name.substr(0, name.find("Async")).substr(0, name.find('_'));
+  for (const char* linear : {"cuMemcpy", "cuMemcpyHtoD", "cuMemcpyDtoH", "cuMemcpyDtoD"})
+    call.has_source = call.has_source || stem == linear;
+  call.element_bytes = call.has_source || stem == "cuMemsetD8" ? 1
+                       : stem == "cuMemsetD16"                 ? 2
+                       : stem == "cuMemsetD32"                 ? 4
+                                                               : 0;
   for (const entry& e : known) {
-    if (name == e.name) return {e.role, e.stream_at, call.per_thread};
+    if (name == e.name) return {e.role, e.stream_at, call.per_thread, call.element_bytes, call.has_source};
   }
   if ((starts_with(name, "cuMemcpy") || starts_with(name, "cuMemset")) && !contains(name, "Async"))
     call.role = call_role::copy;
@@ -91,10 +105,18 @@ inline CUstream stream_of(const driver_call& call, const void* parameters) {
   return named_stream(call.stream_at >= 0 ? *reinterpret_cast<const CUstream*>(at) : nullptr, call);
 }
 
-template <class Launch>
-launch_shape shape_in(const Launch& l, bool cooperative = false) {
-  return shape_of({l.gridDimX, l.gridDimY, l.gridDimZ}, {l.blockDimX, l.blockDimY, l.blockDimZ},
-                  l.sharedMemBytes, cooperative ? std::uint64_t{launch_shape::cooperative} : 0);
+/// CUDA 13 names the context, and a null one is the current.
+inline bool waits_for_device(call_role role, const void* parameters) {
+  if (role != call_role::named_device_wait) return role == call_role::device_wait;
+  CUcontext named = *static_cast<const CUcontext*>(parameters);
+  return named == nullptr || named == current_handle();
+}
+
+inline copied_memory memory_of(const driver_call& call, const void* parameters) {
+  if (call.element_bytes == 0) return {0, 0, unknown_bytes};
+  std::uint64_t given[3];
+  std::memcpy(given, parameters, sizeof given);
+  return memory_of_copy(given[0], call.has_source ? given[1] : 0, given[2] * call.element_bytes);
 }
 
 inline launch_request request_of(const driver_call& call, const void* parameters) {
@@ -106,14 +128,14 @@ inline launch_request request_of(const driver_call& call, const void* parameters
   if (call.role != call_role::configured_launch) {
     // The cooperative launch's parameters begin alike.
     const auto& p = *static_cast<const cuLaunchKernel_params*>(parameters);
-    return request_for(launch_kind::kernel, stream, p.f, shape_in(p, call.role != call_role::launch));
+    return request_for(
+        launch_kind::kernel, stream, p.f,
+        shape_in(p, call.role != call_role::launch ? std::uint64_t{launch_shape::cooperative} : 0));
   }
   const auto& p = *static_cast<const cuLaunchKernelEx_params*>(parameters);
   if (p.config == nullptr) return request_for(launch_kind::kernel, stream, p.f);
-  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
-  const launch_shape shape = with_attributes(
-      shape_in(*p.config), reinterpret_cast<const cudaLaunchAttribute*>(p.config->attrs), p.config->numAttrs);
-  return request_for(launch_kind::kernel, named_stream(p.config->hStream, call), p.f, shape);
+  return request_for(launch_kind::kernel, named_stream(p.config->hStream, call), p.f,
+                     configured_shape(*p.config));
 }
 
 CUCTX_DETAIL_END

@@ -5,8 +5,7 @@
 #include "../../record/sites.hpp"
 #include "../../report/find_fault.hpp"
 #include "cupti_library.hpp"
-#include "driver_calls.hpp"
-#include "driver_kernels.hpp"
+#include "graph_calls.hpp"
 
 CUCTX_DETAIL_BEGIN
 
@@ -31,6 +30,7 @@ class watcher {
     if (users_ == 0) {
       const own_work mine;
       if (std::string problem = subscribe(); !problem.empty()) return problem;
+      ++this_process().watches;
     }
     ++users_;
     reporters_ += reports ? 1 : 0;
@@ -40,8 +40,13 @@ class watcher {
   void stop(bool reports) {
     const locked held(lock_);
     reporters_ -= reports ? 1 : 0;
-    if (--users_ == 0) cupti_.unsubscribe(subscriber_);
+    if (--users_ != 0) return;
+    --this_process().watches;
+    cupti_.unsubscribe(subscriber_);
   }
+
+  /// Set it before the start, from inside the driver's own.
+  bool injected = false;
 
   /// For a fault that only ignored calls have returned.
   void report_unseen_fault(const char* noticer) {
@@ -60,6 +65,7 @@ class watcher {
     const known_kernel* kernel;
     open_launch opened;
     sync_ticket ticket;
+    instantiation* marked;
   };
   static inline thread_local pending_call pending{};
 
@@ -78,7 +84,10 @@ class watcher {
       cupti_.name_of_result(result, &name);
       return words("CUPTI answered {}", name);
     }
-    number_ = ++this_process().watches;
+    this_history().tick();
+    int devices = 0;
+    sees_first_launches_ = injected || driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS;
+    all_stubs_matter = true;
     for (CUpti_CallbackId id = 1; id < most_calls; ++id) {
       const char* name = nullptr;
       if (cupti_.name_of_callback(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) == CUPTI_SUCCESS &&
@@ -112,36 +121,51 @@ class watcher {
     });
   }
 
-  /// A macro's own launch has a richer record already.
+  /// A macro's own launch has a richer record already. A replay's wrapper may not know its exec.
   static bool is_wrapped(const thread_state& thread) {
-    return thread.enclosing.order != 0 && thread.enclosing.kind != launch_kind::expression;
+    const enclosing_launch& outer = thread.enclosing;
+    return outer.order != 0 && outer.kind != launch_kind::expression &&
+           (outer.kind != launch_kind::replay || outer.knows_exec);
   }
 
   struct way : way_in {
     const known_kernel* kernel(context_entry&) const { return pending.kernel; }
-    const loaded_marker* marker(const launch_plan&, const context_entry& context, stream_use) const {
-      return watch_marker(context);
-    }
   };
 
   void enter(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
     const driver_call& call = calls_[id];
-    if (call.role >= call_role::launch && call.role <= call_role::copy) {
+    const bool is_work = call.role >= call_role::launch && call.role <= call_role::copy;
+    const bool instantiates =
+        call.role == call_role::instantiate || call.role == call_role::instantiate_with_params;
+    // Before a context's first launch, loading waits for nothing.
+    if (sees_first_launches_ && (is_work || instantiates)) {
+      context_entry* context = current_context(thread).entry;
+      if (context != nullptr && context->tried_ptx_in != context->id) load_ptx_marker(*context);
+    }
+    if (is_work) {
       if (!is_wrapped(thread)) open(thread, id, data);
-    } else if (call.role == call_role::holds_stream) {
-      if (lane* l = existing_lane(stream_of(call, data.functionParams))) l->watched_by = 0;
-    } else if (call.role == call_role::stream_wait || call.role == call_role::device_wait) {
-      pending.ticket =
-          ticket_for(call.role == call_role::stream_wait ? stream_of(call, data.functionParams) : nullptr);
+      return;
+    }
+    // Any other call may make a stream wait, so the next launch needs a first mark.
+    this_history().tick();
+    if (call.role == call_role::stream_wait) {
+      pending.ticket = ticket_for(stream_of(call, data.functionParams));
+    } else if (waits_for_device(call.role, data.functionParams)) {
+      pending.ticket = ticket_for(nullptr);
     } else if (call.role == call_role::stream_destroy) {
       before_stream_destroy(stream_of(call, data.functionParams));
+    } else if (call.role >= call_role::instantiate) {
+      pending.marked = enter_graph_call(call.role, data.functionParams);
     }
   }
 
   void open(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-    pending.request = request_of(calls_[id], data.functionParams);
-    pending.kernel = pending.request.kind == launch_kind::kernel ? kernel_named(data.symbolName) : nullptr;
-    admit(way(), {pending.request, sites_[id], 0, mode::trace, number_}, pending.opened, thread);
+    copy_arguments memory;
+    launch_request request = pending.request = request_of(calls_[id], data.functionParams);
+    if (request.kind == launch_kind::copy)
+      request.arguments.written = memory.write(memory_of(calls_[id], data.functionParams));
+    pending.kernel = request.kind == launch_kind::kernel ? kernel_named(data.symbolName) : nullptr;
+    admit(way(), {request, sites_[id], 0, mode::trace, true}, pending.opened, thread);
     pending.is_open = pending.opened.thread != nullptr;
   }
 
@@ -157,27 +181,20 @@ class watcher {
       const bool refused = status != 0 && !(role == call_role::copy && is_sticky(status));
       const cudaError_t waited = close_bracket(pending.opened, refused ? ending::refused : ending::enqueued);
       if (status == 0) status = waited;
-    } else if (role == call_role::stream_wait || role == call_role::device_wait) {
-      redeem(std::exchange(pending.ticket, {}), static_cast<cudaError_t>(status));
-    } else if (status == 0) {
-      follow_graph(role, data.functionParams);
+    } else if (role >= call_role::stream_wait && role <= call_role::named_device_wait) {
+      const sync_ticket ticket = std::exchange(pending.ticket, {});
+      const bool idle = redeem(ticket, static_cast<cudaError_t>(status)) == cudaSuccess &&
+                        waits_for_device(role, data.functionParams) &&
+                        (ticket.time == 0 || ticket.time == this_history().clock);
+      context_entry* context = idle ? current_context(thread).entry : nullptr;
+      if (context != nullptr && !has_best_marker(*context)) load_ptx_marker(*context);
+    } else if (role >= call_role::instantiate) {
+      leave_graph_call(role, data.functionParams, std::exchange(pending.marked, nullptr), status);
     }
     if (status == 0 || reporters_ == 0) return;
     if (is_sticky(status)) return report_fault(status, data.functionName);
     if (was_open && pending.request.kind == launch_kind::kernel)
       report_refusal(thread, status, data.functionName, sites_[id], nullptr);
-  }
-
-  static void follow_graph(call_role role, const void* parameters) {
-    if (role == call_role::instantiate) {
-      const auto& p = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters);
-      after_graph_change(*p.phGraphExec, p.hGraph);
-    } else if (role == call_role::update) {
-      const auto& p = *static_cast<const cuGraphExecUpdate_v2_params*>(parameters);
-      after_graph_change(p.hGraphExec, p.hGraph);
-    } else if (role == call_role::exec_destroy) {
-      after_graph_change(static_cast<const cuGraphExecDestroy_params*>(parameters)->hGraphExec, nullptr);
-    }
   }
 
   void runtime_launch(thread_state& thread, const CUpti_CallbackData& data) {
@@ -216,8 +233,8 @@ class watcher {
         has_refusal_report_.exchange(true))
       return;
     const relaxed_capture relaxed;
-    const launch_plan plan{pending.request, where,         0, mode_in_force(thread, mode::trace),
-                           number_,         pending.kernel};
+    const launch_plan plan{pending.request, where, 0, mode_in_force(thread, mode::trace), true,
+                           pending.kernel};
     incident i = noticed_by(function, status, code);
     i.launch = &plan;
     i.function = function_behind(pending.request.function);
@@ -229,7 +246,7 @@ class watcher {
   platform::mutex lock_;
   int users_ = 0;
   std::atomic<int> reporters_{0};
-  std::atomic<std::uint32_t> number_{0};
+  std::atomic<bool> sees_first_launches_{false};
   std::atomic<bool> has_fault_report_{false};
   std::atomic<bool> fault_is_out_{false};
   std::atomic<bool> has_refusal_report_{false};

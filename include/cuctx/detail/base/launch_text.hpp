@@ -1,0 +1,68 @@
+// What the source text of a checking macro says of the work that it enqueues.
+#pragma once
+
+#include "kinds.hpp"
+#include "strings.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+enum class text_form : std::uint8_t {
+  unread,
+  one_launch,  ///< `name<<<...>>>(...)`
+  launches,    ///< The text doesn't tell which kernel, but nothing else follows a launch.
+  launch_and_call,
+  one_transfer,   ///< One call of CUDA's that needs no multiprocessor, or that launches a graph.
+  with_transfer,  ///< Such a call, among others.
+};
+
+/// The place after the parenthesis that closes the one at `open`.
+inline std::size_t after_parentheses(std::string_view text, std::size_t open) {
+  for (int depth = 0; open < text.size(); ++open) {
+    depth += text[open] == '(' ? 1 : text[open] == ')' ? -1 : 0;
+    if (depth == 0) return open + 1;
+  }
+  return text.size();
+}
+
+/// The first function of the runtime or the driver that `text` calls and whose name goes on, after the
+/// prefix, with one of `stems`; else nothing.
+inline std::string_view cuda_call_in(std::string_view text, std::initializer_list<const char*> stems) {
+  for (std::size_t at = 0; (at = text.find("cu", at)) != std::string_view::npos;) {
+    const std::size_t start = at;
+    while (at < text.size() && is_name_character(text[at])) ++at;
+    const std::string_view name = text.substr(start, at - start);
+    if ((start != 0 && is_name_character(text[start - 1])) || !starts_with(trimmed(text.substr(at)), "("))
+      continue;
+    for (const char* stem : stems) {
+      if (starts_with(name.substr(starts_with(name, "cuda") ? 4 : 2), stem)) return name;
+    }
+  }
+  return {};
+}
+
+inline text_form read_form(std::string_view text) {
+  while (starts_with(text, "(") && after_parentheses(text, 0) == text.size())
+    text = trimmed(text.substr(1, text.size() - 2));
+  const std::size_t first = text.find("<<<");
+  if (first == std::string_view::npos) {
+    const std::string_view name = cuda_call_in(
+        text, {"Memcpy", "Memset", "MemPrefetch", "GraphLaunch", "LaunchHostFunc", "StreamWait"});
+    if (name.empty()) return text_form::launches;
+    const std::size_t open = text.find('(');
+    const bool alone = name.data() < text.data() + open && after_parentheses(text, open) == text.size();
+    return alone ? text_form::one_transfer : text_form::with_transfer;
+  }
+  int count = 0;
+  for (std::size_t at = first; at != std::string_view::npos; ++count) {
+    const std::size_t end = after_parentheses(text, text.find('(', text.find(">>>", at)));
+    at = text.find("<<<", end);
+    if (contains(text.substr(end, at - end), "(")) return text_form::launch_and_call;
+  }
+  const std::string_view name = trimmed(text.substr(0, first));
+  for (const char c : name.substr(0, name.find('<'))) {
+    if (!is_name_character(c) && c != ':') return text_form::launches;
+  }
+  return count == 1 ? text_form::one_launch : text_form::launches;
+}
+
+CUCTX_DETAIL_COLD_END

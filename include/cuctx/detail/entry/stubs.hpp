@@ -1,0 +1,35 @@
+// What happens when nvcc's stub of a kernel is about to launch it: see capture/device_file.hpp.
+#pragma once
+
+#include "../record/bracket.hpp"
+
+CUCTX_DETAIL_BEGIN
+
+CUCTX_DETAIL_DEFINE void call::meet_stub(const known_kernel* kernel, dim3 grid, dim3 block) {
+  stub_kernel = kernel;
+  if (progress.stubs < 2) ++progress.stubs;
+  if (!progress.open || request_made.kind != launch_kind::kernel) return;
+  const launch_shape given = shape_of(grid, block, request_made.shape.shared_bytes);
+  const bool own = progress.stubs == 1 && kernel != nullptr && !kernel->name.empty() &&
+                   std::memcmp(&given, &request_made.shape, sizeof given) == 0 &&
+                   form_of(*site_of(site.text)) != text_form::launch_and_call;
+  if (!own) stub_kernel = nullptr;
+  rename_launch(launch_, own ? launch_kind::kernel : launch_kind::expression, stub_kernel);
+}
+
+inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block) {
+  call* current = innermost_call != nullptr && innermost_call->site.enabled ? innermost_call : nullptr;
+  if (current == nullptr && !all_stubs_matter.load(std::memory_order_relaxed)) return;
+  attempt([&] {
+    if (context_entry* context = current_context(this_thread()).entry) make_ready(*context, file);
+    if (current != nullptr) current->meet_stub(kernel_of_stub(stub), grid, block);
+  });
+}
+
+/// Files with and without exceptions each have a listener, which knows only their own calls.
+inline void listen_to_stubs() noexcept {
+  if (stub_listener.load(std::memory_order_relaxed) != hear_stub) stub_listener = hear_stub;
+}
+inline const bool is_listening = (listen_to_stubs(), true);
+
+CUCTX_DETAIL_END
