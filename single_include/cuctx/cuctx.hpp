@@ -1312,6 +1312,10 @@ struct launch_request {
   argument_bytes arguments;
 };
 
+constexpr bool is_by_driver(const launch_request& request) {
+  return (request.shape.flags & launch_shape::by_driver) != 0;
+}
+
 inline launch_request request_for(launch_kind kind, stream_type stream, const void* function = nullptr,
                                   const launch_shape& shape = {}) {
   return {kind, stream, function, shape, {nullptr, argument_bytes::none, false, false}};
@@ -1708,7 +1712,7 @@ inline cudaError_t recorded(const launch_request& request, const real_call& enqu
 }
 
 cudaError_t recorded_copy(cudaStream_t stream, const void* to, const void* from, std::size_t bytes,
-                          const real_call& enqueue);
+                          const real_call& enqueue, std::uint64_t flags = 0);
 
 /// Adds the runtime's or the driver's launch attributes, which are laid out alike.
 inline launch_shape with_attributes(launch_shape shape, const cudaLaunchAttribute* given, unsigned count) {
@@ -1751,6 +1755,11 @@ CUCTX_DETAIL_BEGIN
 void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept;
 
 inline const void* as_pointer(CUdeviceptr address) { return reinterpret_cast<const void*>(address); }
+
+inline cudaError_t driver_copy(CUstream stream, const void* to, const void* from, std::size_t bytes,
+                               const real_call& enqueue) {
+  return recorded_copy(stream, to, from, bytes, enqueue, launch_shape::by_driver);
+}
 
 inline launch_request driver_launch(CUfunction function, CUstream stream, const launch_shape& shape) {
   launch_request request = request_for(launch_kind::kernel, stream, function, shape);
@@ -1796,21 +1805,21 @@ CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchKernelEx, (const CUlaunchConfig* config, 
                     : recorded(driver_launch(f, explicit_stream(config->hStream), configured_shape(*config)),
                                [&] { return real(config, f, args, extra); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuGraphLaunch, (CUgraphExec exec, CUstream stream),
-  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, shape_of(0, 0, 0, launch_shape::by_driver)),
+  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, launch_shape{{}, {}, {}, 0, launch_shape::by_driver}),
            [&] { return real(exec, stream); }));
 
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return real(dst, src, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return real(dst, src, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+  driver_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return real(dst, value, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return real(dst, value, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return real(dst, value, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return real(dst, value, count, stream); }));
 #undef CUCTX_DETAIL_FORWARD_TO_DRIVER
 
 #define CUCTX_DETAIL_USE_DRIVER \
@@ -2461,7 +2470,7 @@ class launch_config {
   launch_config cooperative() const { return with(detail::launch_shape::cooperative); }
   /// Programmatic dependent launch: the kernel may start before the one ahead of it has ended.
   launch_config dependent() const { return with(detail::launch_shape::dependent); }
-  /// A dependent launch comes next, so cuctx must put no mark between the two.
+  /// A dependent launch comes next, so cuctx must put no mark between the two that would end their overlap.
   launch_config primary() const { return with(detail::launch_shape::primary); }
 
   launch_config on(detail::stream_type other) const {
@@ -9553,10 +9562,6 @@ CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-constexpr bool is_by_driver(const launch_request& request) {
-  return (request.shape.flags & launch_shape::by_driver) != 0;
-}
-
 /// False if the launch is refused. Without `checks`, only a framework's tensor that the kernel can't take is
 /// a reason.
 inline bool passes_checks(call& current, const launch_plan& plan, stream_use use, std::uint32_t checks) {
@@ -9683,7 +9688,10 @@ struct macro_way : way_in {
   call& current;
   const launch_request& request;
 
-  found_context context(thread_state& thread) const { return bound_context(thread); }
+  /// Unlike the runtime, the driver gives a thread no context by itself.
+  found_context context(thread_state& thread) const {
+    return is_by_driver(request) ? current_context(thread) : bound_context(thread);
+  }
 
   const known_kernel* kernel(context_entry& context) const {
     if (request.kind != launch_kind::kernel || request.function == nullptr) return nullptr;
@@ -10078,7 +10086,7 @@ class spliced_graph : public graph_shape {
 
   /// Only a drawing of the graph tells their order: it numbers the nodes from the newest sink on.
   bool order_sinks(std::size_t count) {
-    const platform::memory_file file;
+    const platform::memory_file file{};
     if (driver().cuGraphDebugDotPrint(graph, file.path().c_str(), CU_GRAPH_DEBUG_DOT_FLAGS_EXTRA_TOPO_INFO) !=
         CUDA_SUCCESS)
       return false;
@@ -11234,9 +11242,10 @@ CUCTX_DETAIL_COLD_END
 CUCTX_DETAIL_BEGIN
 
 CUCTX_DETAIL_DEFINE cudaError_t recorded_copy(cudaStream_t stream, const void* to, const void* from,
-                                              std::size_t bytes, const real_call& enqueue) {
+                                              std::size_t bytes, const real_call& enqueue,
+                                              std::uint64_t flags) {
   copy_arguments arguments;
-  launch_request request = request_for(launch_kind::copy, stream);
+  launch_request request = request_for(launch_kind::copy, stream, nullptr, {{}, {}, {}, 0, flags});
   request.arguments.written = arguments.write(
       memory_of_copy(reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from), bytes));
   return recorded(request, enqueue);
@@ -15559,6 +15568,12 @@ class live_witness final : public witness {
     std::vector<launch_info>(1).swap(blame.launches);
     launch_info& launch = blame.launches[0];
     thread_state& thread = this_thread();
+    // The runtime launches in the context of the stream.
+    CUcontext owner = nullptr;
+    CUstream stream = incident_.launch->request.stream;
+    if (incident_.why == occasion::before_launch && !incident_.capturing && stream != nullptr)
+      driver().cuStreamGetCtx(stream, &owner);
+    visit_.enter(owner);
     const context_entry* context = has_driver_ ? current_context(thread).entry : nullptr;
     record_copy record{};
     copy_record(record, *incident_.launch, thread, context != nullptr ? context->device.load() : -1);

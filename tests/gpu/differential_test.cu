@@ -1,5 +1,5 @@
 // Random correct programs must behave the same with cuctx, and a fault planted in one must never be excluded.
-// The programs are in programs/random_program.cu. CUCTX_TEST_PROGRAMS=N runs N times as many.
+// The programs are in programs/random_program.cu. CUCTX_TEST_SCALE=N runs N times as many.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -14,7 +14,7 @@ namespace {
 using text_list = std::vector<std::string>;
 
 int scale() {
-  const char* given = std::getenv("CUCTX_TEST_PROGRAMS");
+  const char* given = std::getenv("CUCTX_TEST_SCALE");
   return given != nullptr ? std::max(1, static_cast<int>(std::strtol(given, nullptr, 10))) : 1;
 }
 

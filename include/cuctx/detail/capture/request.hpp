@@ -65,6 +65,10 @@ struct launch_request {
   argument_bytes arguments;
 };
 
+constexpr bool is_by_driver(const launch_request& request) {
+  return (request.shape.flags & launch_shape::by_driver) != 0;
+}
+
 inline launch_request request_for(launch_kind kind, stream_type stream, const void* function = nullptr,
                                   const launch_shape& shape = {}) {
   return {kind, stream, function, shape, {nullptr, argument_bytes::none, false, false}};

@@ -7,10 +7,6 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
-constexpr bool is_by_driver(const launch_request& request) {
-  return (request.shape.flags & launch_shape::by_driver) != 0;
-}
-
 /// False if the launch is refused. Without `checks`, only a framework's tensor that the kernel can't take is
 /// a reason.
 inline bool passes_checks(call& current, const launch_plan& plan, stream_use use, std::uint32_t checks) {
@@ -137,7 +133,10 @@ struct macro_way : way_in {
   call& current;
   const launch_request& request;
 
-  found_context context(thread_state& thread) const { return bound_context(thread); }
+  /// Unlike the runtime, the driver gives a thread no context by itself.
+  found_context context(thread_state& thread) const {
+    return is_by_driver(request) ? current_context(thread) : bound_context(thread);
+  }
 
   const known_kernel* kernel(context_entry& context) const {
     if (request.kind != launch_kind::kernel || request.function == nullptr) return nullptr;

@@ -109,9 +109,10 @@ CUCTX_DETAIL_COLD_END
 CUCTX_DETAIL_BEGIN
 
 CUCTX_DETAIL_DEFINE cudaError_t recorded_copy(cudaStream_t stream, const void* to, const void* from,
-                                              std::size_t bytes, const real_call& enqueue) {
+                                              std::size_t bytes, const real_call& enqueue,
+                                              std::uint64_t flags) {
   copy_arguments arguments;
-  launch_request request = request_for(launch_kind::copy, stream);
+  launch_request request = request_for(launch_kind::copy, stream, nullptr, {{}, {}, {}, 0, flags});
   request.arguments.written = arguments.write(
       memory_of_copy(reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from), bytes));
   return recorded(request, enqueue);

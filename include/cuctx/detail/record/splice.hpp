@@ -152,7 +152,7 @@ class spliced_graph : public graph_shape {
 
   /// Only a drawing of the graph tells their order: it numbers the nodes from the newest sink on.
   bool order_sinks(std::size_t count) {
-    const platform::memory_file file;
+    const platform::memory_file file{};
     if (driver().cuGraphDebugDotPrint(graph, file.path().c_str(), CU_GRAPH_DEBUG_DOT_FLAGS_EXTRA_TOPO_INFO) !=
         CUDA_SUCCESS)
       return false;

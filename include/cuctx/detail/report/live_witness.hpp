@@ -185,6 +185,12 @@ class live_witness final : public witness {
     std::vector<launch_info>(1).swap(blame.launches);
     launch_info& launch = blame.launches[0];
     thread_state& thread = this_thread();
+    // The runtime launches in the context of the stream.
+    CUcontext owner = nullptr;
+    CUstream stream = incident_.launch->request.stream;
+    if (incident_.why == occasion::before_launch && !incident_.capturing && stream != nullptr)
+      driver().cuStreamGetCtx(stream, &owner);
+    visit_.enter(owner);
     const context_entry* context = has_driver_ ? current_context(thread).entry : nullptr;
     record_copy record{};
     copy_record(record, *incident_.launch, thread, context != nullptr ? context->device.load() : -1);

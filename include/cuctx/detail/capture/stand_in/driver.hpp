@@ -12,6 +12,11 @@ void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept;
 
 inline const void* as_pointer(CUdeviceptr address) { return reinterpret_cast<const void*>(address); }
 
+inline cudaError_t driver_copy(CUstream stream, const void* to, const void* from, std::size_t bytes,
+                               const real_call& enqueue) {
+  return recorded_copy(stream, to, from, bytes, enqueue, launch_shape::by_driver);
+}
+
 inline launch_request driver_launch(CUfunction function, CUstream stream, const launch_shape& shape) {
   launch_request request = request_for(launch_kind::kernel, stream, function, shape);
   request.shape.flags |= launch_shape::by_driver;
@@ -56,21 +61,21 @@ CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchKernelEx, (const CUlaunchConfig* config, 
                     : recorded(driver_launch(f, explicit_stream(config->hStream), configured_shape(*config)),
                                [&] { return real(config, f, args, extra); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuGraphLaunch, (CUgraphExec exec, CUstream stream),
-  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, shape_of(0, 0, 0, launch_shape::by_driver)),
+  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, launch_shape{{}, {}, {}, 0, launch_shape::by_driver}),
            [&] { return real(exec, stream); }));
 
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return real(dst, src, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return real(dst, src, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
+  driver_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return real(dst, value, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return real(dst, value, count, stream); }));
 CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count, CUstream stream),
-  recorded_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return real(dst, value, count, stream); }));
+  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return real(dst, value, count, stream); }));
 #undef CUCTX_DETAIL_FORWARD_TO_DRIVER
 
 #define CUCTX_DETAIL_USE_DRIVER \

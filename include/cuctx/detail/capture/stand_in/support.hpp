@@ -42,7 +42,7 @@ inline cudaError_t recorded(const launch_request& request, const real_call& enqu
 }
 
 cudaError_t recorded_copy(cudaStream_t stream, const void* to, const void* from, std::size_t bytes,
-                          const real_call& enqueue);
+                          const real_call& enqueue, std::uint64_t flags = 0);
 
 /// Adds the runtime's or the driver's launch attributes, which are laid out alike.
 inline launch_shape with_attributes(launch_shape shape, const cudaLaunchAttribute* given, unsigned count) {
