@@ -8460,7 +8460,7 @@ inline copied_memory memory_of_copy(std::uint64_t to, std::uint64_t from, std::u
 
 inline copied_memory memory_of_node(CUgraphNode handle, CUgraphNodeType type) {
   CUDA_MEMSET_NODE_PARAMS set{};
-  CUDA_MEMCPY3D copy{};
+  CUDA_MEMCPY3D copy;
   if (type == CU_GRAPH_NODE_TYPE_MEMSET && driver().cuGraphMemsetNodeGetParams(handle, &set) == CUDA_SUCCESS)
     return memory_of_copy(set.dst, 0, set.width * set.elementSize);
   if (type != CU_GRAPH_NODE_TYPE_MEMCPY || driver().cuGraphMemcpyNodeGetParams(handle, &copy) != CUDA_SUCCESS)
@@ -10095,7 +10095,8 @@ class spliced_graph : public graph_shape {
     by_number.reserve(nodes.count);
     const char* at = drawing.c_str();
     for (const node& n : nodes) {
-      if ((at = std::strstr(at, "(topoId: ")) == nullptr) return false;
+      at = std::strstr(at, "(topoId: ");
+      if (at == nullptr) return false;
       const std::size_t number = std::strtoull(at += std::strlen("(topoId: "), nullptr, 10);
       if (number < nodes.count && n.outputs == 0) by_number.items[number] = &n;
     }
@@ -10156,8 +10157,8 @@ class instantiation : immovable {
       if (mode_in_force(thread, compiled) == mode::record) gap = graph_gap::record_mode;
       if (!can_splice_ || (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0)
         gap = graph_gap::impossible;
-      if (gap == graph_gap::none && (exec_->marker = lasting_marker(*context)) == nullptr)
-        gap = graph_gap::no_marker;
+      if (gap == graph_gap::none) exec_->marker = lasting_marker(*context);
+      if (gap == graph_gap::none && exec_->marker == nullptr) gap = graph_gap::no_marker;
       const locked held(history_.lock);
       adopt();
       if (gap != graph_gap::none) return;
@@ -10371,7 +10372,8 @@ class instantiation : immovable {
       const bool is_kernel = sources_.items[first]->type == CU_GRAPH_NODE_TYPE_KERNEL;
       end = is_kernel ? end_of_run(first) : first + 1;
       const bool marked = is_kernel && end - first >= stride;
-      if (marked && cursor.host == nullptr && (cursor = take_cursor()).host == nullptr) return false;
+      if (marked && cursor.host == nullptr) cursor = take_cursor();
+      if (marked && cursor.host == nullptr) return false;
       for (std::size_t i = first, last_marked = first; i < end; ++i) {
         graph_shape::node& n = *sources_.items[i];
         if (marked && (i == first || (i - last_marked >= stride && n.first_input->data == 0))) {

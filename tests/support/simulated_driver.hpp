@@ -55,7 +55,9 @@ class simulated_driver {
 
   /// Gives the current context a marker kernel that can be a dependent launch.
   void load_marker() {
-    detail::context_entry& context = *detail::current_context(detail::this_thread()).entry;
+    detail::context_entry* entry = detail::current_context(detail::this_thread()).entry;
+    if (entry == nullptr) std::abort();
+    detail::context_entry& context = *entry;
     context.from_ptx.plain = context.from_ptx.dependent = reinterpret_cast<CUfunction>(this);
     context.from_ptx.context_id = context.id.load();
   }

@@ -21,7 +21,7 @@ inline copied_memory memory_of_copy(std::uint64_t to, std::uint64_t from, std::u
 
 inline copied_memory memory_of_node(CUgraphNode handle, CUgraphNodeType type) {
   CUDA_MEMSET_NODE_PARAMS set{};
-  CUDA_MEMCPY3D copy{};
+  CUDA_MEMCPY3D copy;
   if (type == CU_GRAPH_NODE_TYPE_MEMSET && driver().cuGraphMemsetNodeGetParams(handle, &set) == CUDA_SUCCESS)
     return memory_of_copy(set.dst, 0, set.width * set.elementSize);
   if (type != CU_GRAPH_NODE_TYPE_MEMCPY || driver().cuGraphMemcpyNodeGetParams(handle, &copy) != CUDA_SUCCESS)

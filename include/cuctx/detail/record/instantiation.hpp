@@ -33,8 +33,8 @@ class instantiation : immovable {
       if (mode_in_force(thread, compiled) == mode::record) gap = graph_gap::record_mode;
       if (!can_splice_ || (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0)
         gap = graph_gap::impossible;
-      if (gap == graph_gap::none && (exec_->marker = lasting_marker(*context)) == nullptr)
-        gap = graph_gap::no_marker;
+      if (gap == graph_gap::none) exec_->marker = lasting_marker(*context);
+      if (gap == graph_gap::none && exec_->marker == nullptr) gap = graph_gap::no_marker;
       const locked held(history_.lock);
       adopt();
       if (gap != graph_gap::none) return;
@@ -248,7 +248,8 @@ class instantiation : immovable {
       const bool is_kernel = sources_.items[first]->type == CU_GRAPH_NODE_TYPE_KERNEL;
       end = is_kernel ? end_of_run(first) : first + 1;
       const bool marked = is_kernel && end - first >= stride;
-      if (marked && cursor.host == nullptr && (cursor = take_cursor()).host == nullptr) return false;
+      if (marked && cursor.host == nullptr) cursor = take_cursor();
+      if (marked && cursor.host == nullptr) return false;
       for (std::size_t i = first, last_marked = first; i < end; ++i) {
         graph_shape::node& n = *sources_.items[i];
         if (marked && (i == first || (i - last_marked >= stride && n.first_input->data == 0))) {

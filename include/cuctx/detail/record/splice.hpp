@@ -161,7 +161,8 @@ class spliced_graph : public graph_shape {
     by_number.reserve(nodes.count);
     const char* at = drawing.c_str();
     for (const node& n : nodes) {
-      if ((at = std::strstr(at, "(topoId: ")) == nullptr) return false;
+      at = std::strstr(at, "(topoId: ");
+      if (at == nullptr) return false;
       const std::size_t number = std::strtoull(at += std::strlen("(topoId: "), nullptr, 10);
       if (number < nodes.count && n.outputs == 0) by_number.items[number] = &n;
     }
