@@ -103,6 +103,19 @@ void replay_costs(const job& j) {
   show("`trace`, graph of 20 µs kernels", with_time("the bare graph", t[0] / 5 / j.count), t[1] / t[0]);
 }
 
+void update_costs(const job& j) {
+  const auto updating = [&](bool is_wrapped) -> variant {
+    return [=, exec = instantiated(j, is_wrapped), graph = captured(j, is_wrapped)] {
+      cudaGraphExecUpdateResultInfo result{};
+      CUCTX_CHECK(is_wrapped ? cudaGraphExecUpdate(exec, graph, &result)
+                             : ::cudaGraphExecUpdate(exec, graph, &result));
+    };
+  };
+  const std::vector<double> t = medians({updating(false), updating(true)}, 21);
+  show("`trace`, updating a graph of " + std::to_string(j.count) + " launches",
+       with_time("the bare update, a launch", t[0] / j.count), t[1] / t[0]);
+}
+
 void instantiation_costs(const job& j, int graphs) {
   const auto making = [&](bool is_wrapped) -> variant {
     return [=] {
@@ -144,5 +157,6 @@ void bench::launch_costs() {
   trace_costs({data, 0, 1024, &stream}, "empty kernel");
   replay_costs({data, 20000, 200, &stream});
   for (const int graphs : {10, 200}) instantiation_costs({data, 0, 500, &stream}, graphs);
+  update_costs({data, 0, 500, &stream});
   scaling({data, 0, 1024, &stream});
 }

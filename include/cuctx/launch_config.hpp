@@ -22,7 +22,7 @@ class launch_config {
   launch_config cooperative() const { return with(detail::launch_shape::cooperative); }
   /// Programmatic dependent launch: the kernel may start before the one ahead of it has ended.
   launch_config dependent() const { return with(detail::launch_shape::dependent); }
-  /// A dependent launch comes next, so cuctx must put no mark between the two that would end their overlap.
+  /// A dependent launch comes next, so cuctx must put no mark between the two.
   launch_config primary() const { return with(detail::launch_shape::primary); }
 
   launch_config on(detail::stream_type other) const {

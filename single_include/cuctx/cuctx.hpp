@@ -1279,6 +1279,8 @@ inline launch_shape shape_of(dimensions grid, dimensions block, integer shared_b
   return {grid, block, {0, 0, 0}, shared_bytes.value, flags};
 }
 
+inline launch_shape no_shape(std::uint64_t flags) { return shape_of({0, 0, 0}, {0, 0, 0}, 0, flags); }
+
 inline bool fits_dim3(const launch_shape& shape) {
   std::int64_t bits = 0;
   for (int i = 0; i < 3; ++i) bits |= shape.grid.size[i] | shape.block.size[i] | shape.cluster.size[i];
@@ -1533,9 +1535,9 @@ class call {
   CUCTX_DETAIL_INLINE explicit call(const call_site& where) : site(where), outer_(innermost_call) {
     innermost_call = this;
     // The optimizer does these searches, since the text is a literal.
-    progress.may_hide_work = std::strstr(where.text, "Memcpy") != nullptr ||
-                             std::strstr(where.text, "Memset") != nullptr ||
-                             std::strstr(where.text, "Launch") != nullptr;
+    progress.may_hide_work =
+        std::strstr(where.text, "Memcpy") != nullptr || std::strstr(where.text, "Memset") != nullptr ||
+        std::strstr(where.text, "Launch") != nullptr || std::strstr(where.text, "NodeSetParams") != nullptr;
   }
   CUCTX_DETAIL_INLINE ~call() {
     innermost_call = outer_;
@@ -1606,7 +1608,7 @@ class call {
     bool noted;
     bool reported;
     bool has_message;
-    bool may_hide_work;  // The text names a copy or a launch, and no stand-in has seen one.
+    bool may_hide_work;  // The text names a copy, a launch or an edit, and no stand-in has seen one.
     bool has_stream;     // That of `request_made` is the one that the macro was given.
     std::uint8_t stubs;  // Kernels that `<<<>>>` has launched since the first mark, counted up to 2.
   } progress{};
@@ -1667,6 +1669,10 @@ CUCTX_DETAIL_END
 
 #if !defined(CUCTX_FALLBACK)
 // Stand-ins for the driver's launches, copies and memsets.
+//
+// Programs often keep pointers under these names, which an object would hide. So these are overloads of the
+// real functions, which win if any argument needs converting, as a null or an `int` does. A call that they
+// don't get is recorded by its text.
 
 #include <cuda.h>
 
@@ -1751,8 +1757,20 @@ CUCTX_DETAIL_END
 
 CUCTX_DETAIL_BEGIN
 
-/// Looked up at run time, since a program that keeps a pointer under the function's name links no driver.
-void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept;
+/// Once it has been forwarded, a 0 is no null pointer any more.
+template <class Parameter, class Given>
+Parameter as_parameter(Given&& given) {
+  if constexpr (std::is_pointer_v<Parameter> && std::is_integral_v<std::decay_t<Given>>) {
+    return nullptr;
+  } else {
+    return static_cast<Parameter>(given);
+  }
+}
+
+template <class... Parameters, class... Given>
+CUresult call_typed(cudaError_t (*typed)(Parameters...), Given&&... given) {
+  return static_cast<CUresult>(typed(as_parameter<Parameters>(given)...));
+}
 
 inline const void* as_pointer(CUdeviceptr address) { return reinterpret_cast<const void*>(address); }
 
@@ -1783,51 +1801,48 @@ CUCTX_DETAIL_END
 
 CUCTX_DETAIL_STAND_INS_BEGIN
 
-// clang-format off
-// In the last argument, `real(arguments...)` makes the call.
-#define CUCTX_DETAIL_FORWARD_TO_DRIVER(name, parameters, ...) \
-  CUCTX_DETAIL_STAND_IN(name, CUresult operator() parameters const { \
-    static std::atomic<void*> known{nullptr}; \
-    const auto real = reinterpret_cast<decltype(&::name)>(driver_symbol(known, CUCTX_DETAIL_QUOTE(name))); \
-    return real != nullptr ? static_cast<CUresult>(__VA_ARGS__) : CUDA_ERROR_NOT_FOUND; \
-  })
+namespace of_driver {
 
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchKernel,
+// clang-format off
+#define CUCTX_DETAIL_OVERLOAD(name, parameters, ...) \
+  inline cudaError_t name##_typed parameters { return __VA_ARGS__; } \
+  template <class... Given> \
+  CUresult name(Given&&... given) { return call_typed(name##_typed, given...); }
+
+CUCTX_DETAIL_OVERLOAD(cuLaunchKernel,
   (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void** args, void** extra),
   recorded(driver_launch(f, explicit_stream(stream), shape_of({gx, gy, gz}, {bx, by, bz}, shared)),
-           [&] { return real(f, gx, gy, gz, bx, by, bz, shared, stream, args, extra); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchCooperativeKernel,
+           [&] { return ::cuLaunchKernel(f, gx, gy, gz, bx, by, bz, shared, stream, args, extra); }))
+CUCTX_DETAIL_OVERLOAD(cuLaunchCooperativeKernel,
   (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void** args),
   recorded(driver_launch(f, explicit_stream(stream), shape_of({gx, gy, gz}, {bx, by, bz}, shared, launch_shape::cooperative)),
-           [&] { return real(f, gx, gy, gz, bx, by, bz, shared, stream, args); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchKernelEx, (const CUlaunchConfig* config, CUfunction f, void** args, void** extra),
+           [&] { return ::cuLaunchCooperativeKernel(f, gx, gy, gz, bx, by, bz, shared, stream, args); }))
+CUCTX_DETAIL_OVERLOAD(cuLaunchKernelEx, (const CUlaunchConfig* config, CUfunction f, void** args, void** extra),
   config == nullptr ? cudaErrorInvalidValue
                     : recorded(driver_launch(f, explicit_stream(config->hStream), configured_shape(*config)),
-                               [&] { return real(config, f, args, extra); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuGraphLaunch, (CUgraphExec exec, CUstream stream),
-  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, launch_shape{{}, {}, {}, 0, launch_shape::by_driver}),
-           [&] { return real(exec, stream); }));
+                               [&] { return ::cuLaunchKernelEx(config, f, args, extra); }))
+CUCTX_DETAIL_OVERLOAD(cuGraphLaunch, (CUgraphExec exec, CUstream stream),
+  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, no_shape(launch_shape::by_driver)),
+           [&] { return ::cuGraphLaunch(exec, stream); }))
 
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return real(dst, src, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return real(dst, value, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return real(dst, value, count, stream); }));
-#undef CUCTX_DETAIL_FORWARD_TO_DRIVER
-
-#define CUCTX_DETAIL_USE_DRIVER \
-  CUCTX_DETAIL_USE(cuLaunchKernel) CUCTX_DETAIL_USE(cuLaunchCooperativeKernel) \
-  CUCTX_DETAIL_USE(cuLaunchKernelEx) CUCTX_DETAIL_USE(cuGraphLaunch) CUCTX_DETAIL_USE(cuMemcpyAsync) \
-  CUCTX_DETAIL_USE(cuMemcpyDtoDAsync) CUCTX_DETAIL_USE(cuMemcpyHtoDAsync) \
-  CUCTX_DETAIL_USE(cuMemcpyDtoHAsync) CUCTX_DETAIL_USE(cuMemsetD8Async) CUCTX_DETAIL_USE(cuMemsetD32Async)
+CUCTX_DETAIL_OVERLOAD(cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return ::cuMemcpyAsync(dst, src, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return ::cuMemcpyDtoDAsync(dst, src, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return ::cuMemcpyHtoDAsync(dst, src, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return ::cuMemcpyDtoHAsync(dst, src, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return ::cuMemsetD8Async(dst, value, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return ::cuMemsetD32Async(dst, value, count, stream); }))
+#undef CUCTX_DETAIL_OVERLOAD
 // clang-format on
+
+}  // namespace of_driver
+
+#define CUCTX_DETAIL_USE_DRIVER using namespace ::cuctx::detail::stand_in::of_driver;
 
 CUCTX_DETAIL_STAND_INS_END
 // Stand-ins for the runtime's graph functions. A graph has cuctx's marks only during such a call.
@@ -2470,7 +2485,7 @@ class launch_config {
   launch_config cooperative() const { return with(detail::launch_shape::cooperative); }
   /// Programmatic dependent launch: the kernel may start before the one ahead of it has ended.
   launch_config dependent() const { return with(detail::launch_shape::dependent); }
-  /// A dependent launch comes next, so cuctx must put no mark between the two that would end their overlap.
+  /// A dependent launch comes next, so cuctx must put no mark between the two.
   launch_config primary() const { return with(detail::launch_shape::primary); }
 
   launch_config on(detail::stream_type other) const {
@@ -4582,9 +4597,6 @@ inline void* symbol_in(void* library, const char* name) {
   return library != nullptr ? dlsym(library, name) : nullptr;
 }
 
-/// The definition that a call by this name would reach.
-inline void* symbol_as_linked(const char* name) { return dlsym(RTLD_DEFAULT, name); }
-
 /// Keeps the library that holds `code` loaded for good.
 inline void pin_library(const void* code) {
   Dl_info info{};
@@ -5190,7 +5202,7 @@ struct observed_launch {
   bool covered = false;
   // For a graph's node.
   std::uint32_t step = 0;
-  moment edited = 0;
+  moment edited = 0;  ///< `still_open` if cuctx couldn't follow the edit.
   bool is_twin = false;
   launch_state state = launch_state::unknown;
 
@@ -6759,7 +6771,7 @@ inline void show_blame(page& out, const report& r) {
                                    place(a.file, a.line), triple(a.block), triple(a.thread)));
     if (!a.values.empty()) out.line("  " + values_phrase(a.values));
   }
-  if (blame.replay && (blame.launches.empty() || blame.launches.back().order != blame.replay->order))
+  if (blame.replay && (blame.launches.size() != 1 || blame.launches[0].order != blame.replay->order))
     show_neighbour(out, "replay", blame.replay);
   if (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates)
     show_streams(out, blame.streams);
@@ -7245,7 +7257,7 @@ CUCTX_DETAIL_BEGIN
   known(cuGraphGetNodes) known(cuGraphGetRootNodes) known(cuGraphNodeGetType) known(cuGraphDestroyNode) \
   known(cuGraphAddKernelNode) known(cuGraphAddEmptyNode) known(cuGraphKernelNodeGetParams) \
   known(cuGraphMemcpyNodeGetParams) known(cuGraphMemsetNodeGetParams) known(cuGraphChildGraphNodeGetGraph) \
-  known(cuGraphDebugDotPrint) \
+  known(cuGraphDebugDotPrint) known(cuGraphKernelNodeSetAttribute) \
   as(cuGraphGetEdges_v2, CUgraph, CUgraphNode*, CUgraphNode*, std::uint64_t*, std::size_t*) \
   as(cuGraphNodeGetDependencies_v2, CUgraphNode, CUgraphNode*, std::uint64_t*, std::size_t*) \
   as(cuGraphAddDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
@@ -7636,6 +7648,7 @@ struct exec_graph : known_graph {
   std::size_t marked_size = 0;  // The nodes of its graph, markers too.
   graph_gap gap = graph_gap::none;
   CUfunction marker = nullptr;
+  int marker_priority = 0;
   std::uint32_t stride = 0;  // Kernels to a mark; 0 for no marks.
   std::size_t cost = 0;      // Its part of `history::graph_marks`.
   std::uint64_t shape = 0;   // A digest of the nodes' types and edges.
@@ -7677,6 +7690,9 @@ struct history {
   bool has_dead_execs = false;
   std::size_t graph_marks = 0;
   bool has_unknown_replays = false;
+  // The last edit of some exec that cuctx knows of and couldn't follow.
+  std::atomic<moment> copy_edited{0};
+  std::atomic<moment> kernel_edited{0};
   std::vector<free_record> frees;  // Oldest first.
 
   moment tick() { return clock.fetch_add(1) + 1; }
@@ -9275,6 +9291,11 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
   cudaError_t status = cudaSuccess;
   if (how == ending::refused) {
     s.settled = true;
+  } else if (CUCTX_DETAIL_UNLIKELY(s.head.kind == launch_kind::expression ||
+                                   s.head.kind == launch_kind::replay) &&
+             marks != marking::none && use_of(opened.stream) == stream_use::capturing) {
+    // The expression has brought its stream into a capture.
+    s.marks = marking::none;
   } else if (opened.synchronize) {
     if (how == ending::enqueued) status = drain(opened.stream);
     if (how == ending::enqueued && status == cudaSuccess) {
@@ -9283,8 +9304,9 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
       s.marks = marking::none;
     }
   } else if (gpu_marks_end(marks)) {
-    const bool chained = (s.head.shape.flags & (launch_shape::primary | launch_shape::dependent)) != 0;
-    if (enqueue_mark(opened, chained ? mark_place::inside_chain : mark_place::after)) {
+    const bool chained = (s.head.shape.flags & launch_shape::dependent) != 0;
+    if ((s.head.shape.flags & launch_shape::primary) == 0 &&
+        enqueue_mark(opened, chained ? mark_place::inside_chain : mark_place::after)) {
       l.ended_by.store(s.head.order, std::memory_order_relaxed);
     } else {
       s.marks = marks == marking::both ? marking::begin_only : marking::none;
@@ -9662,6 +9684,9 @@ CUCTX_DETAIL_DEFINE void call::record_hidden_work() noexcept {
   if (!site.enabled || progress.reported) return;
   attempt([&] {
     const std::string_view source = source_part(site.text);
+    history& h = this_history();
+    if (!cuda_call_in(source, {"GraphExecMem", "GraphExecNode"}).empty()) h.copy_edited = h.tick();
+    if (!cuda_call_in(source, {"GraphExecKernel", "GraphExecNode"}).empty()) h.kernel_edited = h.tick();
     const std::string_view name =
         cuda_call_in(source, {"Memcpy", "Memset", "LaunchKernel", "LaunchCoop", "GraphLaunch"});
     const bool is_copy = contains(name, "Mem");
@@ -9964,8 +9989,9 @@ class spliced_graph : public graph_shape {
     return sinks < 2 || order_sinks(sinks);
   }
 
-  /// After a failure too, call `restore`.
-  bool insert(CUfunction marker) {
+  /// After a failure too, call `restore`. `priority` is for an exec that heeds those of its nodes.
+  bool insert(CUfunction marker, int priority) {
+    priority_ = priority;
     if (!is_wanted_) return true;
     // A graph that is still being captured gives no node back.
     if (!touch(nullptr, nullptr)) return false;
@@ -10004,6 +10030,13 @@ class spliced_graph : public graph_shape {
     list_own_edges();
     change_edges(driver().cuGraphAddDependencies_v2);
     order_ends();
+  }
+
+  /// CUDA keeps what it has worked out of a graph until that graph itself changes, whatever its children do.
+  void note_changed_children() const {
+    for (const node& n : nodes) {
+      if (n.type == CU_GRAPH_NODE_TYPE_GRAPH) return static_cast<void>(touch(nullptr, nullptr));
+    }
   }
 
   std::size_t size_with_markers() const {
@@ -10058,6 +10091,10 @@ class spliced_graph : public graph_shape {
     const CUDA_KERNEL_NODE_PARAMS p{marker, 1, 1, 1, 1, 1, 1, 0, arguments, nullptr, nullptr, nullptr};
     CUgraphNode made = nullptr;
     if (driver().cuGraphAddKernelNode(&made, graph, nullptr, 0, &p) == CUDA_SUCCESS) added = made;
+    CUkernelNodeAttrValue value{};
+    value.priority = priority_;
+    if (added != nullptr && priority_ != 0)
+      driver().cuGraphKernelNodeSetAttribute(added, CU_LAUNCH_ATTRIBUTE_PRIORITY, &value);
     return added != nullptr;
   }
 
@@ -10124,6 +10161,7 @@ class spliced_graph : public graph_shape {
   plain_list<const node*> sinks_;  // If there are several; the oldest first.
   plain_list<CUgraphNode> from_;
   plain_list<CUgraphNode> to_;
+  int priority_ = 0;
   bool is_wanted_ = false;
   bool has_markers_ = false;
   bool has_lost_edges_ = false;
@@ -10152,6 +10190,8 @@ class instantiation : immovable {
       context_entry* context = current_context(thread).entry;
       if (context == nullptr || !read(graph, *context)) return;
       const graph_marks amount = this_process().chosen.in_graphs;
+      if ((flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) != 0)
+        exec_->marker_priority = context->top_priority;
       graph_gap& gap = exec_->gap;
       if (amount == graph_marks::off) gap = graph_gap::setting;
       if (mode_in_force(thread, compiled) == mode::record) gap = graph_gap::record_mode;
@@ -10174,6 +10214,7 @@ class instantiation : immovable {
       context_entry* context = nullptr;
       std::uint32_t stride = 0;
       CUfunction marker = nullptr;
+      int priority = 0;
       graph_gap gap = graph_gap::unseen;
       {
         const locked held(history_.lock);
@@ -10181,6 +10222,7 @@ class instantiation : immovable {
           context = old->context;
           stride = old->stride;
           marker = old->marker;
+          priority = old->marker_priority;
           gap = old->gap;
           updated_size_ = old->marked_size;
         }
@@ -10191,6 +10233,7 @@ class instantiation : immovable {
       const context_visit visit(context != nullptr ? context->handle.load() : nullptr);
       if (context == nullptr || !read(graph, *context)) return;
       exec_->marker = marker;
+      exec_->marker_priority = priority;
       exec_->gap = gap;
       const locked held(history_.lock);
       if (!is_child) adopt();
@@ -10213,7 +10256,7 @@ class instantiation : immovable {
   void unmark() {
     if (!has_marks()) return;
     const own_work mine;
-    for (spliced_graph* level : levels_) level->restore();
+    restore();
     exec_->stride = 0;
     exec_->gap = graph_gap::impossible;
     exec_->covered = !exec_->has_kernels;
@@ -10224,8 +10267,10 @@ class instantiation : immovable {
   void end(const void* made) {
     if (std::exchange(ended_, true)) return;
     guarded([&] {
-      if (has_marks()) exec_->marked_size = levels_.items[0]->size_with_markers();
-      for (spliced_graph* level : levels_) level->restore();
+      if (has_marks()) {
+        exec_->marked_size = levels_.items[0]->size_with_markers();
+        restore();
+      }
       const locked held(history_.lock);
       exec_graph* old = exec_behind(history_, made);
       if (old != nullptr && is_child_) add_unknown_node(history_, *old);
@@ -10402,6 +10447,15 @@ class instantiation : immovable {
     return word.host != nullptr ? exec_->cursors.add(word) : word;
   }
 
+  void note_changes() const {
+    for (std::size_t i = levels_.count; i-- > 0;) levels_.items[i]->note_changed_children();
+  }
+
+  void restore() const {
+    for (spliced_graph* level : levels_) level->restore();
+    note_changes();
+  }
+
   void mark(std::uint32_t stride) {
     exec_->stride = stride;
     bool whole = false;
@@ -10412,7 +10466,9 @@ class instantiation : immovable {
       }
       whole = true;
     });
-    for (spliced_graph* level : levels_) whole = whole && level->insert(exec_->marker);
+    for (spliced_graph* level : levels_)
+      whole = whole && level->insert(exec_->marker, exec_->marker_priority);
+    if (whole) note_changes();
     exec_->covered = true;
     for (const graph_node& node : exec_->nodes)
       exec_->covered = exec_->covered && (node.kind == launch_kind::copy || node.has_marks);
@@ -10451,6 +10507,10 @@ CUCTX_DETAIL_DEFINE void before_capture() noexcept {
 inline cudaError_t unwatched(const real_call& real) {
   const own_work mine;
   return real();
+}
+
+inline void note_seen() {
+  if (innermost_call != nullptr) innermost_call->progress.may_hide_work = false;
 }
 
 inline bool has_thread_state() {
@@ -10500,6 +10560,7 @@ CUCTX_DETAIL_DEFINE cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraph_
                                                 const real_call& replace) {
   if (!has_thread_state()) return replace();
   instantiation marked;
+  note_seen();
   marked.begin_update(exec, child, true);
   const cudaError_t status = unwatched(replace);
   marked.end(status == cudaSuccess ? exec : nullptr);
@@ -10510,6 +10571,7 @@ CUCTX_DETAIL_DEFINE cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNo
                                                const void* function, const launch_shape& shape,
                                                const real_call& edit) {
   if (!has_thread_state()) return edit();
+  note_seen();
   const cudaError_t status = unwatched(edit);
   attempt([&] {
     const bool may_ask = status == cudaSuccess && cudaPeekAtLastError() == cudaSuccess;
@@ -11233,12 +11295,6 @@ CUCTX_DETAIL_DEFINE cudaError_t end_device_sync(const sync_ticket& ticket, cudaE
   return status;
 }
 
-CUCTX_DETAIL_DEFINE void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept {
-  if (known == nullptr) known = platform::symbol_as_linked(name);
-  if (known == nullptr) known = platform::symbol_in(platform::open_library("libcuda.so.1"), name);
-  return known;
-}
-
 CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
@@ -11247,7 +11303,7 @@ CUCTX_DETAIL_DEFINE cudaError_t recorded_copy(cudaStream_t stream, const void* t
                                               std::size_t bytes, const real_call& enqueue,
                                               std::uint64_t flags) {
   copy_arguments arguments;
-  launch_request request = request_for(launch_kind::copy, stream, nullptr, {{}, {}, {}, 0, flags});
+  launch_request request = request_for(launch_kind::copy, stream, nullptr, no_shape(flags));
   request.arguments.written = arguments.write(
       memory_of_copy(reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from), bytes));
   return recorded(request, enqueue);
@@ -12679,7 +12735,8 @@ inline void observe_node(observed_stream& stream, std::string& records, const gr
 }
 
 /// One stream for each chain that is running, and one for the nodes of the others that have no marks.
-inline void observe_exec(observed_history& seen, std::string& records, const exec_graph& exec) {
+inline void observe_exec(const history& h, observed_history& seen, std::string& records,
+                         const exec_graph& exec) {
   const auto add_stream = [&](std::uint32_t cursor) {
     observed_stream& added = seen.streams.emplace_back();
     added.graph = exec.id;
@@ -12691,7 +12748,9 @@ inline void observe_exec(observed_history& seen, std::string& records, const exe
   std::size_t unmarked = none;
   std::size_t running = none;
   const std::atomic<std::uint32_t>* word = nullptr;
-  for (const graph_node& node : exec.nodes) {
+  for (graph_node node : exec.nodes) {
+    if (exec.id < h.copy_edited) node.memory.bytes = unknown_bytes;
+    if (exec.id < h.kernel_edited) node.edited = still_open;
     if (std::exchange(word, node.cursor) != node.cursor) {
       const std::uint32_t cursor = word != nullptr ? word->load() & ~exec_graph::sighted : 0;
       running = cursor != 0 ? add_stream(cursor) : none;
@@ -12723,7 +12782,7 @@ inline void observe_graphs(history& h, std::uint64_t devices, observed_history& 
   for (exec_graph* exec : h.execs) {
     if (!matters(*exec) || (exec->retired != 0 && exec->retired < exec->context->synchronized)) continue;
     known.put(exec->id, exec);
-    observe_exec(seen, records, *exec);
+    observe_exec(h, seen, records, *exec);
   }
   bool any_unknown = false;
   for (observed_stream& stream : seen.streams) {
@@ -14939,6 +14998,7 @@ class lineup {
   bool dropped_copy = false;         ///< For its memory.
   bool dropped_shape = false;        ///< For the assertion's grid and block.
   bool dropped_running = false;
+  bool dropped_node = false;
   bool dropped_replay = false;  ///< For the marks of its exec.
   bool has_unknown_replay = false;
 
@@ -14968,6 +15028,7 @@ class lineup {
 
   void offer(const suspect& s) {
     if (can_raise(*s.launch)) return suspects.push_back(s);
+    dropped_node = dropped_node || (s.is_node() && is_in_flight(s.stream->graph));
     if (s.launch->kind == launch_kind::copy) return;
     dropped_running = dropped_running || s.is_running();
     // A node may have been given another shape since cuctx saw it.
@@ -15104,6 +15165,17 @@ class lineup {
     return false;
   }
 
+  /// Not if a node has been edited since, or if its graph may be one of which cuctx knows nothing.
+  bool is_spoken_for(const suspect& r, bool is_only_replay) const {
+    bool node_runs = false;
+    for (const suspect& s : suspects) {
+      if (!r.may_replay(s)) continue;
+      if (s.launch->edited > r.launch->order) return false;
+      node_runs = node_runs || s.is_running();
+    }
+    return r.is_unknown_replay() ? node_runs && is_only_replay : r.is_running() || is_only_replay;
+  }
+
   /// A replay is the context of the nodes of its graph, and a suspect only where they can't speak for it.
   void place_replays() {
     std::vector<suspect> in_play;
@@ -15117,9 +15189,8 @@ class lineup {
       }
     }
     if (in_play.size() == 1) replay = in_play[0];
-    if (in_play.size() == 1 && explains_a_node(replay)) return;
     for (const suspect& r : in_play) {
-      if (r.is_unknown_replay() || !r.is_running()) suspects.push_back(r);
+      if (!is_spoken_for(r, in_play.size() == 1)) suspects.push_back(r);
     }
   }
 
@@ -15213,8 +15284,8 @@ class judge {
   bool is_sure(const suspect& s) const {
     const observed_launch& launch = *s.launch;
     if (!s.is_running() || !launch.is_bracketed()) return false;
-    if (blame_.replay && blame_.replay->order < launch.edited) return false;
-    if (!q_.asked.is_fault || found_.fits_assertion(launch)) return true;
+    if (launch.edited == still_open) return false;
+    if (!q_.asked.is_fault) return true;
     // Unwrapped work may overlap a dependent launch, or follow one that has let its dependents start.
     const bool overlapped = !launch.watched && (launch.dependent || launch.released);
     const int code = cuda_code(q_);
@@ -15257,10 +15328,10 @@ class judge {
     assume(blame_.after || blame_.before, "the unwrapped work was on the stream of its two neighbours");
     assume(seen_.shares_gpu && !q_.assertion,
            "the fault is this process's, though under MPS another's ends it too");
-    assume(found_.dropped_replay, "no exec was destroyed and made anew unseen");
+    assume(found_.dropped_replay, "a replay ran only the exec that cuctx knows by its handle");
+    assume(found_.dropped_node, "cuctx saw every edit and replay of the graph");
     assume(found_.dropped_copy, "no copy faulted whose memory is still mapped");
-    assume(found_.dropped_shape && blame_.verdict == verdict::outside,
-           "no wrapped kernel launched the one that asserts");
+    assume(found_.dropped_shape, "no wrapped kernel launched the one that asserts");
   }
 
   void state_assumptions() {
@@ -15650,7 +15721,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x36313b19;
+constexpr unsigned long long layout_digest = 0xaa58de0d;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

@@ -1,5 +1,6 @@
 // One fault among many launches, in each mode and each way of launching.
 #include <cuda.h>
+#include <dlfcn.h>
 
 #include <random>
 #include <vector>
@@ -8,6 +9,15 @@
 
 using namespace test;
 using cuctx::mode;
+
+/// The tests don't link to the driver, so that they start without one.
+extern "C" CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                                   unsigned by, unsigned bz, unsigned shared, CUstream stream,
+                                   void** arguments, void** extra) {
+  const auto real =
+      reinterpret_cast<decltype(&cuLaunchKernel)>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuLaunchKernel"));
+  return real(f, gx, gy, gz, bx, by, bz, shared, stream, arguments, extra);
+}
 
 namespace {
 

@@ -198,7 +198,8 @@ TEST_CASE("a graph that others instantiate gives its launches as candidates, wit
   save_next_evidence("graph-unseen");
   const cuctx::report r = fault_of([&] { work.replay(exec, 3); });
   CHECK(verdict_of(r) == "candidates");
-  CHECK(r.blame.launches.size() == 4);
+  CHECK(is_candidate(r, 3));
+  CHECK(r.blame.launches.back().kind == cuctx::launch_kind::replay);
   CHECK(scope_value(r.blame.replay.value().scopes, "step") == 0);
   CHECK(has(r.next_steps.at(0), "cuctx run"));
 }
@@ -240,6 +241,40 @@ TEST_CASE("a child graph can be replaced in an exec, and its launches are then c
   const cuctx::report r = work.fault_in(exec, 12);
   CHECK(verdict_of(r) == "candidates");
   CHECK(is_candidate(r, 12));
+}
+
+TEST_CASE("a graph with a child makes a plain exec after a marked one, and a marked one after that") {
+  need_gpu();
+  const graph_work work;
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t node = nullptr;
+  cudaGraphExec_t plain = nullptr;
+  CUCTX_CHECK(cudaGraphCreate(&graph, 0));
+  CUCTX_CHECK(cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, work.capture([&] { work.add(1); })));
+  CUCTX_CHECK(cudaGraphExecDestroy(graph_work::exec_of(graph)));
+  REQUIRE(cudaGraphInstantiate(&plain, graph) == cudaSuccess);
+  cudaGraph_t other = work.capture([&] { work.add(2); });
+  CHECK(cudaGraphExecChildGraphNodeSetParams(plain, node, other) == cudaSuccess);
+  const cuctx::report r = work.fault_in(graph_work::exec_of(graph), 1);
+  CHECK(r.blame.launches.at(0).state == cuctx::launch_state::running);
+}
+
+TEST_CASE("a checked edit of a copy keeps that copy a candidate") {
+  need_gpu();
+  const graph_work work;
+  int* words = device_array<int>(2);
+  cudaGraph_t graph = work.capture(
+      [&] { CUCTX_CHECK(cudaMemcpyAsync(words, words + 1, 4, cudaMemcpyDefault, work.stream)); });
+  cudaGraphExec_t exec = graph_work::exec_of(graph);
+  CUCTX_CHECK(
+      cudaGraphExecMemcpyNodeSetParams1D(exec, only_node(graph), words + 1, words, 4, cudaMemcpyDefault));
+  int* stray = stray_address();
+  const cuctx::report r = fault_of([&] {
+    work.replay(exec, 1);
+    CUCTX_LAUNCH(pause<>, {1, 1, 0, new_stream()}, 0, stray);
+  });
+  REQUIRE(r.blame.launches.size() == 2);
+  CHECK(r.blame.launches[1].kind == cuctx::launch_kind::copy);
 }
 
 TEST_CASE("an edit reaches the program's own node, which is then named after its new kernel") {

@@ -145,6 +145,30 @@ TEST_CASE("copies pass a kernel that fills the GPU") {
   }
 }
 
+TEST_CASE("an urgent graph passes a large grid that is waiting") {
+  need_gpu();
+  load(await, unused_so_far, pause<>);
+  int* words = device_array<int>(2);
+  int* count = device_array<int>(1);
+  cudaStream_t urgent = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t exec = nullptr;
+  CUCTX_CHECK(cudaStreamCreateWithPriority(&urgent, cudaStreamNonBlocking, -100));
+  CUCTX_CHECK(cudaStreamBeginCapture(urgent, cudaStreamCaptureModeGlobal));
+  for (int* word : {count, words}) CUCTX_LAUNCH(unused_so_far, {1, 1, 0, urgent}, word);
+  CUCTX_CHECK(cudaStreamEndCapture(urgent, &graph));
+  CUCTX_CHECK(cudaGraphInstantiate(&exec, graph, cudaGraphInstantiateFlagUseNodePriority));
+  CUCTX_CHECK(cudaGraphUpload(exec, urgent));
+  cuctx::synchronize();
+  // The first grid makes room now and then, and the second would take all of it for good.
+  cudaStream_t streams[] = {new_stream(), new_stream()};
+  pause<<<100 * blocks_that_fill(), 1024, 0, streams[0]>>>(5, nullptr);
+  usleep(50'000);
+  await<<<blocks_that_fill(), 1024, 0, streams[1]>>>(words, 0, 1);
+  CUCTX_CHECK(cudaGraphLaunch(exec, urgent));
+  CHECK(nobody_gave_up(words));
+}
+
 TEST_CASE("cuctx's first use doesn't wait for a kernel that spins") {
   need_gpu();
   load(await, unused_so_far);

@@ -121,7 +121,9 @@ TEST_CASE_FIXTURE(graphs, "where the program wraps its replays, an idle graph is
   CUCTX_CHECK(cudaGraphLaunch(exec.handle(), stream.handle()));
   launch(gpu, stream, 7);
   gpu.advance_to(*stream.queue, 2);
-  CHECK(summary(as_if_faulted().blame) == "candidates 1 2 3");
+  const cuctx::blame_info blame = as_if_faulted().blame;
+  CHECK(has(summary(blame), "candidates 1 2 3 "));
+  CHECK(blame.launches.back().kind == cuctx::launch_kind::replay);
   CHECK(has(as_if_faulted().blame.replay.value().kernel, "cudaGraphLaunch"));
   gpu.advance_to(*stream.queue, 7);
   CHECK(summary(as_if_faulted().blame) == "exact 7");
@@ -202,6 +204,30 @@ TEST_CASE_FIXTURE(graphs, "an exec that took another's handle unseen isn't taken
   launch(gpu, beside, 7);
   gpu.advance_to(*beside.queue, 7);
   CHECK(summary(as_if_faulted().blame) == "candidates 7 5 11 12");
+}
+
+TEST_CASE_FIXTURE(graphs, "a replay stays a candidate if its node has been edited since") {
+  simulated_graph& graph = capture(1, 2);
+  simulated_exec& exec = instantiate(graph);
+  CUCTX_CHECK(cudaGraphLaunch(exec.handle(), stream.handle()));
+  gpu.advance_to(*stream.queue, 2);
+  CHECK(summary(as_if_faulted().blame) == "exact 2");
+  struct {
+    static cudaError_t cudaGraphExecKernelNodeSetParams() { return cudaSuccess; }
+  } unseen;
+  SUBCASE("by a call that cuctx follows") {
+    detail::edit_kernel_node(&exec, graph.nodes.back().handle(), nullptr, {});
+  }
+  SUBCASE("by one that it only knows of") { CUCTX_CHECK(unseen.cudaGraphExecKernelNodeSetParams()); }
+  const cuctx::blame_info blame = as_if_faulted().blame;
+  CHECK(blame.verdict == cuctx::verdict::candidates);
+  CHECK(blame.launches.back().kind == cuctx::launch_kind::replay);
+}
+
+TEST_CASE_FIXTURE(graphs, "an expression that brings its stream into a capture leaves no mark there") {
+  simulated_graph& graph = gpu.graphs.emplace_back();
+  CUCTX_ASYNC(stream.handle(), stream.capture = &graph, gpu.enqueue(stream, 1));
+  CHECK(graph.nodes.size() == 1);
 }
 
 TEST_CASE_FIXTURE(graphs, "an update that cuctx didn't see gets a hint only if an exec has marks") {

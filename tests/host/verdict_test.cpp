@@ -83,6 +83,14 @@ TEST_CASE_FIXTURE(streams, "checked work that no stand-in sees stays a candidate
   CHECK(as_if_faulted().blame.launches.at(1).kernel == "api.cudaMemcpy3DPeerAsync(0)");
 }
 
+TEST_CASE_FIXTURE(streams, "a pointer of the program's own may have the name of a driver's function") {
+  CUresult (*cuLaunchKernel)(int) = nullptr;
+  const auto load = [](CUresult (**to)(int)) { return *to = [](int) { return CUDA_SUCCESS; }, CUDA_SUCCESS; };
+  CUCTX_CHECK(load(&cuLaunchKernel));
+  CUCTX_CHECK(cuLaunchKernel(1));
+  CHECK(as_if_faulted().blame.launches.at(0).kernel == "cuLaunchKernel(1)");
+}
+
 TEST_CASE_FIXTURE(streams, "an expression gets marks only while no other stream may fill the GPU") {
   CUCTX_ASYNC(a.handle(), gpu.enqueue(a, 1));
   CHECK(a.queue->size() == 3);
@@ -139,6 +147,7 @@ TEST_CASE("an assertion vetoes a launch of another shape") {
   CHECK(verdict_of(r) == "outside");
   CHECK(has(r.text(), "no wrapped launch that was running can have caused this"));
   CHECK(!r.blame.after);
+  CHECK(verdict_of(REPLAYED("device-assert", l.released = true)) == "candidates");
   CHECK(verdict_of(REPLAYED("device-assert", q.assertion.reset(); l.cannot_assert = true)) == "outside");
 }
 

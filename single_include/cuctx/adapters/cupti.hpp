@@ -149,6 +149,7 @@ enum class call_role : std::uint8_t {
   replace_child,
   edit_kernel,
   edit_node,
+  edit_copy,
   exec_destroy,
 };
 
@@ -195,6 +196,7 @@ inline driver_call classify_call(std::string_view name) {
       {"cuGraphInstantiateWithFlags", call_role::instantiate, -1}, {"cuGraphInstantiateWithParams", call_role::instantiate_with_params, -1},
       {"cuGraphExecChildGraphNodeSetParams", call_role::replace_child, -1},
       {"cuGraphExecKernelNodeSetParams_v2", call_role::edit_kernel, -1}, {"cuGraphExecNodeSetParams", call_role::edit_node, -1},
+      {"cuGraphExecMemcpyNodeSetParams", call_role::edit_copy, -1}, {"cuGraphExecMemsetNodeSetParams", call_role::edit_copy, -1},
       {"cuGraphExecUpdate_v2", call_role::update, -1}, {"cuGraphExecDestroy", call_role::exec_destroy, -1}};
 #undef CUCTX_DETAIL_ON
   // clang-format on
@@ -325,7 +327,11 @@ inline void leave_graph_call(call_role role, const void* parameters, instantiati
   if (status != 0 || role <= call_role::replace_child) return;
   if (role == call_role::exec_destroy) return forget_exec(edit.exec);
   const auto* node = static_cast<const any_node*>(edit.given);
-  if (role == call_role::edit_node && node->type != CU_GRAPH_NODE_TYPE_KERNEL) return;
+  if (role == call_role::edit_copy ||
+      (role == call_role::edit_node && node->type != CU_GRAPH_NODE_TYPE_KERNEL)) {
+    this_history().copy_edited = this_history().tick();
+    return;
+  }
   const auto& p =
       role == call_role::edit_node ? node->kernel : *static_cast<const CUDA_KERNEL_NODE_PARAMS*>(edit.given);
   edit_kernel_node(edit.exec, edit.node,

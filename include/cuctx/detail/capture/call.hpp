@@ -63,9 +63,9 @@ class call {
   CUCTX_DETAIL_INLINE explicit call(const call_site& where) : site(where), outer_(innermost_call) {
     innermost_call = this;
     // The optimizer does these searches, since the text is a literal.
-    progress.may_hide_work = std::strstr(where.text, "Memcpy") != nullptr ||
-                             std::strstr(where.text, "Memset") != nullptr ||
-                             std::strstr(where.text, "Launch") != nullptr;
+    progress.may_hide_work =
+        std::strstr(where.text, "Memcpy") != nullptr || std::strstr(where.text, "Memset") != nullptr ||
+        std::strstr(where.text, "Launch") != nullptr || std::strstr(where.text, "NodeSetParams") != nullptr;
   }
   CUCTX_DETAIL_INLINE ~call() {
     innermost_call = outer_;
@@ -136,7 +136,7 @@ class call {
     bool noted;
     bool reported;
     bool has_message;
-    bool may_hide_work;  // The text names a copy or a launch, and no stand-in has seen one.
+    bool may_hide_work;  // The text names a copy, a launch or an edit, and no stand-in has seen one.
     bool has_stream;     // That of `request_made` is the one that the macro was given.
     std::uint8_t stubs;  // Kernels that `<<<>>>` has launched since the first mark, counted up to 2.
   } progress{};

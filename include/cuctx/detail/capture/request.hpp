@@ -32,6 +32,8 @@ inline launch_shape shape_of(dimensions grid, dimensions block, integer shared_b
   return {grid, block, {0, 0, 0}, shared_bytes.value, flags};
 }
 
+inline launch_shape no_shape(std::uint64_t flags) { return shape_of({0, 0, 0}, {0, 0, 0}, 0, flags); }
+
 inline bool fits_dim3(const launch_shape& shape) {
   std::int64_t bits = 0;
   for (int i = 0; i < 3; ++i) bits |= shape.grid.size[i] | shape.block.size[i] | shape.cluster.size[i];

@@ -49,7 +49,8 @@ inline void observe_node(observed_stream& stream, std::string& records, const gr
 }
 
 /// One stream for each chain that is running, and one for the nodes of the others that have no marks.
-inline void observe_exec(observed_history& seen, std::string& records, const exec_graph& exec) {
+inline void observe_exec(const history& h, observed_history& seen, std::string& records,
+                         const exec_graph& exec) {
   const auto add_stream = [&](std::uint32_t cursor) {
     observed_stream& added = seen.streams.emplace_back();
     added.graph = exec.id;
@@ -61,7 +62,9 @@ inline void observe_exec(observed_history& seen, std::string& records, const exe
   std::size_t unmarked = none;
   std::size_t running = none;
   const std::atomic<std::uint32_t>* word = nullptr;
-  for (const graph_node& node : exec.nodes) {
+  for (graph_node node : exec.nodes) {
+    if (exec.id < h.copy_edited) node.memory.bytes = unknown_bytes;
+    if (exec.id < h.kernel_edited) node.edited = still_open;
     if (std::exchange(word, node.cursor) != node.cursor) {
       const std::uint32_t cursor = word != nullptr ? word->load() & ~exec_graph::sighted : 0;
       running = cursor != 0 ? add_stream(cursor) : none;
@@ -93,7 +96,7 @@ inline void observe_graphs(history& h, std::uint64_t devices, observed_history& 
   for (exec_graph* exec : h.execs) {
     if (!matters(*exec) || (exec->retired != 0 && exec->retired < exec->context->synchronized)) continue;
     known.put(exec->id, exec);
-    observe_exec(seen, records, *exec);
+    observe_exec(h, seen, records, *exec);
   }
   bool any_unknown = false;
   for (observed_stream& stream : seen.streams) {

@@ -34,6 +34,7 @@ class lineup {
   bool dropped_copy = false;         ///< For its memory.
   bool dropped_shape = false;        ///< For the assertion's grid and block.
   bool dropped_running = false;
+  bool dropped_node = false;
   bool dropped_replay = false;  ///< For the marks of its exec.
   bool has_unknown_replay = false;
 
@@ -63,6 +64,7 @@ class lineup {
 
   void offer(const suspect& s) {
     if (can_raise(*s.launch)) return suspects.push_back(s);
+    dropped_node = dropped_node || (s.is_node() && is_in_flight(s.stream->graph));
     if (s.launch->kind == launch_kind::copy) return;
     dropped_running = dropped_running || s.is_running();
     // A node may have been given another shape since cuctx saw it.
@@ -199,6 +201,17 @@ class lineup {
     return false;
   }
 
+  /// Not if a node has been edited since, or if its graph may be one of which cuctx knows nothing.
+  bool is_spoken_for(const suspect& r, bool is_only_replay) const {
+    bool node_runs = false;
+    for (const suspect& s : suspects) {
+      if (!r.may_replay(s)) continue;
+      if (s.launch->edited > r.launch->order) return false;
+      node_runs = node_runs || s.is_running();
+    }
+    return r.is_unknown_replay() ? node_runs && is_only_replay : r.is_running() || is_only_replay;
+  }
+
   /// A replay is the context of the nodes of its graph, and a suspect only where they can't speak for it.
   void place_replays() {
     std::vector<suspect> in_play;
@@ -212,9 +225,8 @@ class lineup {
       }
     }
     if (in_play.size() == 1) replay = in_play[0];
-    if (in_play.size() == 1 && explains_a_node(replay)) return;
     for (const suspect& r : in_play) {
-      if (r.is_unknown_replay() || !r.is_running()) suspects.push_back(r);
+      if (!is_spoken_for(r, in_play.size() == 1)) suspects.push_back(r);
     }
   }
 

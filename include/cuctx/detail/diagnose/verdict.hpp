@@ -85,8 +85,8 @@ class judge {
   bool is_sure(const suspect& s) const {
     const observed_launch& launch = *s.launch;
     if (!s.is_running() || !launch.is_bracketed()) return false;
-    if (blame_.replay && blame_.replay->order < launch.edited) return false;
-    if (!q_.asked.is_fault || found_.fits_assertion(launch)) return true;
+    if (launch.edited == still_open) return false;
+    if (!q_.asked.is_fault) return true;
     // Unwrapped work may overlap a dependent launch, or follow one that has let its dependents start.
     const bool overlapped = !launch.watched && (launch.dependent || launch.released);
     const int code = cuda_code(q_);
@@ -129,10 +129,10 @@ class judge {
     assume(blame_.after || blame_.before, "the unwrapped work was on the stream of its two neighbours");
     assume(seen_.shares_gpu && !q_.assertion,
            "the fault is this process's, though under MPS another's ends it too");
-    assume(found_.dropped_replay, "no exec was destroyed and made anew unseen");
+    assume(found_.dropped_replay, "a replay ran only the exec that cuctx knows by its handle");
+    assume(found_.dropped_node, "cuctx saw every edit and replay of the graph");
     assume(found_.dropped_copy, "no copy faulted whose memory is still mapped");
-    assume(found_.dropped_shape && blame_.verdict == verdict::outside,
-           "no wrapped kernel launched the one that asserts");
+    assume(found_.dropped_shape, "no wrapped kernel launched the one that asserts");
   }
 
   void state_assumptions() {

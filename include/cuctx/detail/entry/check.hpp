@@ -107,6 +107,9 @@ CUCTX_DETAIL_DEFINE void call::record_hidden_work() noexcept {
   if (!site.enabled || progress.reported) return;
   attempt([&] {
     const std::string_view source = source_part(site.text);
+    history& h = this_history();
+    if (!cuda_call_in(source, {"GraphExecMem", "GraphExecNode"}).empty()) h.copy_edited = h.tick();
+    if (!cuda_call_in(source, {"GraphExecKernel", "GraphExecNode"}).empty()) h.kernel_edited = h.tick();
     const std::string_view name =
         cuda_call_in(source, {"Memcpy", "Memset", "LaunchKernel", "LaunchCoop", "GraphLaunch"});
     const bool is_copy = contains(name, "Mem");

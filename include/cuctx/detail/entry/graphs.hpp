@@ -21,6 +21,10 @@ inline cudaError_t unwatched(const real_call& real) {
   return real();
 }
 
+inline void note_seen() {
+  if (innermost_call != nullptr) innermost_call->progress.may_hide_work = false;
+}
+
 inline bool has_thread_state() {
   return attempt([] { this_thread(); });
 }
@@ -68,6 +72,7 @@ CUCTX_DETAIL_DEFINE cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraph_
                                                 const real_call& replace) {
   if (!has_thread_state()) return replace();
   instantiation marked;
+  note_seen();
   marked.begin_update(exec, child, true);
   const cudaError_t status = unwatched(replace);
   marked.end(status == cudaSuccess ? exec : nullptr);
@@ -78,6 +83,7 @@ CUCTX_DETAIL_DEFINE cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNo
                                                const void* function, const launch_shape& shape,
                                                const real_call& edit) {
   if (!has_thread_state()) return edit();
+  note_seen();
   const cudaError_t status = unwatched(edit);
   attempt([&] {
     const bool may_ask = status == cudaSuccess && cudaPeekAtLastError() == cudaSuccess;

@@ -98,12 +98,6 @@ CUCTX_DETAIL_DEFINE cudaError_t end_device_sync(const sync_ticket& ticket, cudaE
   return status;
 }
 
-CUCTX_DETAIL_DEFINE void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept {
-  if (known == nullptr) known = platform::symbol_as_linked(name);
-  if (known == nullptr) known = platform::symbol_in(platform::open_library("libcuda.so.1"), name);
-  return known;
-}
-
 CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
@@ -112,7 +106,7 @@ CUCTX_DETAIL_DEFINE cudaError_t recorded_copy(cudaStream_t stream, const void* t
                                               std::size_t bytes, const real_call& enqueue,
                                               std::uint64_t flags) {
   copy_arguments arguments;
-  launch_request request = request_for(launch_kind::copy, stream, nullptr, {{}, {}, {}, 0, flags});
+  launch_request request = request_for(launch_kind::copy, stream, nullptr, no_shape(flags));
   request.arguments.written = arguments.write(
       memory_of_copy(reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from), bytes));
   return recorded(request, enqueue);

@@ -37,7 +37,7 @@ struct observed_launch {
   bool covered = false;
   // For a graph's node.
   std::uint32_t step = 0;
-  moment edited = 0;
+  moment edited = 0;  ///< `still_open` if cuctx couldn't follow the edit.
   bool is_twin = false;
   launch_state state = launch_state::unknown;
 

@@ -173,6 +173,11 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
   cudaError_t status = cudaSuccess;
   if (how == ending::refused) {
     s.settled = true;
+  } else if (CUCTX_DETAIL_UNLIKELY(s.head.kind == launch_kind::expression ||
+                                   s.head.kind == launch_kind::replay) &&
+             marks != marking::none && use_of(opened.stream) == stream_use::capturing) {
+    // The expression has brought its stream into a capture.
+    s.marks = marking::none;
   } else if (opened.synchronize) {
     if (how == ending::enqueued) status = drain(opened.stream);
     if (how == ending::enqueued && status == cudaSuccess) {
@@ -181,8 +186,9 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
       s.marks = marking::none;
     }
   } else if (gpu_marks_end(marks)) {
-    const bool chained = (s.head.shape.flags & (launch_shape::primary | launch_shape::dependent)) != 0;
-    if (enqueue_mark(opened, chained ? mark_place::inside_chain : mark_place::after)) {
+    const bool chained = (s.head.shape.flags & launch_shape::dependent) != 0;
+    if ((s.head.shape.flags & launch_shape::primary) == 0 &&
+        enqueue_mark(opened, chained ? mark_place::inside_chain : mark_place::after)) {
       l.ended_by.store(s.head.order, std::memory_order_relaxed);
     } else {
       s.marks = marks == marking::both ? marking::begin_only : marking::none;

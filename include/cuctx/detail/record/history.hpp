@@ -250,6 +250,7 @@ struct exec_graph : known_graph {
   std::size_t marked_size = 0;  // The nodes of its graph, markers too.
   graph_gap gap = graph_gap::none;
   CUfunction marker = nullptr;
+  int marker_priority = 0;
   std::uint32_t stride = 0;  // Kernels to a mark; 0 for no marks.
   std::size_t cost = 0;      // Its part of `history::graph_marks`.
   std::uint64_t shape = 0;   // A digest of the nodes' types and edges.
@@ -291,6 +292,9 @@ struct history {
   bool has_dead_execs = false;
   std::size_t graph_marks = 0;
   bool has_unknown_replays = false;
+  // The last edit of some exec that cuctx knows of and couldn't follow.
+  std::atomic<moment> copy_edited{0};
+  std::atomic<moment> kernel_edited{0};
   std::vector<free_record> frees;  // Oldest first.
 
   moment tick() { return clock.fetch_add(1) + 1; }

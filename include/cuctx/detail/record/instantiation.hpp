@@ -28,6 +28,8 @@ class instantiation : immovable {
       context_entry* context = current_context(thread).entry;
       if (context == nullptr || !read(graph, *context)) return;
       const graph_marks amount = this_process().chosen.in_graphs;
+      if ((flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) != 0)
+        exec_->marker_priority = context->top_priority;
       graph_gap& gap = exec_->gap;
       if (amount == graph_marks::off) gap = graph_gap::setting;
       if (mode_in_force(thread, compiled) == mode::record) gap = graph_gap::record_mode;
@@ -50,6 +52,7 @@ class instantiation : immovable {
       context_entry* context = nullptr;
       std::uint32_t stride = 0;
       CUfunction marker = nullptr;
+      int priority = 0;
       graph_gap gap = graph_gap::unseen;
       {
         const locked held(history_.lock);
@@ -57,6 +60,7 @@ class instantiation : immovable {
           context = old->context;
           stride = old->stride;
           marker = old->marker;
+          priority = old->marker_priority;
           gap = old->gap;
           updated_size_ = old->marked_size;
         }
@@ -67,6 +71,7 @@ class instantiation : immovable {
       const context_visit visit(context != nullptr ? context->handle.load() : nullptr);
       if (context == nullptr || !read(graph, *context)) return;
       exec_->marker = marker;
+      exec_->marker_priority = priority;
       exec_->gap = gap;
       const locked held(history_.lock);
       if (!is_child) adopt();
@@ -89,7 +94,7 @@ class instantiation : immovable {
   void unmark() {
     if (!has_marks()) return;
     const own_work mine;
-    for (spliced_graph* level : levels_) level->restore();
+    restore();
     exec_->stride = 0;
     exec_->gap = graph_gap::impossible;
     exec_->covered = !exec_->has_kernels;
@@ -100,8 +105,10 @@ class instantiation : immovable {
   void end(const void* made) {
     if (std::exchange(ended_, true)) return;
     guarded([&] {
-      if (has_marks()) exec_->marked_size = levels_.items[0]->size_with_markers();
-      for (spliced_graph* level : levels_) level->restore();
+      if (has_marks()) {
+        exec_->marked_size = levels_.items[0]->size_with_markers();
+        restore();
+      }
       const locked held(history_.lock);
       exec_graph* old = exec_behind(history_, made);
       if (old != nullptr && is_child_) add_unknown_node(history_, *old);
@@ -278,6 +285,15 @@ class instantiation : immovable {
     return word.host != nullptr ? exec_->cursors.add(word) : word;
   }
 
+  void note_changes() const {
+    for (std::size_t i = levels_.count; i-- > 0;) levels_.items[i]->note_changed_children();
+  }
+
+  void restore() const {
+    for (spliced_graph* level : levels_) level->restore();
+    note_changes();
+  }
+
   void mark(std::uint32_t stride) {
     exec_->stride = stride;
     bool whole = false;
@@ -288,7 +304,9 @@ class instantiation : immovable {
       }
       whole = true;
     });
-    for (spliced_graph* level : levels_) whole = whole && level->insert(exec_->marker);
+    for (spliced_graph* level : levels_)
+      whole = whole && level->insert(exec_->marker, exec_->marker_priority);
+    if (whole) note_changes();
     exec_->covered = true;
     for (const graph_node& node : exec_->nodes)
       exec_->covered = exec_->covered && (node.kind == launch_kind::copy || node.has_marks);

@@ -30,8 +30,9 @@ class spliced_graph : public graph_shape {
     return sinks < 2 || order_sinks(sinks);
   }
 
-  /// After a failure too, call `restore`.
-  bool insert(CUfunction marker) {
+  /// After a failure too, call `restore`. `priority` is for an exec that heeds those of its nodes.
+  bool insert(CUfunction marker, int priority) {
+    priority_ = priority;
     if (!is_wanted_) return true;
     // A graph that is still being captured gives no node back.
     if (!touch(nullptr, nullptr)) return false;
@@ -70,6 +71,13 @@ class spliced_graph : public graph_shape {
     list_own_edges();
     change_edges(driver().cuGraphAddDependencies_v2);
     order_ends();
+  }
+
+  /// CUDA keeps what it has worked out of a graph until that graph itself changes, whatever its children do.
+  void note_changed_children() const {
+    for (const node& n : nodes) {
+      if (n.type == CU_GRAPH_NODE_TYPE_GRAPH) return static_cast<void>(touch(nullptr, nullptr));
+    }
   }
 
   std::size_t size_with_markers() const {
@@ -124,6 +132,10 @@ class spliced_graph : public graph_shape {
     const CUDA_KERNEL_NODE_PARAMS p{marker, 1, 1, 1, 1, 1, 1, 0, arguments, nullptr, nullptr, nullptr};
     CUgraphNode made = nullptr;
     if (driver().cuGraphAddKernelNode(&made, graph, nullptr, 0, &p) == CUDA_SUCCESS) added = made;
+    CUkernelNodeAttrValue value{};
+    value.priority = priority_;
+    if (added != nullptr && priority_ != 0)
+      driver().cuGraphKernelNodeSetAttribute(added, CU_LAUNCH_ATTRIBUTE_PRIORITY, &value);
     return added != nullptr;
   }
 
@@ -190,6 +202,7 @@ class spliced_graph : public graph_shape {
   plain_list<const node*> sinks_;  // If there are several; the oldest first.
   plain_list<CUgraphNode> from_;
   plain_list<CUgraphNode> to_;
+  int priority_ = 0;
   bool is_wanted_ = false;
   bool has_markers_ = false;
   bool has_lost_edges_ = false;

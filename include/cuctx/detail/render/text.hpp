@@ -206,7 +206,7 @@ inline void show_blame(page& out, const report& r) {
                                    place(a.file, a.line), triple(a.block), triple(a.thread)));
     if (!a.values.empty()) out.line("  " + values_phrase(a.values));
   }
-  if (blame.replay && (blame.launches.empty() || blame.launches.back().order != blame.replay->order))
+  if (blame.replay && (blame.launches.size() != 1 || blame.launches[0].order != blame.replay->order))
     show_neighbour(out, "replay", blame.replay);
   if (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates)
     show_streams(out, blame.streams);

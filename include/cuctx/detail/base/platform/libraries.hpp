@@ -25,9 +25,6 @@ inline void* symbol_in(void* library, const char* name) {
   return library != nullptr ? dlsym(library, name) : nullptr;
 }
 
-/// The definition that a call by this name would reach.
-inline void* symbol_as_linked(const char* name) { return dlsym(RTLD_DEFAULT, name); }
-
 /// Keeps the library that holds `code` loaded for good.
 inline void pin_library(const void* code) {
   Dl_info info{};

@@ -1,4 +1,8 @@
 // Stand-ins for the driver's launches, copies and memsets.
+//
+// Programs often keep pointers under these names, which an object would hide. So these are overloads of the
+// real functions, which win if any argument needs converting, as a null or an `int` does. A call that they
+// don't get is recorded by its text.
 #pragma once
 
 #include <cuda.h>
@@ -7,8 +11,20 @@
 
 CUCTX_DETAIL_BEGIN
 
-/// Looked up at run time, since a program that keeps a pointer under the function's name links no driver.
-void* driver_symbol(std::atomic<void*>& known, const char* name) noexcept;
+/// Once it has been forwarded, a 0 is no null pointer any more.
+template <class Parameter, class Given>
+Parameter as_parameter(Given&& given) {
+  if constexpr (std::is_pointer_v<Parameter> && std::is_integral_v<std::decay_t<Given>>) {
+    return nullptr;
+  } else {
+    return static_cast<Parameter>(given);
+  }
+}
+
+template <class... Parameters, class... Given>
+CUresult call_typed(cudaError_t (*typed)(Parameters...), Given&&... given) {
+  return static_cast<CUresult>(typed(as_parameter<Parameters>(given)...));
+}
 
 inline const void* as_pointer(CUdeviceptr address) { return reinterpret_cast<const void*>(address); }
 
@@ -39,50 +55,47 @@ CUCTX_DETAIL_END
 
 CUCTX_DETAIL_STAND_INS_BEGIN
 
-// clang-format off
-// In the last argument, `real(arguments...)` makes the call.
-#define CUCTX_DETAIL_FORWARD_TO_DRIVER(name, parameters, ...) \
-  CUCTX_DETAIL_STAND_IN(name, CUresult operator() parameters const { \
-    static std::atomic<void*> known{nullptr}; \
-    const auto real = reinterpret_cast<decltype(&::name)>(driver_symbol(known, CUCTX_DETAIL_QUOTE(name))); \
-    return real != nullptr ? static_cast<CUresult>(__VA_ARGS__) : CUDA_ERROR_NOT_FOUND; \
-  })
+namespace of_driver {
 
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchKernel,
+// clang-format off
+#define CUCTX_DETAIL_OVERLOAD(name, parameters, ...) \
+  inline cudaError_t name##_typed parameters { return __VA_ARGS__; } \
+  template <class... Given> \
+  CUresult name(Given&&... given) { return call_typed(name##_typed, given...); }
+
+CUCTX_DETAIL_OVERLOAD(cuLaunchKernel,
   (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void** args, void** extra),
   recorded(driver_launch(f, explicit_stream(stream), shape_of({gx, gy, gz}, {bx, by, bz}, shared)),
-           [&] { return real(f, gx, gy, gz, bx, by, bz, shared, stream, args, extra); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchCooperativeKernel,
+           [&] { return ::cuLaunchKernel(f, gx, gy, gz, bx, by, bz, shared, stream, args, extra); }))
+CUCTX_DETAIL_OVERLOAD(cuLaunchCooperativeKernel,
   (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void** args),
   recorded(driver_launch(f, explicit_stream(stream), shape_of({gx, gy, gz}, {bx, by, bz}, shared, launch_shape::cooperative)),
-           [&] { return real(f, gx, gy, gz, bx, by, bz, shared, stream, args); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuLaunchKernelEx, (const CUlaunchConfig* config, CUfunction f, void** args, void** extra),
+           [&] { return ::cuLaunchCooperativeKernel(f, gx, gy, gz, bx, by, bz, shared, stream, args); }))
+CUCTX_DETAIL_OVERLOAD(cuLaunchKernelEx, (const CUlaunchConfig* config, CUfunction f, void** args, void** extra),
   config == nullptr ? cudaErrorInvalidValue
                     : recorded(driver_launch(f, explicit_stream(config->hStream), configured_shape(*config)),
-                               [&] { return real(config, f, args, extra); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuGraphLaunch, (CUgraphExec exec, CUstream stream),
-  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, launch_shape{{}, {}, {}, 0, launch_shape::by_driver}),
-           [&] { return real(exec, stream); }));
+                               [&] { return ::cuLaunchKernelEx(config, f, args, extra); }))
+CUCTX_DETAIL_OVERLOAD(cuGraphLaunch, (CUgraphExec exec, CUstream stream),
+  recorded(request_for(launch_kind::replay, explicit_stream(stream), exec, no_shape(launch_shape::by_driver)),
+           [&] { return ::cuGraphLaunch(exec, stream); }))
 
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return real(dst, src, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return real(dst, src, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return real(dst, value, count, stream); }));
-CUCTX_DETAIL_FORWARD_TO_DRIVER(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count, CUstream stream),
-  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return real(dst, value, count, stream); }));
-#undef CUCTX_DETAIL_FORWARD_TO_DRIVER
-
-#define CUCTX_DETAIL_USE_DRIVER \
-  CUCTX_DETAIL_USE(cuLaunchKernel) CUCTX_DETAIL_USE(cuLaunchCooperativeKernel) \
-  CUCTX_DETAIL_USE(cuLaunchKernelEx) CUCTX_DETAIL_USE(cuGraphLaunch) CUCTX_DETAIL_USE(cuMemcpyAsync) \
-  CUCTX_DETAIL_USE(cuMemcpyDtoDAsync) CUCTX_DETAIL_USE(cuMemcpyHtoDAsync) \
-  CUCTX_DETAIL_USE(cuMemcpyDtoHAsync) CUCTX_DETAIL_USE(cuMemsetD8Async) CUCTX_DETAIL_USE(cuMemsetD32Async)
+CUCTX_DETAIL_OVERLOAD(cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return ::cuMemcpyAsync(dst, src, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), as_pointer(src), count, [&] { return ::cuMemcpyDtoDAsync(dst, src, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), src, count, [&] { return ::cuMemcpyHtoDAsync(dst, src, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), dst, as_pointer(src), count, [&] { return ::cuMemcpyDtoHAsync(dst, src, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, count, [&] { return ::cuMemsetD8Async(dst, value, count, stream); }))
+CUCTX_DETAIL_OVERLOAD(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count, CUstream stream),
+  driver_copy(explicit_stream(stream), as_pointer(dst), nullptr, 4 * count, [&] { return ::cuMemsetD32Async(dst, value, count, stream); }))
+#undef CUCTX_DETAIL_OVERLOAD
 // clang-format on
+
+}  // namespace of_driver
+
+#define CUCTX_DETAIL_USE_DRIVER using namespace ::cuctx::detail::stand_in::of_driver;
 
 CUCTX_DETAIL_STAND_INS_END

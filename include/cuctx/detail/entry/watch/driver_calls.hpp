@@ -26,6 +26,7 @@ enum class call_role : std::uint8_t {
   replace_child,
   edit_kernel,
   edit_node,
+  edit_copy,
   exec_destroy,
 };
 
@@ -72,6 +73,7 @@ inline driver_call classify_call(std::string_view name) {
       {"cuGraphInstantiateWithFlags", call_role::instantiate, -1}, {"cuGraphInstantiateWithParams", call_role::instantiate_with_params, -1},
       {"cuGraphExecChildGraphNodeSetParams", call_role::replace_child, -1},
       {"cuGraphExecKernelNodeSetParams_v2", call_role::edit_kernel, -1}, {"cuGraphExecNodeSetParams", call_role::edit_node, -1},
+      {"cuGraphExecMemcpyNodeSetParams", call_role::edit_copy, -1}, {"cuGraphExecMemsetNodeSetParams", call_role::edit_copy, -1},
       {"cuGraphExecUpdate_v2", call_role::update, -1}, {"cuGraphExecDestroy", call_role::exec_destroy, -1}};
 #undef CUCTX_DETAIL_ON
   // clang-format on

@@ -66,7 +66,11 @@ inline void leave_graph_call(call_role role, const void* parameters, instantiati
   if (status != 0 || role <= call_role::replace_child) return;
   if (role == call_role::exec_destroy) return forget_exec(edit.exec);
   const auto* node = static_cast<const any_node*>(edit.given);
-  if (role == call_role::edit_node && node->type != CU_GRAPH_NODE_TYPE_KERNEL) return;
+  if (role == call_role::edit_copy ||
+      (role == call_role::edit_node && node->type != CU_GRAPH_NODE_TYPE_KERNEL)) {
+    this_history().copy_edited = this_history().tick();
+    return;
+  }
   const auto& p =
       role == call_role::edit_node ? node->kernel : *static_cast<const CUDA_KERNEL_NODE_PARAMS*>(edit.given);
   edit_kernel_node(edit.exec, edit.node,
