@@ -1855,7 +1855,9 @@ cudaError_t instantiating(const cudaGraphExec_t* exec, cudaGraph_t graph, unsign
                           const real_call& instantiate);
 cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result,
                      const real_call& update);
-cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraph_t child, const real_call& replace);
+/// `replace` must read `child`, which holds another graph meanwhile.
+cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraph_t& child,
+                            const real_call& replace);
 cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNode_t node, const void* function,
                            const launch_shape& shape, const real_call& edit);
 void after_exec_destroy(cudaGraphExec_t exec) noexcept;
@@ -1895,7 +1897,7 @@ CUCTX_DETAIL_FORWARD(cudaGraphInstantiateWithParams, (cudaGraphExec_t* exec, cud
 CUCTX_DETAIL_FORWARD(cudaGraphExecUpdate, (cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result),
   noted(updating(exec, graph, result, [&] { return ::cudaGraphExecUpdate(exec, graph, result); }), "cudaGraphExecUpdate graphExec graph", exec, graph));
 CUCTX_DETAIL_FORWARD(cudaGraphExecChildGraphNodeSetParams, (cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraph_t child),
-  replacing_child(exec, child, [&] { return ::cudaGraphExecChildGraphNodeSetParams(exec, node, child); }));
+  replacing_child(exec, node, child, [&] { return ::cudaGraphExecChildGraphNodeSetParams(exec, node, child); }));
 CUCTX_DETAIL_STAND_IN(cudaGraphExecKernelNodeSetParams,
   cudaError_t operator()(cudaGraphExec_t exec, cudaGraphNode_t node, const cudaKernelNodeParams* p) const {
     auto edit = [&] { return ::cudaGraphExecKernelNodeSetParams(exec, node, p); };
@@ -1906,7 +1908,7 @@ CUCTX_DETAIL_STAND_IN(cudaGraphExecNodeSetParams,
   cudaError_t operator()(cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraphNodeParams* p) const {
     auto edit = [&] { return ::cudaGraphExecNodeSetParams(exec, node, p); };
     if (p != nullptr && p->type == cudaGraphNodeTypeKernel) return editing_kernel(exec, node, p->kernel, edit);
-    return p != nullptr && p->type == cudaGraphNodeTypeGraph ? replacing_child(exec, p->graph.graph, edit) : edit();
+    return p != nullptr && p->type == cudaGraphNodeTypeGraph ? replacing_child(exec, node, p->graph.graph, edit) : edit();
   });
 #define CUCTX_DETAIL_USE_NODE_EDITS CUCTX_DETAIL_USE(cudaGraphExecNodeSetParams)
 #else
@@ -7257,7 +7259,8 @@ CUCTX_DETAIL_BEGIN
   known(cuGraphGetNodes) known(cuGraphGetRootNodes) known(cuGraphNodeGetType) known(cuGraphDestroyNode) \
   known(cuGraphAddKernelNode) known(cuGraphAddEmptyNode) known(cuGraphKernelNodeGetParams) \
   known(cuGraphMemcpyNodeGetParams) known(cuGraphMemsetNodeGetParams) known(cuGraphChildGraphNodeGetGraph) \
-  known(cuGraphDebugDotPrint) known(cuGraphKernelNodeSetAttribute) \
+  known(cuGraphDebugDotPrint) known(cuGraphKernelNodeSetAttribute) known(cuGraphClone) \
+  known(cuGraphDestroy) known(cuGraphExecChildGraphNodeSetParams) \
   as(cuGraphGetEdges_v2, CUgraph, CUgraphNode*, CUgraphNode*, std::uint64_t*, std::size_t*) \
   as(cuGraphNodeGetDependencies_v2, CUgraphNode, CUgraphNode*, std::uint64_t*, std::size_t*) \
   as(cuGraphAddDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
@@ -10032,13 +10035,6 @@ class spliced_graph : public graph_shape {
     order_ends();
   }
 
-  /// CUDA keeps what it has worked out of a graph until that graph itself changes, whatever its children do.
-  void note_changed_children() const {
-    for (const node& n : nodes) {
-      if (n.type == CU_GRAPH_NODE_TYPE_GRAPH) return static_cast<void>(touch(nullptr, nullptr));
-    }
-  }
-
   std::size_t size_with_markers() const {
     std::size_t size = nodes.count;
     for (const node& n : nodes) size += (n.before != nullptr ? 1U : 0U) + (n.after != nullptr ? 1U : 0U);
@@ -10177,6 +10173,7 @@ class instantiation : immovable {
   /// execs, one stands for `sparse_stride` kernels.
   static constexpr std::size_t most_marks = 8192;
   static constexpr std::uint32_t sparse_stride = 32;
+  static constexpr int most_splices_of_child = 64;
 
   ~instantiation() {
     end(nullptr);
@@ -10208,8 +10205,8 @@ class instantiation : immovable {
     });
   }
 
-  /// Before `graph` updates an exec; or, as a child, one of the exec's nodes.
-  void begin_update(const void* handle, CUgraph graph, bool is_child) {
+  /// Before `graph` updates an exec.
+  void begin_update(const void* handle, CUgraph graph) {
     guarded([&] {
       context_entry* context = nullptr;
       std::uint32_t stride = 0;
@@ -10228,7 +10225,6 @@ class instantiation : immovable {
         }
       }
       updated_ = handle;
-      is_child_ = is_child;
       if (context == nullptr) context = current_context(this_thread()).entry;
       const context_visit visit(context != nullptr ? context->handle.load() : nullptr);
       if (context == nullptr || !read(graph, *context)) return;
@@ -10236,8 +10232,32 @@ class instantiation : immovable {
       exec_->marker_priority = priority;
       exec_->gap = gap;
       const locked held(history_.lock);
-      if (!is_child) adopt();
+      if (!is_child_) adopt();
       if (stride != 0 && can_splice_) mark(stride);
+    });
+  }
+
+  /// Before `child` replaces the graph in an exec's node. Until `end`, it may hold another graph.
+  ///
+  /// CUDA wants the two to have had equally many nodes, destroyed ones too. So a copy takes the markers, as
+  /// often as the exec's child has had them.
+  void begin_replacement(CUgraphExec handle, CUgraphNode node, CUgraph& child) {
+    is_child_ = true;
+    guarded([&] {
+      CUgraph made = nullptr;
+      if (!is_marked(handle) || driver().cuGraphClone(&made, child) != CUDA_SUCCESS) return;
+      given_child_ = std::exchange(child, made);
+      copy_ = &child;
+    });
+    begin_update(handle, child);
+    guarded([&] {
+      for (int splices = 1; copy_ != nullptr && has_marks() && splices < most_splices_of_child; ++splices) {
+        if (driver().cuGraphExecChildGraphNodeSetParams(handle, node, child) !=
+            CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE)
+          return;
+        restore();
+        if (!insert()) unmark();
+      }
     });
   }
 
@@ -10271,6 +10291,7 @@ class instantiation : immovable {
         exec_->marked_size = levels_.items[0]->size_with_markers();
         restore();
       }
+      if (copy_ != nullptr) driver().cuGraphDestroy(std::exchange(*copy_, given_child_));
       const locked held(history_.lock);
       exec_graph* old = exec_behind(history_, made);
       if (old != nullptr && is_child_) add_unknown_node(history_, *old);
@@ -10297,6 +10318,12 @@ class instantiation : immovable {
       const relaxed_capture relaxed;
       step();
     });
+  }
+
+  bool is_marked(const void* handle) const {
+    const locked held(history_.lock);
+    const exec_graph* exec = exec_behind(history_, handle);
+    return exec != nullptr && exec->stride != 0;
   }
 
   /// False if cuctx can't tell what the graph holds, or if some of it runs in another context.
@@ -10447,13 +10474,15 @@ class instantiation : immovable {
     return word.host != nullptr ? exec_->cursors.add(word) : word;
   }
 
-  void note_changes() const {
-    for (std::size_t i = levels_.count; i-- > 0;) levels_.items[i]->note_changed_children();
+  bool insert() const {
+    for (spliced_graph* level : levels_) {
+      if (!level->insert(exec_->marker, exec_->marker_priority)) return false;
+    }
+    return true;
   }
 
   void restore() const {
     for (spliced_graph* level : levels_) level->restore();
-    note_changes();
   }
 
   void mark(std::uint32_t stride) {
@@ -10466,9 +10495,7 @@ class instantiation : immovable {
       }
       whole = true;
     });
-    for (spliced_graph* level : levels_)
-      whole = whole && level->insert(exec_->marker, exec_->marker_priority);
-    if (whole) note_changes();
+    whole = whole && insert();
     exec_->covered = true;
     for (const graph_node& node : exec_->nodes)
       exec_->covered = exec_->covered && (node.kind == launch_kind::copy || node.has_marks);
@@ -10478,6 +10505,8 @@ class instantiation : immovable {
   history& history_ = this_history();
   exec_graph* exec_ = nullptr;
   const void* updated_ = nullptr;
+  CUgraph* copy_ = nullptr;  // The caller's variable, while it holds a copy of `given_child_`.
+  CUgraph given_child_ = nullptr;
   std::size_t updated_size_ = 0;
   plain_list<spliced_graph*> levels_;       // The graph, then its children.
   plain_list<graph_shape::node*> sources_;  // One for each of the exec's nodes.
@@ -10540,7 +10569,7 @@ CUCTX_DETAIL_DEFINE cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph
   if (!has_thread_state()) return update();
   instantiation marked;
   const bool was_clean = cudaPeekAtLastError() == cudaSuccess;
-  marked.begin_update(exec, graph, false);
+  marked.begin_update(exec, graph);
   cudaError_t status = unwatched(update);
   if (status == cudaErrorGraphExecUpdateFailure && result != nullptr) {
     const cudaGraphExecUpdateResultInfo refusal{result->result, marked.own_node(result->errorNode),
@@ -10556,12 +10585,12 @@ CUCTX_DETAIL_DEFINE cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph
   return status;
 }
 
-CUCTX_DETAIL_DEFINE cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraph_t child,
-                                                const real_call& replace) {
+CUCTX_DETAIL_DEFINE cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraphNode_t node,
+                                                cudaGraph_t& child, const real_call& replace) {
   if (!has_thread_state()) return replace();
   instantiation marked;
   note_seen();
-  marked.begin_update(exec, child, true);
+  marked.begin_replacement(exec, node, child);
   const cudaError_t status = unwatched(replace);
   marked.end(status == cudaSuccess ? exec : nullptr);
   return status;
@@ -11539,10 +11568,11 @@ inline std::vector<std::string> read_driver_log(std::int64_t position) {
   if (driver().cuLogsDumpToMemory(position >= 0 ? &from : nullptr, buffer.data(), &size, 0) != CUDA_SUCCESS)
     return entries;
   for (const std::string& line : split(std::string_view(buffer.data(), strnlen(buffer.data(), size)), '\n')) {
-    // Asking for a thread's context is how the runtime and cuctx learn that it has none yet.
+    // Asking for a thread's context is how the runtime and cuctx learn that it has none yet. Asking for one
+    // parameter too many is how cuctx counts a kernel's.
     if (contains(line, "from cuCtxGet") && !entries.empty() && contains(entries.back(), "No CUDA context")) {
       entries.pop_back();
-    } else if (!line.empty()) {
+    } else if (!line.empty() && !contains(line, "from cuFuncGetParamInfo")) {
       if (entries.size() == most_entries) entries.erase(entries.begin());
       entries.push_back(std::string(line));
     }
@@ -12953,6 +12983,12 @@ inline finding unwrapped_update(const inquiry& q) {
   if (!q.has_marked_execs || cuda_code(q) != cuda_error::update_failure ||
       q.noticed.function == "cudaGraphExecUpdate")
     return {};
+  if (contains(q.noticed.expression, "ExecChildGraphNodeSetParams") ||
+      contains(q.noticed.expression, "ExecNodeSetParams"))
+    return possible("marked-child-graph",
+                    "CUDA replaces a child graph only with one that has had as many nodes, destroyed ones "
+                    "too. cuctx's marks count, if either graph was instantiated or used in an update before.",
+                    "Replace it with a graph that was built the same way, or set CUCTX_GRAPH_MARKS=off.");
   return likely(
       "unwrapped-graph-update",
       "An exec whose instantiation was wrapped holds cuctx's marks, so it takes only updates that are "

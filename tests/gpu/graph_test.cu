@@ -38,6 +38,14 @@ struct graph_work {
     return graph;
   }
 
+  /// Its one node is a child graph, of the launches 1 and 2.
+  cudaGraph_t parent_of_two(cudaGraphNode_t& node) const {
+    cudaGraph_t graph = nullptr;
+    CUCTX_CHECK(cudaGraphCreate(&graph, 0));
+    CUCTX_CHECK(cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, capture([&] { add_range(1, 2); })));
+    return graph;
+  }
+
   static cudaGraphExec_t exec_of(cudaGraph_t graph) {
     cudaGraphExec_t exec = nullptr;
     CUCTX_CHECK(cudaGraphInstantiate(&exec, graph));
@@ -243,20 +251,50 @@ TEST_CASE("a child graph can be replaced in an exec, and its launches are then c
   CHECK(is_candidate(r, 12));
 }
 
-TEST_CASE("a graph with a child makes a plain exec after a marked one, and a marked one after that") {
+TEST_CASE("every exec of a graph takes the same child graphs, again and again") {
   need_gpu();
   const graph_work work;
-  cudaGraph_t graph = nullptr;
   cudaGraphNode_t node = nullptr;
-  cudaGraphExec_t plain = nullptr;
-  CUCTX_CHECK(cudaGraphCreate(&graph, 0));
-  CUCTX_CHECK(cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, work.capture([&] { work.add(1); })));
-  CUCTX_CHECK(cudaGraphExecDestroy(graph_work::exec_of(graph)));
-  REQUIRE(cudaGraphInstantiate(&plain, graph) == cudaSuccess);
-  cudaGraph_t other = work.capture([&] { work.add(2); });
-  CHECK(cudaGraphExecChildGraphNodeSetParams(plain, node, other) == cudaSuccess);
-  const cuctx::report r = work.fault_in(graph_work::exec_of(graph), 1);
-  CHECK(r.blame.launches.at(0).state == cuctx::launch_state::running);
+  cudaGraph_t graph = work.parent_of_two(node);
+  cudaGraph_t children[] = {work.capture([&] { work.add_range(3, 4); }),
+                            work.capture([&] { work.add_range(5, 6); })};
+  cudaGraphExec_t execs[] = {graph_work::exec_of(graph), graph_work::exec_of(graph),
+                             graph_work::exec_of(graph)};
+  const auto replace_all = [&](auto replace) {
+    for (cudaGraphExec_t exec : execs) {
+      for (cudaGraph_t child : children) CHECK(replace(exec, child) == cudaSuccess);
+    }
+  };
+  replace_all([&](auto exec, auto child) {
+    return CUCTX_TRY(cudaGraphExecChildGraphNodeSetParams(exec, node, child));
+  });
+#if CUDART_VERSION >= 12020
+  const auto by_parameters = [&](auto exec, auto child) {
+    cudaGraphNodeParams p{};
+    p.type = cudaGraphNodeTypeGraph;
+    p.graph.graph = child;
+    const cudaError_t status = CUCTX_TRY(cudaGraphExecNodeSetParams(exec, node, &p));
+    CHECK(p.graph.graph == child);
+    return status;
+  };
+  replace_all(by_parameters);
+#endif
+  CHECK(is_candidate(work.fault_in(execs[2], 6), 6));
+}
+
+TEST_CASE("marked-child-graph: a child that has had marks of its own is refused with a hint") {
+  need_gpu();
+  const graph_work work;
+  cudaGraphNode_t node = nullptr;
+  cudaGraphExec_t exec = graph_work::exec_of(work.parent_of_two(node));
+  cudaGraph_t child = work.capture([&] { work.add_range(3, 4); });
+  graph_work::exec_of(child);
+  save_next_evidence("marked-child-graph");
+  const cuctx::report r =
+      report_of([&] { CUCTX_CHECK(cudaGraphExecChildGraphNodeSetParams(exec, node, child)); });
+  CHECK(hint_list(r.hints) == "marked-child-graph:possible");
+  CHECK(!has(r.text(), "cuFuncGetParamInfo"));
+  CHECK(blamed(work.fault_in(exec, 2)) == 2);
 }
 
 TEST_CASE("a checked edit of a copy keeps that copy a candidate") {

@@ -150,3 +150,36 @@ TEST_CASE("cuctx run explains unmodified programs, and their children") {
   if (!has(run("./cuctx doctor").output, ", sm_8"))
     CHECK(has(run("./cuctx run -- ./unwrapped_sm80").output, "] arch-mismatch"));
 }
+
+TEST_CASE("under a watch, every exec of a graph takes the same child graphs, again and again") {
+  need_gpu();
+  const reduction work;
+  const cuctx::watch watch;
+  cudaStream_t stream = new_stream();
+  cudaGraph_t children[3] = {};
+  for (cudaGraph_t& child : children) {
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    for (int i = 0; i < 2; ++i) work.run(i, fault::none, stream, form::unwrapped);
+    REQUIRE(cudaStreamEndCapture(stream, &child) == cudaSuccess);
+  }
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t node = nullptr;
+  cudaGraphCreate(&graph, 0);
+  cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, children[0]);
+  for (int i = 0; i < 3; ++i) {
+    cudaGraphExec_t exec = nullptr;
+    REQUIRE(cudaGraphInstantiate(&exec, graph) == cudaSuccess);
+    for (cudaGraph_t child : children) {
+      CHECK(cudaGraphExecChildGraphNodeSetParams(exec, node, child) == cudaSuccess);
+#if CUDART_VERSION >= 12020
+      cudaGraphNodeParams p{};
+      p.type = cudaGraphNodeTypeGraph;
+      p.graph.graph = child;
+      CHECK(cudaGraphExecNodeSetParams(exec, node, &p) == cudaSuccess);
+      CHECK(p.graph.graph == child);
+#endif
+    }
+    cudaGraphLaunch(exec, stream);
+  }
+  CHECK(cudaDeviceSynchronize() == cudaSuccess);
+}

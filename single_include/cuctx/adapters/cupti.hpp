@@ -284,12 +284,19 @@ struct any_node {
   };
 };
 
+/// Where a call that replaces a child has the new one; otherwise null.
+inline CUgraph* child_in(call_role role, const void* parameters) {
+  auto& edit = *static_cast<node_edit*>(const_cast<void*>(parameters));
+  if (role == call_role::replace_child) return reinterpret_cast<CUgraph*>(&edit.given);
+  auto* node = role == call_role::edit_node ? static_cast<any_node*>(edit.given) : nullptr;
+  return node != nullptr && node->type == CU_GRAPH_NODE_TYPE_GRAPH ? &node->child : nullptr;
+}
+
 /// Null unless the call is to have a graph's marks.
 inline instantiation* enter_graph_call(call_role role, const void* parameters) {
   const auto& edit = *static_cast<const node_edit*>(parameters);
-  const auto* node = role == call_role::edit_node ? static_cast<const any_node*>(edit.given) : nullptr;
-  const bool has_child = node != nullptr && node->type == CU_GRAPH_NODE_TYPE_GRAPH;
-  if (role > call_role::replace_child && !has_child) return nullptr;
+  CUgraph* child = child_in(role, parameters);
+  if (role > call_role::update && child == nullptr) return nullptr;
   auto* marked = new instantiation;
   if (role == call_role::instantiate) {
     const auto& p = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters);
@@ -299,9 +306,9 @@ inline instantiation* enter_graph_call(call_role role, const void* parameters) {
     marked->begin(p.hGraph, p.instantiateParams != nullptr ? p.instantiateParams->flags : 0, mode::trace);
   } else if (role == call_role::update) {
     const auto& p = *static_cast<const cuGraphExecUpdate_v2_params*>(parameters);
-    marked->begin_update(p.hGraphExec, p.hGraph, false);
+    marked->begin_update(p.hGraphExec, p.hGraph);
   } else {
-    marked->begin_update(edit.exec, has_child ? node->child : static_cast<CUgraph>(edit.given), true);
+    marked->begin_replacement(edit.exec, edit.node, *child);
   }
   return marked;
 }

@@ -15,10 +15,11 @@ inline std::vector<std::string> read_driver_log(std::int64_t position) {
   if (driver().cuLogsDumpToMemory(position >= 0 ? &from : nullptr, buffer.data(), &size, 0) != CUDA_SUCCESS)
     return entries;
   for (const std::string& line : split(std::string_view(buffer.data(), strnlen(buffer.data(), size)), '\n')) {
-    // Asking for a thread's context is how the runtime and cuctx learn that it has none yet.
+    // Asking for a thread's context is how the runtime and cuctx learn that it has none yet. Asking for one
+    // parameter too many is how cuctx counts a kernel's.
     if (contains(line, "from cuCtxGet") && !entries.empty() && contains(entries.back(), "No CUDA context")) {
       entries.pop_back();
-    } else if (!line.empty()) {
+    } else if (!line.empty() && !contains(line, "from cuFuncGetParamInfo")) {
       if (entries.size() == most_entries) entries.erase(entries.begin());
       entries.push_back(std::string(line));
     }

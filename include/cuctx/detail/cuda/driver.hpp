@@ -27,7 +27,8 @@ CUCTX_DETAIL_BEGIN
   known(cuGraphGetNodes) known(cuGraphGetRootNodes) known(cuGraphNodeGetType) known(cuGraphDestroyNode) \
   known(cuGraphAddKernelNode) known(cuGraphAddEmptyNode) known(cuGraphKernelNodeGetParams) \
   known(cuGraphMemcpyNodeGetParams) known(cuGraphMemsetNodeGetParams) known(cuGraphChildGraphNodeGetGraph) \
-  known(cuGraphDebugDotPrint) known(cuGraphKernelNodeSetAttribute) \
+  known(cuGraphDebugDotPrint) known(cuGraphKernelNodeSetAttribute) known(cuGraphClone) \
+  known(cuGraphDestroy) known(cuGraphExecChildGraphNodeSetParams) \
   as(cuGraphGetEdges_v2, CUgraph, CUgraphNode*, CUgraphNode*, std::uint64_t*, std::size_t*) \
   as(cuGraphNodeGetDependencies_v2, CUgraphNode, CUgraphNode*, std::uint64_t*, std::size_t*) \
   as(cuGraphAddDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \

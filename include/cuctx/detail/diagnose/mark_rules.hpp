@@ -10,6 +10,12 @@ inline finding unwrapped_update(const inquiry& q) {
   if (!q.has_marked_execs || cuda_code(q) != cuda_error::update_failure ||
       q.noticed.function == "cudaGraphExecUpdate")
     return {};
+  if (contains(q.noticed.expression, "ExecChildGraphNodeSetParams") ||
+      contains(q.noticed.expression, "ExecNodeSetParams"))
+    return possible("marked-child-graph",
+                    "CUDA replaces a child graph only with one that has had as many nodes, destroyed ones "
+                    "too. cuctx's marks count, if either graph was instantiated or used in an update before.",
+                    "Replace it with a graph that was built the same way, or set CUCTX_GRAPH_MARKS=off.");
   return likely(
       "unwrapped-graph-update",
       "An exec whose instantiation was wrapped holds cuctx's marks, so it takes only updates that are "

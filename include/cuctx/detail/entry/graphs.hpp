@@ -52,7 +52,7 @@ CUCTX_DETAIL_DEFINE cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph
   if (!has_thread_state()) return update();
   instantiation marked;
   const bool was_clean = cudaPeekAtLastError() == cudaSuccess;
-  marked.begin_update(exec, graph, false);
+  marked.begin_update(exec, graph);
   cudaError_t status = unwatched(update);
   if (status == cudaErrorGraphExecUpdateFailure && result != nullptr) {
     const cudaGraphExecUpdateResultInfo refusal{result->result, marked.own_node(result->errorNode),
@@ -68,12 +68,12 @@ CUCTX_DETAIL_DEFINE cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph
   return status;
 }
 
-CUCTX_DETAIL_DEFINE cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraph_t child,
-                                                const real_call& replace) {
+CUCTX_DETAIL_DEFINE cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraphNode_t node,
+                                                cudaGraph_t& child, const real_call& replace) {
   if (!has_thread_state()) return replace();
   instantiation marked;
   note_seen();
-  marked.begin_update(exec, child, true);
+  marked.begin_replacement(exec, node, child);
   const cudaError_t status = unwatched(replace);
   marked.end(status == cudaSuccess ? exec : nullptr);
   return status;

@@ -15,6 +15,7 @@ class instantiation : immovable {
   /// execs, one stands for `sparse_stride` kernels.
   static constexpr std::size_t most_marks = 8192;
   static constexpr std::uint32_t sparse_stride = 32;
+  static constexpr int most_splices_of_child = 64;
 
   ~instantiation() {
     end(nullptr);
@@ -46,8 +47,8 @@ class instantiation : immovable {
     });
   }
 
-  /// Before `graph` updates an exec; or, as a child, one of the exec's nodes.
-  void begin_update(const void* handle, CUgraph graph, bool is_child) {
+  /// Before `graph` updates an exec.
+  void begin_update(const void* handle, CUgraph graph) {
     guarded([&] {
       context_entry* context = nullptr;
       std::uint32_t stride = 0;
@@ -66,7 +67,6 @@ class instantiation : immovable {
         }
       }
       updated_ = handle;
-      is_child_ = is_child;
       if (context == nullptr) context = current_context(this_thread()).entry;
       const context_visit visit(context != nullptr ? context->handle.load() : nullptr);
       if (context == nullptr || !read(graph, *context)) return;
@@ -74,8 +74,32 @@ class instantiation : immovable {
       exec_->marker_priority = priority;
       exec_->gap = gap;
       const locked held(history_.lock);
-      if (!is_child) adopt();
+      if (!is_child_) adopt();
       if (stride != 0 && can_splice_) mark(stride);
+    });
+  }
+
+  /// Before `child` replaces the graph in an exec's node. Until `end`, it may hold another graph.
+  ///
+  /// CUDA wants the two to have had equally many nodes, destroyed ones too. So a copy takes the markers, as
+  /// often as the exec's child has had them.
+  void begin_replacement(CUgraphExec handle, CUgraphNode node, CUgraph& child) {
+    is_child_ = true;
+    guarded([&] {
+      CUgraph made = nullptr;
+      if (!is_marked(handle) || driver().cuGraphClone(&made, child) != CUDA_SUCCESS) return;
+      given_child_ = std::exchange(child, made);
+      copy_ = &child;
+    });
+    begin_update(handle, child);
+    guarded([&] {
+      for (int splices = 1; copy_ != nullptr && has_marks() && splices < most_splices_of_child; ++splices) {
+        if (driver().cuGraphExecChildGraphNodeSetParams(handle, node, child) !=
+            CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE)
+          return;
+        restore();
+        if (!insert()) unmark();
+      }
     });
   }
 
@@ -109,6 +133,7 @@ class instantiation : immovable {
         exec_->marked_size = levels_.items[0]->size_with_markers();
         restore();
       }
+      if (copy_ != nullptr) driver().cuGraphDestroy(std::exchange(*copy_, given_child_));
       const locked held(history_.lock);
       exec_graph* old = exec_behind(history_, made);
       if (old != nullptr && is_child_) add_unknown_node(history_, *old);
@@ -135,6 +160,12 @@ class instantiation : immovable {
       const relaxed_capture relaxed;
       step();
     });
+  }
+
+  bool is_marked(const void* handle) const {
+    const locked held(history_.lock);
+    const exec_graph* exec = exec_behind(history_, handle);
+    return exec != nullptr && exec->stride != 0;
   }
 
   /// False if cuctx can't tell what the graph holds, or if some of it runs in another context.
@@ -285,13 +316,15 @@ class instantiation : immovable {
     return word.host != nullptr ? exec_->cursors.add(word) : word;
   }
 
-  void note_changes() const {
-    for (std::size_t i = levels_.count; i-- > 0;) levels_.items[i]->note_changed_children();
+  bool insert() const {
+    for (spliced_graph* level : levels_) {
+      if (!level->insert(exec_->marker, exec_->marker_priority)) return false;
+    }
+    return true;
   }
 
   void restore() const {
     for (spliced_graph* level : levels_) level->restore();
-    note_changes();
   }
 
   void mark(std::uint32_t stride) {
@@ -304,9 +337,7 @@ class instantiation : immovable {
       }
       whole = true;
     });
-    for (spliced_graph* level : levels_)
-      whole = whole && level->insert(exec_->marker, exec_->marker_priority);
-    if (whole) note_changes();
+    whole = whole && insert();
     exec_->covered = true;
     for (const graph_node& node : exec_->nodes)
       exec_->covered = exec_->covered && (node.kind == launch_kind::copy || node.has_marks);
@@ -316,6 +347,8 @@ class instantiation : immovable {
   history& history_ = this_history();
   exec_graph* exec_ = nullptr;
   const void* updated_ = nullptr;
+  CUgraph* copy_ = nullptr;  // The caller's variable, while it holds a copy of `given_child_`.
+  CUgraph given_child_ = nullptr;
   std::size_t updated_size_ = 0;
   plain_list<spliced_graph*> levels_;       // The graph, then its children.
   plain_list<graph_shape::node*> sources_;  // One for each of the exec's nodes.

@@ -73,13 +73,6 @@ class spliced_graph : public graph_shape {
     order_ends();
   }
 
-  /// CUDA keeps what it has worked out of a graph until that graph itself changes, whatever its children do.
-  void note_changed_children() const {
-    for (const node& n : nodes) {
-      if (n.type == CU_GRAPH_NODE_TYPE_GRAPH) return static_cast<void>(touch(nullptr, nullptr));
-    }
-  }
-
   std::size_t size_with_markers() const {
     std::size_t size = nodes.count;
     for (const node& n : nodes) size += (n.before != nullptr ? 1U : 0U) + (n.after != nullptr ? 1U : 0U);

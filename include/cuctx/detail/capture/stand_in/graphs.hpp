@@ -10,7 +10,9 @@ cudaError_t instantiating(const cudaGraphExec_t* exec, cudaGraph_t graph, unsign
                           const real_call& instantiate);
 cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result,
                      const real_call& update);
-cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraph_t child, const real_call& replace);
+/// `replace` must read `child`, which holds another graph meanwhile.
+cudaError_t replacing_child(cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraph_t& child,
+                            const real_call& replace);
 cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNode_t node, const void* function,
                            const launch_shape& shape, const real_call& edit);
 void after_exec_destroy(cudaGraphExec_t exec) noexcept;
@@ -50,7 +52,7 @@ CUCTX_DETAIL_FORWARD(cudaGraphInstantiateWithParams, (cudaGraphExec_t* exec, cud
 CUCTX_DETAIL_FORWARD(cudaGraphExecUpdate, (cudaGraphExec_t exec, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result),
   noted(updating(exec, graph, result, [&] { return ::cudaGraphExecUpdate(exec, graph, result); }), "cudaGraphExecUpdate graphExec graph", exec, graph));
 CUCTX_DETAIL_FORWARD(cudaGraphExecChildGraphNodeSetParams, (cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraph_t child),
-  replacing_child(exec, child, [&] { return ::cudaGraphExecChildGraphNodeSetParams(exec, node, child); }));
+  replacing_child(exec, node, child, [&] { return ::cudaGraphExecChildGraphNodeSetParams(exec, node, child); }));
 CUCTX_DETAIL_STAND_IN(cudaGraphExecKernelNodeSetParams,
   cudaError_t operator()(cudaGraphExec_t exec, cudaGraphNode_t node, const cudaKernelNodeParams* p) const {
     auto edit = [&] { return ::cudaGraphExecKernelNodeSetParams(exec, node, p); };
@@ -61,7 +63,7 @@ CUCTX_DETAIL_STAND_IN(cudaGraphExecNodeSetParams,
   cudaError_t operator()(cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraphNodeParams* p) const {
     auto edit = [&] { return ::cudaGraphExecNodeSetParams(exec, node, p); };
     if (p != nullptr && p->type == cudaGraphNodeTypeKernel) return editing_kernel(exec, node, p->kernel, edit);
-    return p != nullptr && p->type == cudaGraphNodeTypeGraph ? replacing_child(exec, p->graph.graph, edit) : edit();
+    return p != nullptr && p->type == cudaGraphNodeTypeGraph ? replacing_child(exec, node, p->graph.graph, edit) : edit();
   });
 #define CUCTX_DETAIL_USE_NODE_EDITS CUCTX_DETAIL_USE(cudaGraphExecNodeSetParams)
 #else
