@@ -4022,17 +4022,21 @@ inline std::vector<std::string_view> names_of_values(std::string_view text, std:
   return most;
 }
 
+/// The place of the parenthesis that closes the one at `open`; `npos` if none does.
+inline std::size_t closing_parenthesis(std::string_view text, std::size_t open) {
+  for (int depth = 0; open < text.size(); ++open) {
+    depth += text[open] == '(' ? 1 : text[open] == ')' ? -1 : 0;
+    if (depth == 0) return open;
+  }
+  return std::string_view::npos;
+}
+
 /// "cudaFree", from "cudaFree(p)". Nothing if the expression is more than one call of a plain name.
 inline std::string_view sole_callee(std::string_view expression) {
   std::size_t open = 0;
   while (open < expression.size() && is_name_character(expression[open])) ++open;
   const std::string_view rest = trimmed(expression.substr(open));
-  if (!starts_with(rest, "(")) return {};
-  int depth = 0;
-  for (const char& c : rest) {
-    depth += c == '(' ? 1 : c == ')' ? -1 : 0;
-    if ((depth == 0) != (&c == &rest.back())) return {};
-  }
+  if (!starts_with(rest, "(") || closing_parenthesis(rest, 0) != rest.size() - 1) return {};
   return expression.substr(0, open);
 }
 
@@ -7062,13 +7066,10 @@ enum class text_form : std::uint8_t {
   with_transfer,  ///< Such a call, among others.
 };
 
-/// The place after the parenthesis that closes the one at `open`.
+/// The place after the parenthesis that closes the one at `open`, or the end.
 inline std::size_t after_parentheses(std::string_view text, std::size_t open) {
-  for (int depth = 0; open < text.size(); ++open) {
-    depth += text[open] == '(' ? 1 : text[open] == ')' ? -1 : 0;
-    if (depth == 0) return open + 1;
-  }
-  return text.size();
+  const std::size_t close = closing_parenthesis(text, open);
+  return close != std::string_view::npos ? close + 1 : text.size();
 }
 
 /// The first function of the runtime or the driver that `text` calls and whose name goes on, after the
@@ -8497,11 +8498,15 @@ inline std::uint64_t digest_of_bytes(const void* bytes, std::size_t count) {
   return std::hash<std::string_view>()({static_cast<const char*>(bytes), count});
 }
 
+inline const known_kernel* kernel_in(const CUDA_KERNEL_NODE_PARAMS& p) {
+  return kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
+}
+
 inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
   const unsigned dimensions[] = {p.gridDimX,  p.gridDimY,  p.gridDimZ,      p.blockDimX,
                                  p.blockDimY, p.blockDimZ, p.sharedMemBytes};
   std::memcpy(node.dimensions, dimensions, sizeof dimensions);
-  node.kernel = kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
+  node.kernel = kernel_in(p);
   node.digest = digest_of_bytes(dimensions, sizeof dimensions);
   if (node.kernel == nullptr) return;
   node.digest = mixed(node.digest, pointer_index::key_of(node.kernel->function));
@@ -8674,6 +8679,11 @@ inline mark_state read_mark(const lane& l, const slot& s) {
   return s.state_of(l.mark_of(s).load(std::memory_order_acquire));
 }
 
+/// Whether an earlier stream with this lane's handle may still have work.
+inline bool inherits_work(const lane& l) {
+  return l.inherited.load(std::memory_order_relaxed) > l.context->synchronized.load();
+}
+
 /// Whether the lane's newest kernels may not have ended.
 inline bool has_work_left(const lane& l) {
   const slot* s = l.last_work.load();
@@ -8770,7 +8780,7 @@ inline bool enqueue_mark(const open_launch& opened, mark_place place) {
   context_entry& context = *l.context;
   const mark_style style = this_process().chosen.marks;
   const bool ends = place >= mark_place::after;
-  const bool inherits = l.inherited.load(std::memory_order_relaxed) > context.synchronized.load();
+  const bool inherits = inherits_work(l);
   if (inherits && ends && style == mark_style::automatic) return false;
   const bool wants_kernel = !inherits && (style == mark_style::automatic || style == mark_style::kernels) &&
                             place != mark_place::before_any && opened.context == &context;
@@ -9124,6 +9134,11 @@ inline cudaError_t drain(CUstream stream) {
   const relaxed_capture relaxed;
   const sync_ticket ticket = ticket_for(stream);
   return redeem(ticket, static_cast<cudaError_t>(driver().cuStreamSynchronize(stream)));
+}
+
+/// Whether nothing has been issued since the wait began, on any thread.
+inline bool covers_all_work(const sync_ticket& ticket) {
+  return ticket.time == 0 || ticket.time == this_history().clock;
 }
 
 CUCTX_DETAIL_END
@@ -9994,14 +10009,13 @@ class spliced_graph : public graph_shape {
 
   /// After a failure too, call `restore`. `priority` is for an exec that heeds those of its nodes.
   bool insert(CUfunction marker, int priority) {
-    priority_ = priority;
     if (!is_wanted_) return true;
     // A graph that is still being captured gives no node back.
     if (!touch(nullptr, nullptr)) return false;
     has_markers_ = true;
     for (node& n : nodes) {
-      if (n.step != 0 && !add_marker(marker, {n.cursor, n.step, 0}, n.before)) return false;
-      if (n.clears_cursor && !add_marker(marker, {n.cursor, 0, 0}, n.after)) return false;
+      if (n.step != 0 && !add_marker(marker, priority, {n.cursor, n.step, 0}, n.before)) return false;
+      if (n.clears_cursor && !add_marker(marker, priority, {n.cursor, 0, 0}, n.after)) return false;
     }
     list_own_edges();
     if (!change_edges(driver().cuGraphRemoveDependencies_v2)) return false;
@@ -10082,14 +10096,14 @@ class spliced_graph : public graph_shape {
     }
   }
 
-  bool add_marker(CUfunction marker, mark_store store, CUgraphNode& added) const {
+  bool add_marker(CUfunction marker, int priority, mark_store store, CUgraphNode& added) const {
     void* arguments[] = {&store.mark, &store.value, &store.released};
     const CUDA_KERNEL_NODE_PARAMS p{marker, 1, 1, 1, 1, 1, 1, 0, arguments, nullptr, nullptr, nullptr};
     CUgraphNode made = nullptr;
     if (driver().cuGraphAddKernelNode(&made, graph, nullptr, 0, &p) == CUDA_SUCCESS) added = made;
     CUkernelNodeAttrValue value{};
-    value.priority = priority_;
-    if (added != nullptr && priority_ != 0)
+    value.priority = priority;
+    if (added != nullptr && priority != 0)
       driver().cuGraphKernelNodeSetAttribute(added, CU_LAUNCH_ATTRIBUTE_PRIORITY, &value);
     return added != nullptr;
   }
@@ -10157,7 +10171,6 @@ class spliced_graph : public graph_shape {
   plain_list<const node*> sinks_;  // If there are several; the oldest first.
   plain_list<CUgraphNode> from_;
   plain_list<CUgraphNode> to_;
-  int priority_ = 0;
   bool is_wanted_ = false;
   bool has_markers_ = false;
   bool has_lost_edges_ = false;
@@ -10538,6 +10551,14 @@ inline cudaError_t unwatched(const real_call& real) {
   return real();
 }
 
+/// The program gets the answer that its own graph gets. `was_clean` if no error was pending before the first
+/// try.
+inline cudaError_t again_unmarked(instantiation& marked, bool was_clean, const real_call& real) {
+  if (was_clean) cudaGetLastError();
+  marked.unmark();
+  return unwatched(real);
+}
+
 inline void note_seen() {
   if (innermost_call != nullptr) innermost_call->progress.may_hide_work = false;
 }
@@ -10554,12 +10575,8 @@ CUCTX_DETAIL_DEFINE cudaError_t instantiating(const cudaGraphExec_t* exec, cudaG
   attempt([] { bound_context(this_thread()); });
   marked.begin(graph, flags, innermost_call->site.default_mode);
   cudaError_t status = unwatched(instantiate);
-  // The program gets the answer that its own graph gets.
-  if (status != cudaSuccess && !is_sticky(status) && marked.has_marks()) {
-    if (was_clean) cudaGetLastError();
-    marked.unmark();
-    status = unwatched(instantiate);
-  }
+  if (status != cudaSuccess && !is_sticky(status) && marked.has_marks())
+    status = again_unmarked(marked, was_clean, instantiate);
   marked.end(status == cudaSuccess ? *exec : nullptr);
   return noted(status, "cudaGraphInstantiate graph", graph);
 }
@@ -10574,11 +10591,7 @@ CUCTX_DETAIL_DEFINE cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph
   if (status == cudaErrorGraphExecUpdateFailure && result != nullptr) {
     const cudaGraphExecUpdateResultInfo refusal{result->result, marked.own_node(result->errorNode),
                                                 marked.own_node(result->errorFromNode)};
-    if (marked.may_retry_update()) {
-      if (was_clean) cudaGetLastError();
-      marked.unmark();
-      status = unwatched(update);
-    }
+    if (marked.may_retry_update()) status = again_unmarked(marked, was_clean, update);
     if (status != cudaSuccess) *result = refusal;
   }
   marked.end(status == cudaSuccess ? exec : nullptr);
@@ -10602,10 +10615,10 @@ CUCTX_DETAIL_DEFINE cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNo
   if (!has_thread_state()) return edit();
   note_seen();
   const cudaError_t status = unwatched(edit);
+  if (status != cudaSuccess) return status;
   attempt([&] {
-    const bool may_ask = status == cudaSuccess && cudaPeekAtLastError() == cudaSuccess;
-    if (status == cudaSuccess)
-      edit_kernel_node(exec, node, may_ask ? foreign_kernel(function) : nullptr, shape);
+    const bool may_ask = cudaPeekAtLastError() == cudaSuccess;
+    edit_kernel_node(exec, node, may_ask ? foreign_kernel(function) : nullptr, shape);
   });
   return status;
 }
@@ -11268,7 +11281,7 @@ CUCTX_DETAIL_DEFINE void after_free(const void* address, std::uint64_t bytes, bo
 inline bool is_left_busy(cudaStream_t stream) {
   const sync_ticket ticket = ticket_for(stream);
   const lane* l = existing_lane(stream);
-  const bool waits = l != nullptr && l->inherited > l->context->synchronized;
+  const bool waits = l != nullptr && inherits_work(*l);
   const double deadline = platform::monotonic_seconds() + (waits ? 2e-4 : 0);
   CUresult status = driver().cuStreamQuery(stream);
   while (status == CUDA_ERROR_NOT_READY && platform::monotonic_seconds() < deadline)
@@ -11302,8 +11315,7 @@ CUCTX_DETAIL_DEFINE void after_limit_change() noexcept {
 
 /// Unless another thread has launched since, the device is idle.
 inline void after_device_sync(const sync_ticket& ticket, mode compiled) {
-  const moment now = this_history().clock;
-  if (ticket.time != 0 && ticket.time != now) return;
+  if (!covers_all_work(ticket)) return;
   thread_state& thread = this_thread();
   const own_work mine(thread);
   context_entry* context = current_context(thread).entry;
@@ -12979,7 +12991,7 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline finding unwrapped_update(const inquiry& q) {
+inline finding refused_update(const inquiry& q) {
   if (!q.has_marked_execs || cuda_code(q) != cuda_error::update_failure ||
       q.noticed.function == "cudaGraphExecUpdate")
     return {};
@@ -15486,7 +15498,7 @@ inline shared_report run_pipeline(witness& source) {
   } else if (q.occasion != occasion::state) {
     q.whole &= attempt([&] {
       r->hints = explain(q);
-      offer(r->hints, unwrapped_update(q));
+      offer(r->hints, refused_update(q));
     });
   }
   if (q.occasion != occasion::state) apply_own_rules(q, *r);

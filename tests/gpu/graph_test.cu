@@ -38,11 +38,11 @@ struct graph_work {
     return graph;
   }
 
-  /// Its one node is a child graph, of the launches 1 and 2.
-  cudaGraph_t parent_of_two(cudaGraphNode_t& node) const {
+  /// Its one node is a child graph, of the launches from 1 to `last`.
+  cudaGraph_t parent_of(int last, cudaGraphNode_t& node) const {
     cudaGraph_t graph = nullptr;
     CUCTX_CHECK(cudaGraphCreate(&graph, 0));
-    CUCTX_CHECK(cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, capture([&] { add_range(1, 2); })));
+    CUCTX_CHECK(cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, capture([&] { add_range(1, last); })));
     return graph;
   }
 
@@ -227,22 +227,16 @@ TEST_CASE("a node that was added by hand, beside a captured one, is a candidate"
 TEST_CASE("a launch in a child graph is named with its scopes") {
   need_gpu();
   const graph_work work;
-  cudaGraph_t graph = nullptr;
   cudaGraphNode_t node = nullptr;
-  CUCTX_CHECK(cudaGraphCreate(&graph, 0));
-  CUCTX_CHECK(
-      cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, work.capture([&] { work.add_range(1, 3); })));
+  cudaGraph_t graph = work.parent_of(3, node);
   CHECK(blamed(work.fault_in(graph_work::exec_of(graph), 2)) == 2);
 }
 
 TEST_CASE("a child graph can be replaced in an exec, and its launches are then candidates") {
   need_gpu();
   const graph_work work;
-  cudaGraph_t graph = nullptr;
   cudaGraphNode_t node = nullptr;
-  CUCTX_CHECK(cudaGraphCreate(&graph, 0));
-  CUCTX_CHECK(
-      cudaGraphAddChildGraphNode(&node, graph, nullptr, 0, work.capture([&] { work.add_range(1, 3); })));
+  cudaGraph_t graph = work.parent_of(3, node);
   cudaGraphExec_t exec = graph_work::exec_of(graph);
   CUCTX_CHECK(
       cudaGraphExecChildGraphNodeSetParams(exec, node, work.capture([&] { work.add_range(11, 13); })));
@@ -255,7 +249,7 @@ TEST_CASE("every exec of a graph takes the same child graphs, again and again") 
   need_gpu();
   const graph_work work;
   cudaGraphNode_t node = nullptr;
-  cudaGraph_t graph = work.parent_of_two(node);
+  cudaGraph_t graph = work.parent_of(2, node);
   cudaGraph_t children[] = {work.capture([&] { work.add_range(3, 4); }),
                             work.capture([&] { work.add_range(5, 6); })};
   cudaGraphExec_t execs[] = {graph_work::exec_of(graph), graph_work::exec_of(graph),
@@ -286,7 +280,7 @@ TEST_CASE("marked-child-graph: a child that has had marks of its own is refused 
   need_gpu();
   const graph_work work;
   cudaGraphNode_t node = nullptr;
-  cudaGraphExec_t exec = graph_work::exec_of(work.parent_of_two(node));
+  cudaGraphExec_t exec = graph_work::exec_of(work.parent_of(2, node));
   cudaGraph_t child = work.capture([&] { work.add_range(3, 4); });
   graph_work::exec_of(child);
   save_next_evidence("marked-child-graph");

@@ -341,8 +341,7 @@ inline void leave_graph_call(call_role role, const void* parameters, instantiati
   }
   const auto& p =
       role == call_role::edit_node ? node->kernel : *static_cast<const CUDA_KERNEL_NODE_PARAMS*>(edit.given);
-  edit_kernel_node(edit.exec, edit.node,
-                   kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern), shape_in(p));
+  edit_kernel_node(edit.exec, edit.node, kernel_in(p), shape_in(p));
 }
 
 CUCTX_DETAIL_END
@@ -524,8 +523,7 @@ class watcher {
     } else if (role >= call_role::stream_wait && role <= call_role::named_device_wait) {
       const sync_ticket ticket = std::exchange(pending.ticket, {});
       const bool idle = redeem(ticket, static_cast<cudaError_t>(status)) == cudaSuccess &&
-                        waits_for_device(role, data.functionParams) &&
-                        (ticket.time == 0 || ticket.time == this_history().clock);
+                        waits_for_device(role, data.functionParams) && covers_all_work(ticket);
       context_entry* context = idle ? current_context(thread).entry : nullptr;
       if (context != nullptr && !has_best_marker(*context)) load_ptx_marker(*context);
     } else if (role >= call_role::instantiate) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kinds.hpp"
-#include "strings.hpp"
+#include "source_text.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -15,13 +15,10 @@ enum class text_form : std::uint8_t {
   with_transfer,  ///< Such a call, among others.
 };
 
-/// The place after the parenthesis that closes the one at `open`.
+/// The place after the parenthesis that closes the one at `open`, or the end.
 inline std::size_t after_parentheses(std::string_view text, std::size_t open) {
-  for (int depth = 0; open < text.size(); ++open) {
-    depth += text[open] == '(' ? 1 : text[open] == ')' ? -1 : 0;
-    if (depth == 0) return open + 1;
-  }
-  return text.size();
+  const std::size_t close = closing_parenthesis(text, open);
+  return close != std::string_view::npos ? close + 1 : text.size();
 }
 
 /// The first function of the runtime or the driver that `text` calls and whose name goes on, after the

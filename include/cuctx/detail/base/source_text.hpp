@@ -89,17 +89,21 @@ inline std::vector<std::string_view> names_of_values(std::string_view text, std:
   return most;
 }
 
+/// The place of the parenthesis that closes the one at `open`; `npos` if none does.
+inline std::size_t closing_parenthesis(std::string_view text, std::size_t open) {
+  for (int depth = 0; open < text.size(); ++open) {
+    depth += text[open] == '(' ? 1 : text[open] == ')' ? -1 : 0;
+    if (depth == 0) return open;
+  }
+  return std::string_view::npos;
+}
+
 /// "cudaFree", from "cudaFree(p)". Nothing if the expression is more than one call of a plain name.
 inline std::string_view sole_callee(std::string_view expression) {
   std::size_t open = 0;
   while (open < expression.size() && is_name_character(expression[open])) ++open;
   const std::string_view rest = trimmed(expression.substr(open));
-  if (!starts_with(rest, "(")) return {};
-  int depth = 0;
-  for (const char& c : rest) {
-    depth += c == '(' ? 1 : c == ')' ? -1 : 0;
-    if ((depth == 0) != (&c == &rest.back())) return {};
-  }
+  if (!starts_with(rest, "(") || closing_parenthesis(rest, 0) != rest.size() - 1) return {};
   return expression.substr(0, open);
 }
 

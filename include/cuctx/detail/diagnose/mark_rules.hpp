@@ -6,7 +6,7 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline finding unwrapped_update(const inquiry& q) {
+inline finding refused_update(const inquiry& q) {
   if (!q.has_marked_execs || cuda_code(q) != cuda_error::update_failure ||
       q.noticed.function == "cudaGraphExecUpdate")
     return {};

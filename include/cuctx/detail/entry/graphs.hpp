@@ -21,6 +21,14 @@ inline cudaError_t unwatched(const real_call& real) {
   return real();
 }
 
+/// The program gets the answer that its own graph gets. `was_clean` if no error was pending before the first
+/// try.
+inline cudaError_t again_unmarked(instantiation& marked, bool was_clean, const real_call& real) {
+  if (was_clean) cudaGetLastError();
+  marked.unmark();
+  return unwatched(real);
+}
+
 inline void note_seen() {
   if (innermost_call != nullptr) innermost_call->progress.may_hide_work = false;
 }
@@ -37,12 +45,8 @@ CUCTX_DETAIL_DEFINE cudaError_t instantiating(const cudaGraphExec_t* exec, cudaG
   attempt([] { bound_context(this_thread()); });
   marked.begin(graph, flags, innermost_call->site.default_mode);
   cudaError_t status = unwatched(instantiate);
-  // The program gets the answer that its own graph gets.
-  if (status != cudaSuccess && !is_sticky(status) && marked.has_marks()) {
-    if (was_clean) cudaGetLastError();
-    marked.unmark();
-    status = unwatched(instantiate);
-  }
+  if (status != cudaSuccess && !is_sticky(status) && marked.has_marks())
+    status = again_unmarked(marked, was_clean, instantiate);
   marked.end(status == cudaSuccess ? *exec : nullptr);
   return noted(status, "cudaGraphInstantiate graph", graph);
 }
@@ -57,11 +61,7 @@ CUCTX_DETAIL_DEFINE cudaError_t updating(cudaGraphExec_t exec, cudaGraph_t graph
   if (status == cudaErrorGraphExecUpdateFailure && result != nullptr) {
     const cudaGraphExecUpdateResultInfo refusal{result->result, marked.own_node(result->errorNode),
                                                 marked.own_node(result->errorFromNode)};
-    if (marked.may_retry_update()) {
-      if (was_clean) cudaGetLastError();
-      marked.unmark();
-      status = unwatched(update);
-    }
+    if (marked.may_retry_update()) status = again_unmarked(marked, was_clean, update);
     if (status != cudaSuccess) *result = refusal;
   }
   marked.end(status == cudaSuccess ? exec : nullptr);
@@ -85,10 +85,10 @@ CUCTX_DETAIL_DEFINE cudaError_t editing_kernel(cudaGraphExec_t exec, cudaGraphNo
   if (!has_thread_state()) return edit();
   note_seen();
   const cudaError_t status = unwatched(edit);
+  if (status != cudaSuccess) return status;
   attempt([&] {
-    const bool may_ask = status == cudaSuccess && cudaPeekAtLastError() == cudaSuccess;
-    if (status == cudaSuccess)
-      edit_kernel_node(exec, node, may_ask ? foreign_kernel(function) : nullptr, shape);
+    const bool may_ask = cudaPeekAtLastError() == cudaSuccess;
+    edit_kernel_node(exec, node, may_ask ? foreign_kernel(function) : nullptr, shape);
   });
   return status;
 }

@@ -42,7 +42,7 @@ CUCTX_DETAIL_DEFINE void after_free(const void* address, std::uint64_t bytes, bo
 inline bool is_left_busy(cudaStream_t stream) {
   const sync_ticket ticket = ticket_for(stream);
   const lane* l = existing_lane(stream);
-  const bool waits = l != nullptr && l->inherited > l->context->synchronized;
+  const bool waits = l != nullptr && inherits_work(*l);
   const double deadline = platform::monotonic_seconds() + (waits ? 2e-4 : 0);
   CUresult status = driver().cuStreamQuery(stream);
   while (status == CUDA_ERROR_NOT_READY && platform::monotonic_seconds() < deadline)
@@ -76,8 +76,7 @@ CUCTX_DETAIL_DEFINE void after_limit_change() noexcept {
 
 /// Unless another thread has launched since, the device is idle.
 inline void after_device_sync(const sync_ticket& ticket, mode compiled) {
-  const moment now = this_history().clock;
-  if (ticket.time != 0 && ticket.time != now) return;
+  if (!covers_all_work(ticket)) return;
   thread_state& thread = this_thread();
   const own_work mine(thread);
   context_entry* context = current_context(thread).entry;

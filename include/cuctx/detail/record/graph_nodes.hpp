@@ -39,11 +39,15 @@ inline std::uint64_t digest_of_bytes(const void* bytes, std::size_t count) {
   return std::hash<std::string_view>()({static_cast<const char*>(bytes), count});
 }
 
+inline const known_kernel* kernel_in(const CUDA_KERNEL_NODE_PARAMS& p) {
+  return kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
+}
+
 inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
   const unsigned dimensions[] = {p.gridDimX,  p.gridDimY,  p.gridDimZ,      p.blockDimX,
                                  p.blockDimY, p.blockDimZ, p.sharedMemBytes};
   std::memcpy(node.dimensions, dimensions, sizeof dimensions);
-  node.kernel = kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
+  node.kernel = kernel_in(p);
   node.digest = digest_of_bytes(dimensions, sizeof dimensions);
   if (node.kernel == nullptr) return;
   node.digest = mixed(node.digest, pointer_index::key_of(node.kernel->function));

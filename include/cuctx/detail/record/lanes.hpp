@@ -34,6 +34,11 @@ inline mark_state read_mark(const lane& l, const slot& s) {
   return s.state_of(l.mark_of(s).load(std::memory_order_acquire));
 }
 
+/// Whether an earlier stream with this lane's handle may still have work.
+inline bool inherits_work(const lane& l) {
+  return l.inherited.load(std::memory_order_relaxed) > l.context->synchronized.load();
+}
+
 /// Whether the lane's newest kernels may not have ended.
 inline bool has_work_left(const lane& l) {
   const slot* s = l.last_work.load();

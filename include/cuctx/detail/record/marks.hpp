@@ -69,7 +69,7 @@ inline bool enqueue_mark(const open_launch& opened, mark_place place) {
   context_entry& context = *l.context;
   const mark_style style = this_process().chosen.marks;
   const bool ends = place >= mark_place::after;
-  const bool inherits = l.inherited.load(std::memory_order_relaxed) > context.synchronized.load();
+  const bool inherits = inherits_work(l);
   if (inherits && ends && style == mark_style::automatic) return false;
   const bool wants_kernel = !inherits && (style == mark_style::automatic || style == mark_style::kernels) &&
                             place != mark_place::before_any && opened.context == &context;

@@ -32,14 +32,13 @@ class spliced_graph : public graph_shape {
 
   /// After a failure too, call `restore`. `priority` is for an exec that heeds those of its nodes.
   bool insert(CUfunction marker, int priority) {
-    priority_ = priority;
     if (!is_wanted_) return true;
     // A graph that is still being captured gives no node back.
     if (!touch(nullptr, nullptr)) return false;
     has_markers_ = true;
     for (node& n : nodes) {
-      if (n.step != 0 && !add_marker(marker, {n.cursor, n.step, 0}, n.before)) return false;
-      if (n.clears_cursor && !add_marker(marker, {n.cursor, 0, 0}, n.after)) return false;
+      if (n.step != 0 && !add_marker(marker, priority, {n.cursor, n.step, 0}, n.before)) return false;
+      if (n.clears_cursor && !add_marker(marker, priority, {n.cursor, 0, 0}, n.after)) return false;
     }
     list_own_edges();
     if (!change_edges(driver().cuGraphRemoveDependencies_v2)) return false;
@@ -120,14 +119,14 @@ class spliced_graph : public graph_shape {
     }
   }
 
-  bool add_marker(CUfunction marker, mark_store store, CUgraphNode& added) const {
+  bool add_marker(CUfunction marker, int priority, mark_store store, CUgraphNode& added) const {
     void* arguments[] = {&store.mark, &store.value, &store.released};
     const CUDA_KERNEL_NODE_PARAMS p{marker, 1, 1, 1, 1, 1, 1, 0, arguments, nullptr, nullptr, nullptr};
     CUgraphNode made = nullptr;
     if (driver().cuGraphAddKernelNode(&made, graph, nullptr, 0, &p) == CUDA_SUCCESS) added = made;
     CUkernelNodeAttrValue value{};
-    value.priority = priority_;
-    if (added != nullptr && priority_ != 0)
+    value.priority = priority;
+    if (added != nullptr && priority != 0)
       driver().cuGraphKernelNodeSetAttribute(added, CU_LAUNCH_ATTRIBUTE_PRIORITY, &value);
     return added != nullptr;
   }
@@ -195,7 +194,6 @@ class spliced_graph : public graph_shape {
   plain_list<const node*> sinks_;  // If there are several; the oldest first.
   plain_list<CUgraphNode> from_;
   plain_list<CUgraphNode> to_;
-  int priority_ = 0;
   bool is_wanted_ = false;
   bool has_markers_ = false;
   bool has_lost_edges_ = false;

@@ -34,4 +34,9 @@ inline cudaError_t drain(CUstream stream) {
   return redeem(ticket, static_cast<cudaError_t>(driver().cuStreamSynchronize(stream)));
 }
 
+/// Whether nothing has been issued since the wait began, on any thread.
+inline bool covers_all_work(const sync_ticket& ticket) {
+  return ticket.time == 0 || ticket.time == this_history().clock;
+}
+
 CUCTX_DETAIL_END

@@ -86,7 +86,7 @@ inline shared_report run_pipeline(witness& source) {
   } else if (q.occasion != occasion::state) {
     q.whole &= attempt([&] {
       r->hints = explain(q);
-      offer(r->hints, unwrapped_update(q));
+      offer(r->hints, refused_update(q));
     });
   }
   if (q.occasion != occasion::state) apply_own_rules(q, *r);

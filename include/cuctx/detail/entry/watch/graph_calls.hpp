@@ -80,8 +80,7 @@ inline void leave_graph_call(call_role role, const void* parameters, instantiati
   }
   const auto& p =
       role == call_role::edit_node ? node->kernel : *static_cast<const CUDA_KERNEL_NODE_PARAMS*>(edit.given);
-  edit_kernel_node(edit.exec, edit.node,
-                   kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern), shape_in(p));
+  edit_kernel_node(edit.exec, edit.node, kernel_in(p), shape_in(p));
 }
 
 CUCTX_DETAIL_END

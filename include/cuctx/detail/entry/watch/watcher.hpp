@@ -184,8 +184,7 @@ class watcher {
     } else if (role >= call_role::stream_wait && role <= call_role::named_device_wait) {
       const sync_ticket ticket = std::exchange(pending.ticket, {});
       const bool idle = redeem(ticket, static_cast<cudaError_t>(status)) == cudaSuccess &&
-                        waits_for_device(role, data.functionParams) &&
-                        (ticket.time == 0 || ticket.time == this_history().clock);
+                        waits_for_device(role, data.functionParams) && covers_all_work(ticket);
       context_entry* context = idle ? current_context(thread).entry : nullptr;
       if (context != nullptr && !has_best_marker(*context)) load_ptx_marker(*context);
     } else if (role >= call_role::instantiate) {
