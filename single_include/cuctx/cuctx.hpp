@@ -1700,6 +1700,9 @@ CUCTX_DETAIL_INLINE cudaError_t noted(cudaError_t status, const char* signature,
   return status;
 }
 
+template <class... Parameters>
+using runtime_function = cudaError_t (*)(Parameters...);
+
 /// A call of CUDA's, with its arguments.
 struct real_call {
   template <class Make>
@@ -1745,15 +1748,22 @@ CUCTX_DETAIL_END
 #define CUCTX_DETAIL_STAND_INS_END } } CUCTX_DETAIL_END
 // clang-format on
 
-// Defines the object `name`; the rest of the arguments are the members of its type.
-#define CUCTX_DETAIL_STAND_IN(name, ...) \
-  struct name##_type {                   \
-    __VA_ARGS__                          \
-  };                                     \
+// Defines the object `name`; the rest of the arguments are the members of its type. Where the program wants a
+// pointer to the function, it gets the real one.
+#define CUCTX_DETAIL_STAND_IN(name, ...)                   \
+  struct name##_type {                                     \
+    __VA_ARGS__                                            \
+    template <class... Parameters>                         \
+    operator runtime_function<Parameters...>() const {     \
+      return ::name;                                       \
+    }                                                      \
+    const name##_type& operator&() const { return *this; } \
+  };                                                       \
   [[maybe_unused]] inline constexpr name##_type name {}
 #define CUCTX_DETAIL_FORWARD(name, parameters, ...) \
   CUCTX_DETAIL_STAND_IN(name, cudaError_t operator() parameters const { return __VA_ARGS__; })
 #define CUCTX_DETAIL_USE(name) using ::cuctx::detail::stand_in::name;
+#define CUCTX_DETAIL_USE_OVERLOADS using namespace ::cuctx::detail::stand_in::overloads;
 
 CUCTX_DETAIL_BEGIN
 
@@ -1801,7 +1811,7 @@ CUCTX_DETAIL_END
 
 CUCTX_DETAIL_STAND_INS_BEGIN
 
-namespace of_driver {
+namespace overloads {
 
 // clang-format off
 #define CUCTX_DETAIL_OVERLOAD(name, parameters, ...) \
@@ -1840,9 +1850,7 @@ CUCTX_DETAIL_OVERLOAD(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t
 #undef CUCTX_DETAIL_OVERLOAD
 // clang-format on
 
-}  // namespace of_driver
-
-#define CUCTX_DETAIL_USE_DRIVER using namespace ::cuctx::detail::stand_in::of_driver;
+}  // namespace overloads
 
 CUCTX_DETAIL_STAND_INS_END
 // Stand-ins for the runtime's graph functions. A graph has cuctx's marks only during such a call.
@@ -2030,18 +2038,22 @@ CUCTX_DETAIL_FORWARD(cudaMemset2DAsync, (void* p, size_t pitch, int value, size_
                 [&] { return ::cudaMemset2DAsync(p, pitch, value, width, height, stream); }));
 CUCTX_DETAIL_FORWARD(cudaMemcpy3DAsync, (const cudaMemcpy3DParms* p, cudaStream_t stream = nullptr),
   recorded_copy(explicit_stream(stream), nullptr, nullptr, unknown_bytes, [&] { return ::cudaMemcpy3DAsync(p, stream); }));
-CUCTX_DETAIL_STAND_IN(cudaMemcpyToSymbolAsync,
-  template <class Symbol>
-  cudaError_t operator()(Symbol&& symbol, const void* src, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyHostToDevice, cudaStream_t stream = nullptr) const {
-    return recorded_copy(explicit_stream(stream), nullptr, src, count,
-                         [&] { return ::cudaMemcpyToSymbolAsync(static_cast<Symbol&&>(symbol), src, count, offset, kind, stream); });
-  });
-CUCTX_DETAIL_STAND_IN(cudaMemcpyFromSymbolAsync,
-  template <class Symbol>
-  cudaError_t operator()(void* dst, Symbol&& symbol, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyDeviceToHost, cudaStream_t stream = nullptr) const {
-    return recorded_copy(explicit_stream(stream), dst, nullptr, count,
-                         [&] { return ::cudaMemcpyFromSymbolAsync(dst, static_cast<Symbol&&>(symbol), count, offset, kind, stream); });
-  });
+
+#if defined(__CUDACC__)
+// The real ones are templates, and an object takes no template arguments. These win where the symbol isn't const.
+namespace overloads {
+template <class Symbol>
+cudaError_t cudaMemcpyToSymbolAsync(Symbol& symbol, const void* src, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyHostToDevice, cudaStream_t stream = nullptr) {
+  return recorded_copy(explicit_stream(stream), nullptr, src, count,
+                       [&] { return ::cudaMemcpyToSymbolAsync<Symbol>(symbol, src, count, offset, kind, stream); });
+}
+template <class Symbol>
+cudaError_t cudaMemcpyFromSymbolAsync(void* dst, Symbol& symbol, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyDeviceToHost, cudaStream_t stream = nullptr) {
+  return recorded_copy(explicit_stream(stream), dst, nullptr, count,
+                       [&] { return ::cudaMemcpyFromSymbolAsync<Symbol>(dst, symbol, count, offset, kind, stream); });
+}
+}  // namespace overloads
+#endif
 
 #define CUCTX_DETAIL_USE_MEMORY \
   CUCTX_DETAIL_USE(cudaMalloc) CUCTX_DETAIL_USE(cudaMallocManaged) CUCTX_DETAIL_USE(cudaMallocHost) \
@@ -2049,8 +2061,7 @@ CUCTX_DETAIL_STAND_IN(cudaMemcpyFromSymbolAsync,
   CUCTX_DETAIL_USE(cudaFreeHost) CUCTX_DETAIL_USE(cudaFreeAsync) CUCTX_DETAIL_USE(cudaMemcpy) \
   CUCTX_DETAIL_USE(cudaMemcpyAsync) CUCTX_DETAIL_USE(cudaMemset) CUCTX_DETAIL_USE(cudaMemsetAsync) \
   CUCTX_DETAIL_USE(cudaMemcpyPeerAsync) CUCTX_DETAIL_USE(cudaMemcpy2DAsync) \
-  CUCTX_DETAIL_USE(cudaMemset2DAsync) CUCTX_DETAIL_USE(cudaMemcpy3DAsync) \
-  CUCTX_DETAIL_USE(cudaMemcpyToSymbolAsync) CUCTX_DETAIL_USE(cudaMemcpyFromSymbolAsync)
+  CUCTX_DETAIL_USE(cudaMemset2DAsync) CUCTX_DETAIL_USE(cudaMemcpy3DAsync)
 // clang-format on
 
 CUCTX_DETAIL_STAND_INS_END
@@ -2171,7 +2182,7 @@ CUCTX_DETAIL_STAND_INS_END
 #define CUCTX_DETAIL_INTERCEPT
 #else
 #define CUCTX_DETAIL_INTERCEPT \
-  CUCTX_DETAIL_USE_MEMORY CUCTX_DETAIL_USE_STREAMS CUCTX_DETAIL_USE_GRAPHS CUCTX_DETAIL_USE_DRIVER
+  CUCTX_DETAIL_USE_MEMORY CUCTX_DETAIL_USE_STREAMS CUCTX_DETAIL_USE_GRAPHS CUCTX_DETAIL_USE_OVERLOADS
 #endif
 // The exceptions.
 

@@ -39,7 +39,27 @@ void launches(float* data, cudaStream_t stream, std::size_t count, __half factor
   CUCTX_CHECK_RAW(deduced<<<1, 1>>>(data));
   CUCTX_ASYNC(stream, deduced<<<1, 1, 0, stream>>>(data));
 }
+
+__device__ int counter;
+__constant__ float weights[4];
+__device__ const int fixed = 1;
+
+void symbols(void* host, const void* untyped, cudaStream_t stream) {
+  CUCTX_CHECK(cudaMemcpyToSymbolAsync(weights, host, 16, 0, cudaMemcpyHostToDevice, stream));
+  CUCTX_CHECK(cudaMemcpyToSymbolAsync<int>(counter, host, 4));
+  CUCTX_CHECK(cudaMemcpyToSymbolAsync<float[4]>(weights, host, 16, 0, cudaMemcpyHostToDevice, stream));
+  CUCTX_CHECK(cudaMemcpyToSymbolAsync(untyped, host, 4, 0, cudaMemcpyHostToDevice));
+  CUCTX_CHECK(
+      cudaMemcpyToSymbolAsync(static_cast<const void*>(&counter), host, 4, 0, cudaMemcpyHostToDevice));
+  CUCTX_CHECK(cudaMemcpyFromSymbolAsync<int>(host, counter, 4, 0, cudaMemcpyDeviceToHost, stream));
+  CUCTX_CHECK(cudaMemcpyFromSymbolAsync<int>(host, fixed, 4));
+  CUCTX_CHECK(cudaMemcpyFromSymbolAsync(host, fixed, 4, 0, cudaMemcpyDeviceToHost, stream));
+}
 #endif
+
+cudaError_t through(cudaError_t (*copy)(const cudaMemcpy3DParms*, cudaStream_t)) {
+  return copy(nullptr, nullptr);
+}
 
 void calls(cudaStream_t stream) {
   float* data = nullptr;
@@ -50,6 +70,8 @@ void calls(cudaStream_t stream) {
   CUCTX_CHECK_RAW(cudaMalloc<float>(&data, 64));
   CUCTX_CHECK(cudaMemcpyAsync(data, data, 4, cudaMemcpyDefault));
   CUCTX_ASYNC(stream, cudaMemsetAsync(data, 0, 4, stream));
+  CUCTX_CHECK(through(cudaMemcpy3DAsync));
+  CUCTX_CHECK(through(&cudaMemcpy3DAsync));
   CUCTX_CHECK_LAUNCH();
   CUCTX_WARN(cudaFree(data));
   cuctx::synchronize(stream, std::chrono::seconds{30});

@@ -19,6 +19,8 @@ __global__ void __launch_bounds__(1024, 2) await(int* words, int arrival, int co
   __syncthreads();
 }
 
+__device__ int symbol;
+
 __global__ void unused_so_far(int* words) { atomicAdd(words, 1); }
 
 template <class... Kernels>
@@ -183,6 +185,24 @@ TEST_CASE("cuctx's first use doesn't wait for a kernel that spins") {
   const cuctx::mode_guard guard{cuctx::mode::sync};
   CUCTX_LAUNCH(unused_so_far, {1, 1, 0, stream}, cuctx::tensor("words", words, {1}).indices_below(3));
   CHECK(nobody_gave_up(words));
+}
+
+TEST_CASE("a checked copy finds its symbol, however that is given") {
+  need_gpu();
+  const int values[] = {1, 2, 3};
+  const void* untyped = &symbol;
+  int read[3] = {};
+  cudaStream_t stream = new_stream();
+  CUCTX_CHECK(cudaMemcpyToSymbolAsync(symbol, &values[0], sizeof(int), 0, cudaMemcpyHostToDevice, stream));
+  CUCTX_CHECK(
+      cudaMemcpyFromSymbolAsync<int>(&read[0], symbol, sizeof(int), 0, cudaMemcpyDeviceToHost, stream));
+  CUCTX_CHECK(
+      cudaMemcpyToSymbolAsync<int>(symbol, &values[1], sizeof(int), 0, cudaMemcpyHostToDevice, stream));
+  CUCTX_CHECK(cudaMemcpyFromSymbolAsync(&read[1], untyped, sizeof(int), 0, cudaMemcpyDeviceToHost, stream));
+  CUCTX_CHECK(cudaMemcpyToSymbolAsync(untyped, &values[2], sizeof(int), 0, cudaMemcpyHostToDevice, stream));
+  CUCTX_CHECK(cudaMemcpyFromSymbolAsync(&read[2], symbol, sizeof(int), 0, cudaMemcpyDeviceToHost, stream));
+  cuctx::synchronize(stream);
+  CHECK(std::vector(read, read + 3) == std::vector{1, 2, 3});
 }
 
 TEST_CASE("a checked copy leaves a pending error where it is") {

@@ -55,7 +55,7 @@ CUCTX_DETAIL_END
 
 CUCTX_DETAIL_STAND_INS_BEGIN
 
-namespace of_driver {
+namespace overloads {
 
 // clang-format off
 #define CUCTX_DETAIL_OVERLOAD(name, parameters, ...) \
@@ -94,8 +94,6 @@ CUCTX_DETAIL_OVERLOAD(cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t
 #undef CUCTX_DETAIL_OVERLOAD
 // clang-format on
 
-}  // namespace of_driver
-
-#define CUCTX_DETAIL_USE_DRIVER using namespace ::cuctx::detail::stand_in::of_driver;
+}  // namespace overloads
 
 CUCTX_DETAIL_STAND_INS_END

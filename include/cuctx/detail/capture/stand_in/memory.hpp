@@ -95,18 +95,22 @@ CUCTX_DETAIL_FORWARD(cudaMemset2DAsync, (void* p, size_t pitch, int value, size_
                 [&] { return ::cudaMemset2DAsync(p, pitch, value, width, height, stream); }));
 CUCTX_DETAIL_FORWARD(cudaMemcpy3DAsync, (const cudaMemcpy3DParms* p, cudaStream_t stream = nullptr),
   recorded_copy(explicit_stream(stream), nullptr, nullptr, unknown_bytes, [&] { return ::cudaMemcpy3DAsync(p, stream); }));
-CUCTX_DETAIL_STAND_IN(cudaMemcpyToSymbolAsync,
-  template <class Symbol>
-  cudaError_t operator()(Symbol&& symbol, const void* src, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyHostToDevice, cudaStream_t stream = nullptr) const {
-    return recorded_copy(explicit_stream(stream), nullptr, src, count,
-                         [&] { return ::cudaMemcpyToSymbolAsync(static_cast<Symbol&&>(symbol), src, count, offset, kind, stream); });
-  });
-CUCTX_DETAIL_STAND_IN(cudaMemcpyFromSymbolAsync,
-  template <class Symbol>
-  cudaError_t operator()(void* dst, Symbol&& symbol, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyDeviceToHost, cudaStream_t stream = nullptr) const {
-    return recorded_copy(explicit_stream(stream), dst, nullptr, count,
-                         [&] { return ::cudaMemcpyFromSymbolAsync(dst, static_cast<Symbol&&>(symbol), count, offset, kind, stream); });
-  });
+
+#if defined(__CUDACC__)
+// The real ones are templates, and an object takes no template arguments. These win where the symbol isn't const.
+namespace overloads {
+template <class Symbol>
+cudaError_t cudaMemcpyToSymbolAsync(Symbol& symbol, const void* src, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyHostToDevice, cudaStream_t stream = nullptr) {
+  return recorded_copy(explicit_stream(stream), nullptr, src, count,
+                       [&] { return ::cudaMemcpyToSymbolAsync<Symbol>(symbol, src, count, offset, kind, stream); });
+}
+template <class Symbol>
+cudaError_t cudaMemcpyFromSymbolAsync(void* dst, Symbol& symbol, size_t count, size_t offset = 0, cudaMemcpyKind kind = cudaMemcpyDeviceToHost, cudaStream_t stream = nullptr) {
+  return recorded_copy(explicit_stream(stream), dst, nullptr, count,
+                       [&] { return ::cudaMemcpyFromSymbolAsync<Symbol>(dst, symbol, count, offset, kind, stream); });
+}
+}  // namespace overloads
+#endif
 
 #define CUCTX_DETAIL_USE_MEMORY \
   CUCTX_DETAIL_USE(cudaMalloc) CUCTX_DETAIL_USE(cudaMallocManaged) CUCTX_DETAIL_USE(cudaMallocHost) \
@@ -114,8 +118,7 @@ CUCTX_DETAIL_STAND_IN(cudaMemcpyFromSymbolAsync,
   CUCTX_DETAIL_USE(cudaFreeHost) CUCTX_DETAIL_USE(cudaFreeAsync) CUCTX_DETAIL_USE(cudaMemcpy) \
   CUCTX_DETAIL_USE(cudaMemcpyAsync) CUCTX_DETAIL_USE(cudaMemset) CUCTX_DETAIL_USE(cudaMemsetAsync) \
   CUCTX_DETAIL_USE(cudaMemcpyPeerAsync) CUCTX_DETAIL_USE(cudaMemcpy2DAsync) \
-  CUCTX_DETAIL_USE(cudaMemset2DAsync) CUCTX_DETAIL_USE(cudaMemcpy3DAsync) \
-  CUCTX_DETAIL_USE(cudaMemcpyToSymbolAsync) CUCTX_DETAIL_USE(cudaMemcpyFromSymbolAsync)
+  CUCTX_DETAIL_USE(cudaMemset2DAsync) CUCTX_DETAIL_USE(cudaMemcpy3DAsync)
 // clang-format on
 
 CUCTX_DETAIL_STAND_INS_END

@@ -24,6 +24,9 @@ CUCTX_DETAIL_INLINE cudaError_t noted(cudaError_t status, const char* signature,
   return status;
 }
 
+template <class... Parameters>
+using runtime_function = cudaError_t (*)(Parameters...);
+
 /// A call of CUDA's, with its arguments.
 struct real_call {
   template <class Make>
@@ -69,12 +72,19 @@ CUCTX_DETAIL_END
 #define CUCTX_DETAIL_STAND_INS_END } } CUCTX_DETAIL_END
 // clang-format on
 
-// Defines the object `name`; the rest of the arguments are the members of its type.
-#define CUCTX_DETAIL_STAND_IN(name, ...) \
-  struct name##_type {                   \
-    __VA_ARGS__                          \
-  };                                     \
+// Defines the object `name`; the rest of the arguments are the members of its type. Where the program wants a
+// pointer to the function, it gets the real one.
+#define CUCTX_DETAIL_STAND_IN(name, ...)                   \
+  struct name##_type {                                     \
+    __VA_ARGS__                                            \
+    template <class... Parameters>                         \
+    operator runtime_function<Parameters...>() const {     \
+      return ::name;                                       \
+    }                                                      \
+    const name##_type& operator&() const { return *this; } \
+  };                                                       \
   [[maybe_unused]] inline constexpr name##_type name {}
 #define CUCTX_DETAIL_FORWARD(name, parameters, ...) \
   CUCTX_DETAIL_STAND_IN(name, cudaError_t operator() parameters const { return __VA_ARGS__; })
 #define CUCTX_DETAIL_USE(name) using ::cuctx::detail::stand_in::name;
+#define CUCTX_DETAIL_USE_OVERLOADS using namespace ::cuctx::detail::stand_in::overloads;
