@@ -7468,11 +7468,6 @@ struct record_head {
   mode launch_mode;
 };
 
-struct record_copy {
-  record_head head;
-  std::string payload;
-};
-
 /// Host memory that a context can write, and that stays readable when the context has died.
 struct pinned_pages {
   void* host = nullptr;
@@ -7601,10 +7596,25 @@ struct context_entry {
   pointer_index busy_when_destroyed;  // By a stream's handle: the moment, as a pointer.
 };
 
-/// A capture shares it with the execs that hold its launch.
+/// A capture shares it with the execs that hold its launch. Its payload follows it, in one block of malloc's.
 struct captured_launch {
-  record_copy record{};
-  int owners = 1;
+  record_head head;
+  int owners;
+
+  std::string_view payload() const { return {reinterpret_cast<const char*>(this + 1), head.payload_bytes}; }
+};
+
+/// What the driver has said of the kernels of one graph. A handle isn't reused while a graph holds it.
+struct graph_kernels {
+  struct signature {
+    const known_kernel* kernel;
+    std::size_t first;  // Its parameters, in `sizes`.
+    std::size_t end;
+  };
+
+  pointer_index by_handle;  // A signature's index plus 1, as a pointer.
+  plain_list<signature> signatures;
+  plain_list<std::size_t> sizes;
 };
 
 /// The memory that a copy or a memset uses. An address is 0 if it is none of CUDA's.
@@ -7650,6 +7660,7 @@ struct capture : known_graph {
   std::uint64_t capture_id = 0;
   whereabouts found = whereabouts::unknown;
   plain_list<captured_launch*> launches;
+  graph_kernels kernels;
 };
 
 /// An exec, from its instantiation or one update to the next. Its nodes lie in chains, which run in order. A
@@ -8102,7 +8113,7 @@ inline void drop_handle(pointer_index& index, known_graph& graph) {
 }
 
 inline void let_go(captured_launch* launch) {
-  if (launch != nullptr && --launch->owners == 0) delete launch;
+  if (launch != nullptr && --launch->owners == 0) std::free(launch);
 }
 
 inline void drop_capture(history& h, capture* dropped) {
@@ -8513,31 +8524,45 @@ inline const known_kernel* kernel_in(const CUDA_KERNEL_NODE_PARAMS& p) {
   return kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
 }
 
-inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
+inline graph_kernels::signature signature_in(graph_kernels& known, const CUDA_KERNEL_NODE_PARAMS& p) {
+  if (p.func == nullptr) return {kernel_in(p), 0, 0};
+  const std::uint64_t key = pointer_index::key_of(p.func);
+  if (const std::uint64_t place = pointer_index::key_of(known.by_handle.find(key)))
+    return known.signatures.items[place - 1];
+  const known_kernel* kernel = kernel_in(p);
+  const std::size_t first = known.sizes.count;
+  // Asking for one past the last parameter is slow, so their count is kept.
+  for (std::size_t i = 0, offset = 0, size = 0; kernel != nullptr && i < kernel->most_parameters; ++i) {
+    if (driver().cuFuncGetParamInfo(p.func, i, &offset, &size) == CUDA_SUCCESS) {
+      known.sizes.add(size);
+    } else {
+      kernel->most_parameters = i;
+    }
+  }
+  const graph_kernels::signature added = known.signatures.add({kernel, first, known.sizes.count});
+  known.by_handle.put(key, reinterpret_cast<void*>(known.signatures.count));
+  return added;
+}
+
+inline void read_kernel_node(graph_kernels& known, graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
   const unsigned dimensions[] = {p.gridDimX,  p.gridDimY,  p.gridDimZ,      p.blockDimX,
                                  p.blockDimY, p.blockDimZ, p.sharedMemBytes};
   std::memcpy(node.dimensions, dimensions, sizeof dimensions);
-  node.kernel = kernel_in(p);
+  const graph_kernels::signature signature = signature_in(known, p);
+  node.kernel = signature.kernel;
   node.digest = digest_of_bytes(dimensions, sizeof dimensions);
   if (node.kernel == nullptr) return;
   node.digest = mixed(node.digest, pointer_index::key_of(node.kernel->function));
-  // Asking for one past the last parameter is slow, so their count is kept.
-  const std::size_t most =
-      p.func != nullptr && p.kernelParams != nullptr ? node.kernel->most_parameters.load() : 0;
-  for (std::size_t i = 0, offset = 0, size = 0; i < most; ++i) {
-    if (driver().cuFuncGetParamInfo(p.func, i, &offset, &size) != CUDA_SUCCESS) {
-      node.kernel->most_parameters = i;
-      break;
-    }
-    node.digest = mixed(node.digest, digest_of_bytes(p.kernelParams[i], size));
-  }
+  for (std::size_t i = signature.first; p.kernelParams != nullptr && i < signature.end; ++i)
+    node.digest =
+        mixed(node.digest, digest_of_bytes(p.kernelParams[i - signature.first], known.sizes.items[i]));
 }
 
 /// The kinds of node that later toolkits declare.
 constexpr int conditional_node = 13;
 
 /// False for a node that can't fault, and for a child graph. `parameters` gets a kernel's.
-inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_node& node,
+inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_kernels& known, graph_node& node,
                       CUDA_KERNEL_NODE_PARAMS& parameters) {
   node.handle = handle;
   node.kind = launch_kind::expression;
@@ -8549,7 +8574,7 @@ inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_node& node
     return static_cast<int>(type) >= conditional_node;
   } else if (driver().cuGraphKernelNodeGetParams(handle, &parameters) == CUDA_SUCCESS) {
     node.kind = launch_kind::kernel;
-    read_kernel_node(node, parameters);
+    read_kernel_node(known, node, parameters);
   }
   return true;
 }
@@ -8624,8 +8649,8 @@ inline void add_nodes(capture& to, captured_launch& launch, CUgraphNode last, CU
     graph_node node{};
     node.launch = &launch;
     driver().cuGraphNodeGetType(handle, &type);
-    if (read_node(handle, type, node, parameters)) to.nodes.add(node);
-    if (launch.record.head.kind != launch_kind::expression) return;
+    if (read_node(handle, type, to.kernels, node, parameters)) to.nodes.add(node);
+    if (launch.head.kind != launch_kind::expression) return;
   }
 }
 
@@ -8644,7 +8669,7 @@ inline void close_captured(const open_launch& opened, bool enqueued) {
     add_nodes(owner, *std::exchange(launch, nullptr), point.only_dependency,
               static_cast<CUgraphNode>(opened.captured_after));
   });
-  delete launch;
+  let_go(launch);
   if (!kept) ++h.unrecorded;
 }
 
@@ -8960,11 +8985,20 @@ CUCTX_DETAIL_RARE inline void append_payload(std::string& to, const section_head
                 [&](std::size_t, const char* bytes, std::size_t count) { to.append(bytes, count); });
 }
 
-CUCTX_DETAIL_RARE inline void copy_record(record_copy& to, const launch_plan& plan, thread_state& thread,
-                                          int device) {
-  fill_head(to.head, plan, thread, device, this_history().tick());
-  append_payload(to.payload, plan.request.arguments.written, thread);
-  to.head.payload_bytes = static_cast<std::uint32_t>(to.payload.size());
+CUCTX_DETAIL_RARE inline captured_launch* new_captured_launch(const launch_plan& plan, thread_state& thread,
+                                                              int device) {
+  char payload[max_record_bytes];
+  const std::uint32_t size = write_payload(plan.request.arguments.written, thread,
+                                           [&](std::size_t offset, const char* bytes, std::size_t count) {
+                                             std::memcpy(payload + offset, bytes, count);
+                                           });
+  void* block = std::malloc(sizeof(captured_launch) + size);
+  if (block == nullptr) platform::no_memory();
+  auto* launch = new (block) captured_launch{{}, 1};
+  fill_head(launch->head, plan, thread, device, this_history().tick());
+  launch->head.payload_bytes = size;
+  std::memcpy(static_cast<void*>(launch + 1), payload, size);
+  return launch;
 }
 
 CUCTX_DETAIL_END
@@ -9251,13 +9285,9 @@ inline moment open_in_lane(open_launch& opened, thread_state& thread, context_en
 
 CUCTX_DETAIL_RARE inline moment open_in_capture(open_launch& opened, thread_state& thread,
                                                 context_entry& context, const launch_plan& plan) {
-  const bool kept = attempt([&] {
-    opened.in_capture = new captured_launch;
-    copy_record(opened.in_capture->record, plan, thread, context.device);
-    opened.captured_after = capture_point_of(opened.stream).only_dependency;
-  });
-  if (kept) return opened.in_capture->record.head.order;
-  delete std::exchange(opened.in_capture, nullptr);
+  opened.captured_after = capture_point_of(opened.stream).only_dependency;
+  if (attempt([&] { opened.in_capture = new_captured_launch(plan, thread, context.device); }))
+    return opened.in_capture->head.order;
   ++this_history().unrecorded;
   return 0;
 }
@@ -9292,7 +9322,7 @@ inline void open_bracket(open_launch& opened, thread_state& thread, context_entr
 inline void rename_launch(const open_launch& opened, launch_kind kind, const known_kernel* kernel) {
   const auto rename = [&](record_head& head) { head.kind = kind, head.kernel = kernel; };
   if (opened.thread == nullptr) return;
-  if (opened.in_capture != nullptr) rename(opened.in_capture->record.head);
+  if (opened.in_capture != nullptr) rename(opened.in_capture->head);
   if (opened.in_slot == nullptr) return;
   const slot_reader held(*opened.in_slot);
   rename(opened.in_slot->head);
@@ -10355,6 +10385,7 @@ class instantiation : immovable {
     exec_ = new exec_graph;
     start_knowing(history_, *exec_, context);
     if (graph == nullptr || !add_level(graph)) return false;
+    exec_->nodes.reserve(levels_.items[0]->nodes.count + 1);
     for (std::size_t i = 0; i < levels_.count; ++i) {
       if (!read_level(*levels_.items[i])) return false;
     }
@@ -10393,7 +10424,7 @@ class instantiation : immovable {
       return driver().cuGraphChildGraphNodeGetGraph(n.handle, &child) == CUDA_SUCCESS && add_level(child);
     graph_node node{};
     CUDA_KERNEL_NODE_PARAMS p{};
-    if (!read_node(n.handle, n.type, node, p)) return true;
+    if (!read_node(n.handle, n.type, kernels_, node, p)) return true;
     node.chain = chains_;
     exec_->nodes.add(node);
     sources_.add(&n);
@@ -10535,6 +10566,7 @@ class instantiation : immovable {
   plain_list<spliced_graph*> levels_;       // The graph, then its children.
   plain_list<graph_shape::node*> sources_;  // One for each of the exec's nodes.
   std::uint32_t chains_ = 0;
+  graph_kernels kernels_;
   CUkernel last_kernel_ = nullptr;
   pointer_index libraries_;
   bool has_own_kernel_ = false;
@@ -12751,8 +12783,8 @@ inline void observe_node(observed_stream& stream, std::string& records, const gr
   record_head head{};
   std::string_view payload;
   if (node.launch != nullptr) {
-    head = node.launch->record.head;
-    payload = node.launch->record.payload;
+    head = node.launch->head;
+    payload = node.launch->payload();
   } else {
     head.where = site_with_text(node.kind == launch_kind::copy ? "\x1f"
                                                                  "a copy"
@@ -12821,8 +12853,8 @@ inline void observe_capture(observed_history& seen, std::string& records, const 
   stream.found = c.found;
   stream.gap = graph_gap::unseen;
   for (const captured_launch* launch : c.launches) {
-    add_launch(stream, launch->record.head, records);
-    records += launch->record.payload;
+    add_launch(stream, launch->head, records);
+    records += launch->payload();
   }
 }
 
@@ -15707,9 +15739,13 @@ class live_witness final : public witness {
       driver().cuStreamGetCtx(stream, &owner);
     visit_.enter(owner);
     const context_entry* context = has_driver_ ? current_context(thread).entry : nullptr;
-    record_copy record{};
-    copy_record(record, *incident_.launch, thread, context != nullptr ? context->device.load() : -1);
-    decoder_.decode(record.head, record.payload, launch);
+    record_head head{};
+    std::string payload;
+    fill_head(head, *incident_.launch, thread, context != nullptr ? context->device.load() : -1,
+              this_history().tick());
+    append_payload(payload, incident_.launch->request.arguments.written, thread);
+    head.payload_bytes = static_cast<std::uint32_t>(payload.size());
+    decoder_.decode(head, payload, launch);
     launch.state = launch_state::not_started;
     launch.graph = incident_.capturing ? 1 : 0;
     if (incident_.function == nullptr) return;
@@ -15780,7 +15816,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0xaa58de0d;
+constexpr unsigned long long layout_digest = 0x8b79f652;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

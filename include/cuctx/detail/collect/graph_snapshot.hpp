@@ -12,8 +12,8 @@ inline void observe_node(observed_stream& stream, std::string& records, const gr
   record_head head{};
   std::string_view payload;
   if (node.launch != nullptr) {
-    head = node.launch->record.head;
-    payload = node.launch->record.payload;
+    head = node.launch->head;
+    payload = node.launch->payload();
   } else {
     head.where = site_with_text(node.kind == launch_kind::copy ? "\x1f"
                                                                  "a copy"
@@ -82,8 +82,8 @@ inline void observe_capture(observed_history& seen, std::string& records, const 
   stream.found = c.found;
   stream.gap = graph_gap::unseen;
   for (const captured_launch* launch : c.launches) {
-    add_launch(stream, launch->record.head, records);
-    records += launch->record.payload;
+    add_launch(stream, launch->head, records);
+    records += launch->payload();
   }
 }
 

@@ -104,13 +104,9 @@ inline moment open_in_lane(open_launch& opened, thread_state& thread, context_en
 
 CUCTX_DETAIL_RARE inline moment open_in_capture(open_launch& opened, thread_state& thread,
                                                 context_entry& context, const launch_plan& plan) {
-  const bool kept = attempt([&] {
-    opened.in_capture = new captured_launch;
-    copy_record(opened.in_capture->record, plan, thread, context.device);
-    opened.captured_after = capture_point_of(opened.stream).only_dependency;
-  });
-  if (kept) return opened.in_capture->record.head.order;
-  delete std::exchange(opened.in_capture, nullptr);
+  opened.captured_after = capture_point_of(opened.stream).only_dependency;
+  if (attempt([&] { opened.in_capture = new_captured_launch(plan, thread, context.device); }))
+    return opened.in_capture->head.order;
   ++this_history().unrecorded;
   return 0;
 }
@@ -145,7 +141,7 @@ inline void open_bracket(open_launch& opened, thread_state& thread, context_entr
 inline void rename_launch(const open_launch& opened, launch_kind kind, const known_kernel* kernel) {
   const auto rename = [&](record_head& head) { head.kind = kind, head.kernel = kernel; };
   if (opened.thread == nullptr) return;
-  if (opened.in_capture != nullptr) rename(opened.in_capture->record.head);
+  if (opened.in_capture != nullptr) rename(opened.in_capture->head);
   if (opened.in_slot == nullptr) return;
   const slot_reader held(*opened.in_slot);
   rename(opened.in_slot->head);

@@ -69,8 +69,8 @@ inline void add_nodes(capture& to, captured_launch& launch, CUgraphNode last, CU
     graph_node node{};
     node.launch = &launch;
     driver().cuGraphNodeGetType(handle, &type);
-    if (read_node(handle, type, node, parameters)) to.nodes.add(node);
-    if (launch.record.head.kind != launch_kind::expression) return;
+    if (read_node(handle, type, to.kernels, node, parameters)) to.nodes.add(node);
+    if (launch.head.kind != launch_kind::expression) return;
   }
 }
 
@@ -89,7 +89,7 @@ inline void close_captured(const open_launch& opened, bool enqueued) {
     add_nodes(owner, *std::exchange(launch, nullptr), point.only_dependency,
               static_cast<CUgraphNode>(opened.captured_after));
   });
-  delete launch;
+  let_go(launch);
   if (!kept) ++h.unrecorded;
 }
 

@@ -57,7 +57,7 @@ inline void drop_handle(pointer_index& index, known_graph& graph) {
 }
 
 inline void let_go(captured_launch* launch) {
-  if (launch != nullptr && --launch->owners == 0) delete launch;
+  if (launch != nullptr && --launch->owners == 0) std::free(launch);
 }
 
 inline void drop_capture(history& h, capture* dropped) {

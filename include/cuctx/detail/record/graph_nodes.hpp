@@ -43,31 +43,45 @@ inline const known_kernel* kernel_in(const CUDA_KERNEL_NODE_PARAMS& p) {
   return kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
 }
 
-inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
+inline graph_kernels::signature signature_in(graph_kernels& known, const CUDA_KERNEL_NODE_PARAMS& p) {
+  if (p.func == nullptr) return {kernel_in(p), 0, 0};
+  const std::uint64_t key = pointer_index::key_of(p.func);
+  if (const std::uint64_t place = pointer_index::key_of(known.by_handle.find(key)))
+    return known.signatures.items[place - 1];
+  const known_kernel* kernel = kernel_in(p);
+  const std::size_t first = known.sizes.count;
+  // Asking for one past the last parameter is slow, so their count is kept.
+  for (std::size_t i = 0, offset = 0, size = 0; kernel != nullptr && i < kernel->most_parameters; ++i) {
+    if (driver().cuFuncGetParamInfo(p.func, i, &offset, &size) == CUDA_SUCCESS) {
+      known.sizes.add(size);
+    } else {
+      kernel->most_parameters = i;
+    }
+  }
+  const graph_kernels::signature added = known.signatures.add({kernel, first, known.sizes.count});
+  known.by_handle.put(key, reinterpret_cast<void*>(known.signatures.count));
+  return added;
+}
+
+inline void read_kernel_node(graph_kernels& known, graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
   const unsigned dimensions[] = {p.gridDimX,  p.gridDimY,  p.gridDimZ,      p.blockDimX,
                                  p.blockDimY, p.blockDimZ, p.sharedMemBytes};
   std::memcpy(node.dimensions, dimensions, sizeof dimensions);
-  node.kernel = kernel_in(p);
+  const graph_kernels::signature signature = signature_in(known, p);
+  node.kernel = signature.kernel;
   node.digest = digest_of_bytes(dimensions, sizeof dimensions);
   if (node.kernel == nullptr) return;
   node.digest = mixed(node.digest, pointer_index::key_of(node.kernel->function));
-  // Asking for one past the last parameter is slow, so their count is kept.
-  const std::size_t most =
-      p.func != nullptr && p.kernelParams != nullptr ? node.kernel->most_parameters.load() : 0;
-  for (std::size_t i = 0, offset = 0, size = 0; i < most; ++i) {
-    if (driver().cuFuncGetParamInfo(p.func, i, &offset, &size) != CUDA_SUCCESS) {
-      node.kernel->most_parameters = i;
-      break;
-    }
-    node.digest = mixed(node.digest, digest_of_bytes(p.kernelParams[i], size));
-  }
+  for (std::size_t i = signature.first; p.kernelParams != nullptr && i < signature.end; ++i)
+    node.digest =
+        mixed(node.digest, digest_of_bytes(p.kernelParams[i - signature.first], known.sizes.items[i]));
 }
 
 /// The kinds of node that later toolkits declare.
 constexpr int conditional_node = 13;
 
 /// False for a node that can't fault, and for a child graph. `parameters` gets a kernel's.
-inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_node& node,
+inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_kernels& known, graph_node& node,
                       CUDA_KERNEL_NODE_PARAMS& parameters) {
   node.handle = handle;
   node.kind = launch_kind::expression;
@@ -79,7 +93,7 @@ inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_node& node
     return static_cast<int>(type) >= conditional_node;
   } else if (driver().cuGraphKernelNodeGetParams(handle, &parameters) == CUDA_SUCCESS) {
     node.kind = launch_kind::kernel;
-    read_kernel_node(node, parameters);
+    read_kernel_node(known, node, parameters);
   }
   return true;
 }

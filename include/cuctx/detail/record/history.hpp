@@ -55,11 +55,6 @@ struct record_head {
   mode launch_mode;
 };
 
-struct record_copy {
-  record_head head;
-  std::string payload;
-};
-
 /// Host memory that a context can write, and that stays readable when the context has died.
 struct pinned_pages {
   void* host = nullptr;
@@ -188,10 +183,25 @@ struct context_entry {
   pointer_index busy_when_destroyed;  // By a stream's handle: the moment, as a pointer.
 };
 
-/// A capture shares it with the execs that hold its launch.
+/// A capture shares it with the execs that hold its launch. Its payload follows it, in one block of malloc's.
 struct captured_launch {
-  record_copy record{};
-  int owners = 1;
+  record_head head;
+  int owners;
+
+  std::string_view payload() const { return {reinterpret_cast<const char*>(this + 1), head.payload_bytes}; }
+};
+
+/// What the driver has said of the kernels of one graph. A handle isn't reused while a graph holds it.
+struct graph_kernels {
+  struct signature {
+    const known_kernel* kernel;
+    std::size_t first;  // Its parameters, in `sizes`.
+    std::size_t end;
+  };
+
+  pointer_index by_handle;  // A signature's index plus 1, as a pointer.
+  plain_list<signature> signatures;
+  plain_list<std::size_t> sizes;
 };
 
 /// The memory that a copy or a memset uses. An address is 0 if it is none of CUDA's.
@@ -237,6 +247,7 @@ struct capture : known_graph {
   std::uint64_t capture_id = 0;
   whereabouts found = whereabouts::unknown;
   plain_list<captured_launch*> launches;
+  graph_kernels kernels;
 };
 
 /// An exec, from its instantiation or one update to the next. Its nodes lie in chains, which run in order. A

@@ -173,6 +173,7 @@ class instantiation : immovable {
     exec_ = new exec_graph;
     start_knowing(history_, *exec_, context);
     if (graph == nullptr || !add_level(graph)) return false;
+    exec_->nodes.reserve(levels_.items[0]->nodes.count + 1);
     for (std::size_t i = 0; i < levels_.count; ++i) {
       if (!read_level(*levels_.items[i])) return false;
     }
@@ -211,7 +212,7 @@ class instantiation : immovable {
       return driver().cuGraphChildGraphNodeGetGraph(n.handle, &child) == CUDA_SUCCESS && add_level(child);
     graph_node node{};
     CUDA_KERNEL_NODE_PARAMS p{};
-    if (!read_node(n.handle, n.type, node, p)) return true;
+    if (!read_node(n.handle, n.type, kernels_, node, p)) return true;
     node.chain = chains_;
     exec_->nodes.add(node);
     sources_.add(&n);
@@ -353,6 +354,7 @@ class instantiation : immovable {
   plain_list<spliced_graph*> levels_;       // The graph, then its children.
   plain_list<graph_shape::node*> sources_;  // One for each of the exec's nodes.
   std::uint32_t chains_ = 0;
+  graph_kernels kernels_;
   CUkernel last_kernel_ = nullptr;
   pointer_index libraries_;
   bool has_own_kernel_ = false;

@@ -92,11 +92,20 @@ CUCTX_DETAIL_RARE inline void append_payload(std::string& to, const section_head
                 [&](std::size_t, const char* bytes, std::size_t count) { to.append(bytes, count); });
 }
 
-CUCTX_DETAIL_RARE inline void copy_record(record_copy& to, const launch_plan& plan, thread_state& thread,
-                                          int device) {
-  fill_head(to.head, plan, thread, device, this_history().tick());
-  append_payload(to.payload, plan.request.arguments.written, thread);
-  to.head.payload_bytes = static_cast<std::uint32_t>(to.payload.size());
+CUCTX_DETAIL_RARE inline captured_launch* new_captured_launch(const launch_plan& plan, thread_state& thread,
+                                                              int device) {
+  char payload[max_record_bytes];
+  const std::uint32_t size = write_payload(plan.request.arguments.written, thread,
+                                           [&](std::size_t offset, const char* bytes, std::size_t count) {
+                                             std::memcpy(payload + offset, bytes, count);
+                                           });
+  void* block = std::malloc(sizeof(captured_launch) + size);
+  if (block == nullptr) platform::no_memory();
+  auto* launch = new (block) captured_launch{{}, 1};
+  fill_head(launch->head, plan, thread, device, this_history().tick());
+  launch->head.payload_bytes = size;
+  std::memcpy(static_cast<void*>(launch + 1), payload, size);
+  return launch;
 }
 
 CUCTX_DETAIL_END

@@ -192,9 +192,13 @@ class live_witness final : public witness {
       driver().cuStreamGetCtx(stream, &owner);
     visit_.enter(owner);
     const context_entry* context = has_driver_ ? current_context(thread).entry : nullptr;
-    record_copy record{};
-    copy_record(record, *incident_.launch, thread, context != nullptr ? context->device.load() : -1);
-    decoder_.decode(record.head, record.payload, launch);
+    record_head head{};
+    std::string payload;
+    fill_head(head, *incident_.launch, thread, context != nullptr ? context->device.load() : -1,
+              this_history().tick());
+    append_payload(payload, incident_.launch->request.arguments.written, thread);
+    head.payload_bytes = static_cast<std::uint32_t>(payload.size());
+    decoder_.decode(head, payload, launch);
     launch.state = launch_state::not_started;
     launch.graph = incident_.capturing ? 1 : 0;
     if (incident_.function == nullptr) return;
