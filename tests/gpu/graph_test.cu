@@ -232,6 +232,21 @@ TEST_CASE("a launch in a child graph is named with its scopes") {
   CHECK(blamed(work.fault_in(graph_work::exec_of(graph), 2)) == 2);
 }
 
+TEST_CASE("in a clone with several kernels, launches are told apart by their last argument") {
+  need_gpu();
+  const graph_work work;
+  cudaGraph_t graph = work.capture([&] {
+    for (int index = 1; index <= 3; ++index) {
+      CUCTX_SCOPE("layer", index);
+      CUCTX_LAUNCH(pause<>, {1, 1, 0, work.stream}, 0, nullptr);
+      CUCTX_LAUNCH(triggered<>, {1, 1, 0, work.stream}, work.trigger, 0, index == 2 ? nullptr : work.count);
+    }
+  });
+  cudaGraph_t clone = nullptr;
+  CUCTX_CHECK(cudaGraphClone(&clone, graph));
+  CHECK(blamed(work.fault_in(graph_work::exec_of(clone), 1)) == 2);
+}
+
 TEST_CASE("a child graph can be replaced in an exec, and its launches are then candidates") {
   need_gpu();
   const graph_work work;
