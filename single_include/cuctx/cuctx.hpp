@@ -1703,6 +1703,13 @@ CUCTX_DETAIL_INLINE cudaError_t noted(cudaError_t status, const char* signature,
 template <class... Parameters>
 using runtime_function = cudaError_t (*)(Parameters...);
 
+struct only_function {
+  template <class... Parameters>
+  static auto of(runtime_function<Parameters...> function) {
+    return function;
+  }
+};
+
 /// A call of CUDA's, with its arguments.
 struct real_call {
   template <class Make>
@@ -1750,15 +1757,18 @@ CUCTX_DETAIL_END
 
 // Defines the object `name`; the rest of the arguments are the members of its type. Where the program wants a
 // pointer to the function, it gets the real one.
-#define CUCTX_DETAIL_STAND_IN(name, ...)                   \
-  struct name##_type {                                     \
-    __VA_ARGS__                                            \
-    template <class... Parameters>                         \
-    operator runtime_function<Parameters...>() const {     \
-      return ::name;                                       \
-    }                                                      \
-    const name##_type& operator&() const { return *this; } \
-  };                                                       \
+#define CUCTX_DETAIL_STAND_IN(name, ...)               \
+  struct name##_type {                                 \
+    __VA_ARGS__                                        \
+    template <class... Parameters>                     \
+    operator runtime_function<Parameters...>() const { \
+      return ::name;                                   \
+    }                                                  \
+    template <class Pick = only_function>              \
+    auto operator&() const {                           \
+      return Pick::of(::name);                         \
+    }                                                  \
+  };                                                   \
   [[maybe_unused]] inline constexpr name##_type name {}
 #define CUCTX_DETAIL_FORWARD(name, parameters, ...) \
   CUCTX_DETAIL_STAND_IN(name, cudaError_t operator() parameters const { return __VA_ARGS__; })
@@ -1769,16 +1779,25 @@ CUCTX_DETAIL_BEGIN
 
 /// Once it has been forwarded, a 0 is no null pointer any more.
 template <class Parameter, class Given>
-Parameter as_parameter(Given&& given) {
-  if constexpr (std::is_pointer_v<Parameter> && std::is_integral_v<std::decay_t<Given>>) {
+constexpr bool stands_for_null = std::is_pointer_v<Parameter> && std::is_integral_v<Given>;
+
+/// A call with a class among its arguments may be meant for an overload of the program's.
+template <class Parameter, class Given>
+constexpr bool passes_as =
+    std::is_scalar_v<Given> && (std::is_convertible_v<Given, Parameter> || stands_for_null<Parameter, Given>);
+
+template <class Parameter, class Given>
+Parameter as_parameter([[maybe_unused]] Given given) {
+  if constexpr (stands_for_null<Parameter, Given>) {
     return nullptr;
   } else {
     return static_cast<Parameter>(given);
   }
 }
 
-template <class... Parameters, class... Given>
-CUresult call_typed(cudaError_t (*typed)(Parameters...), Given&&... given) {
+template <class... Parameters, class... Given,
+          std::enable_if_t<(passes_as<Parameters, Given> && ...), int> = 0>
+CUresult call_typed(runtime_function<Parameters...> typed, Given... given) {
   return static_cast<CUresult>(typed(as_parameter<Parameters>(given)...));
 }
 
@@ -1817,7 +1836,7 @@ namespace overloads {
 #define CUCTX_DETAIL_OVERLOAD(name, parameters, ...) \
   inline cudaError_t name##_typed parameters { return __VA_ARGS__; } \
   template <class... Given> \
-  CUresult name(Given&&... given) { return call_typed(name##_typed, given...); }
+  auto name(Given... given) -> decltype(call_typed(name##_typed, given...)) { return call_typed(name##_typed, given...); }
 
 CUCTX_DETAIL_OVERLOAD(cuLaunchKernel,
   (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void** args, void** extra),
@@ -1916,7 +1935,9 @@ CUCTX_DETAIL_STAND_IN(cudaGraphExecNodeSetParams,
   cudaError_t operator()(cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraphNodeParams* p) const {
     auto edit = [&] { return ::cudaGraphExecNodeSetParams(exec, node, p); };
     if (p != nullptr && p->type == cudaGraphNodeTypeKernel) return editing_kernel(exec, node, p->kernel, edit);
-    return p != nullptr && p->type == cudaGraphNodeTypeGraph ? replacing_child(exec, node, p->graph.graph, edit) : edit();
+    if (p == nullptr || p->type != cudaGraphNodeTypeGraph) return edit();
+    cudaGraphNodeParams own = *p;
+    return replacing_child(exec, node, own.graph.graph, [&] { return ::cudaGraphExecNodeSetParams(exec, node, &own); });
   });
 #define CUCTX_DETAIL_USE_NODE_EDITS CUCTX_DETAIL_USE(cudaGraphExecNodeSetParams)
 #else
@@ -7440,7 +7461,7 @@ struct known_kernel {
   std::string name{};
   std::string symbol{};
   kernel_attributes attributes{};
-  mutable std::atomic<std::size_t> most_parameters{~std::size_t{0}};
+  mutable std::atomic<std::uint64_t> counted{0};  // A handle of this name, and in 16 bits its parameters.
   bool is_foreign = false;      // In another binary, which may be replaced by one at the same address.
   device_file* file = nullptr;  // One of this binary's in the kernel's module.
   // In one context, and only if its binary lives as long as this entry's table.
@@ -7604,15 +7625,16 @@ struct captured_launch {
   std::string_view payload() const { return {reinterpret_cast<const char*>(this + 1), head.payload_bytes}; }
 };
 
-/// What the driver has said of the kernels of one graph. A handle isn't reused while a graph holds it.
+/// What the driver has said of the kernels of one graph.
 struct graph_kernels {
   struct signature {
     const known_kernel* kernel;
     std::size_t first;  // Its parameters, in `sizes`.
     std::size_t end;
+    bool is_whole;
   };
 
-  pointer_index by_handle;  // A signature's index plus 1, as a pointer.
+  pointer_index by_identity;  // A signature's index plus 1, as a pointer.
   plain_list<signature> signatures;
   plain_list<std::size_t> sizes;
 };
@@ -7630,6 +7652,7 @@ struct graph_node {
   launch_kind kind;  // An `expression` is a node that cuctx can't look into.
   bool has_marks;
   bool has_arguments;  // Those of `launch` are the node's.
+  bool is_digested;    // All of its arguments are in its digest.
   bool is_twin;        // It was matched with `launch` by its digest.
   std::uint32_t step;  // What its chain's cursor holds while it runs; without marks, the step before it.
   std::uint32_t chain;
@@ -8524,36 +8547,65 @@ inline const known_kernel* kernel_in(const CUDA_KERNEL_NODE_PARAMS& p) {
   return kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
 }
 
-inline graph_kernels::signature signature_in(graph_kernels& known, const CUDA_KERNEL_NODE_PARAMS& p) {
-  if (p.func == nullptr) return {kernel_in(p), 0, 0};
-  const std::uint64_t key = pointer_index::key_of(p.func);
-  if (const std::uint64_t place = pointer_index::key_of(known.by_handle.find(key)))
-    return known.signatures.items[place - 1];
-  const known_kernel* kernel = kernel_in(p);
-  const std::size_t first = known.sizes.count;
-  // Asking for one past the last parameter is slow, so their count is kept.
-  for (std::size_t i = 0, offset = 0, size = 0; kernel != nullptr && i < kernel->most_parameters; ++i) {
-    if (driver().cuFuncGetParamInfo(p.func, i, &offset, &size) == CUDA_SUCCESS) {
-      known.sizes.add(size);
-    } else {
-      kernel->most_parameters = i;
-    }
+inline graph_kernels::signature read_signature(const CUDA_KERNEL_NODE_PARAMS& p,
+                                               plain_list<std::size_t>& sizes) {
+  graph_kernels::signature read{kernel_in(p), sizes.count, sizes.count, false};
+  if (read.kernel == nullptr || p.func == nullptr) return read;
+  // Asking for one past the last parameter is slow, and the driver logs it, so their count is kept.
+  const std::uint64_t none = pointer_index::key_of(p.func) << 16U;
+  const std::uint64_t counted = read.kernel->counted;
+  CUresult status = CUDA_SUCCESS;
+  for (std::size_t i = 0, offset = 0, size = 0; status == CUDA_SUCCESS && none + i != counted; ++i) {
+    status = driver().cuFuncGetParamInfo(p.func, i, &offset, &size);
+    if (status == CUDA_SUCCESS) sizes.add(size);
+    if (status == CUDA_ERROR_INVALID_VALUE) read.kernel->counted = none + i;
   }
-  const graph_kernels::signature added = known.signatures.add({kernel, first, known.sizes.count});
-  known.by_handle.put(key, reinterpret_cast<void*>(known.signatures.count));
-  return added;
+  read.end = sizes.count;
+  read.is_whole = status == CUDA_SUCCESS || status == CUDA_ERROR_INVALID_VALUE;
+  return read;
 }
 
-inline void read_kernel_node(graph_kernels& known, graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
+/// False if the launch's `extra` names no buffer of arguments.
+inline bool digest_buffer(std::uint64_t& digest, void** extra) {
+  const void* buffer = nullptr;
+  const std::size_t* size = nullptr;
+  for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = static_cast<const std::size_t*>(extra[1]);
+  }
+  if (buffer == nullptr || size == nullptr) return false;
+  digest = mixed(digest, digest_of_bytes(buffer, *size));
+  return true;
+}
+
+/// `identity` stands for this one kernel as long as `known` lives. With none, the driver is asked each time.
+inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p, graph_kernels& known,
+                             const void* identity) {
+  const std::uint64_t key = pointer_index::key_of(identity);
+  const std::uint64_t place = key != 0 ? pointer_index::key_of(known.by_identity.find(key)) : 0;
+  const graph_kernels::signature signature =
+      place != 0 ? known.signatures.items[place - 1] : read_signature(p, known.sizes);
+  if (key == 0) {
+    known.sizes.count = signature.first;
+  } else if (place == 0) {
+    known.signatures.add(signature);
+    known.by_identity.put(key, reinterpret_cast<void*>(known.signatures.count));
+  }
   const unsigned dimensions[] = {p.gridDimX,  p.gridDimY,  p.gridDimZ,      p.blockDimX,
                                  p.blockDimY, p.blockDimZ, p.sharedMemBytes};
   std::memcpy(node.dimensions, dimensions, sizeof dimensions);
-  const graph_kernels::signature signature = signature_in(known, p);
   node.kernel = signature.kernel;
   node.digest = digest_of_bytes(dimensions, sizeof dimensions);
   if (node.kernel == nullptr) return;
-  node.digest = mixed(node.digest, pointer_index::key_of(node.kernel->function));
-  for (std::size_t i = signature.first; p.kernelParams != nullptr && i < signature.end; ++i)
+  // A handle may have been reused, and a name may be several kernels'.
+  node.digest =
+      mixed(mixed(node.digest, pointer_index::key_of(node.kernel->function)), pointer_index::key_of(p.func));
+  if (p.kernelParams == nullptr && signature.first != signature.end) {
+    node.is_digested = digest_buffer(node.digest, p.extra);
+    return;
+  }
+  node.is_digested = signature.is_whole;
+  for (std::size_t i = signature.first; i < signature.end; ++i)
     node.digest =
         mixed(node.digest, digest_of_bytes(p.kernelParams[i - signature.first], known.sizes.items[i]));
 }
@@ -8561,8 +8613,9 @@ inline void read_kernel_node(graph_kernels& known, graph_node& node, const CUDA_
 /// The kinds of node that later toolkits declare.
 constexpr int conditional_node = 13;
 
-/// False for a node that can't fault, and for a child graph. `parameters` gets a kernel's.
-inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_kernels& known, graph_node& node,
+/// False for a node that can't fault, and for a child graph. A kernel's node needs `read_kernel_node` next,
+/// with the `parameters` that this gets.
+inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_node& node,
                       CUDA_KERNEL_NODE_PARAMS& parameters) {
   node.handle = handle;
   node.kind = launch_kind::expression;
@@ -8570,11 +8623,11 @@ inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_kernels& k
     node.kind = launch_kind::copy;
     node.memory = memory_of_node(handle, type);
     node.digest = digest_of_bytes(&node.memory, sizeof node.memory);
+    node.is_digested = node.memory.bytes != unknown_bytes;
   } else if (type != CU_GRAPH_NODE_TYPE_KERNEL) {
     return static_cast<int>(type) >= conditional_node;
   } else if (driver().cuGraphKernelNodeGetParams(handle, &parameters) == CUDA_SUCCESS) {
     node.kind = launch_kind::kernel;
-    read_kernel_node(known, node, parameters);
   }
   return true;
 }
@@ -8639,6 +8692,14 @@ inline CUgraphNode only_dependency_of(CUgraphNode node) {
   return listed && count == 1 ? found[0] : nullptr;
 }
 
+/// Null unless the launch is of one kernel that can't be unloaded. Another's handle may be reused within a
+/// capture.
+inline const known_kernel* lasting_kernel(const record_head& head) {
+  const bool lasts =
+      head.kind == launch_kind::kernel && head.kernel != nullptr && head.kernel->resolved != nullptr;
+  return lasts ? head.kernel : nullptr;
+}
+
 /// A launch's nodes lead from where the capture stood before it to where it stands now. Of an expression that
 /// forks, only those after its last join are found.
 inline void add_nodes(capture& to, captured_launch& launch, CUgraphNode last, CUgraphNode before) {
@@ -8649,7 +8710,10 @@ inline void add_nodes(capture& to, captured_launch& launch, CUgraphNode last, CU
     graph_node node{};
     node.launch = &launch;
     driver().cuGraphNodeGetType(handle, &type);
-    if (read_node(handle, type, to.kernels, node, parameters)) to.nodes.add(node);
+    const bool may_fault = read_node(handle, type, node, parameters);
+    if (node.kind == launch_kind::kernel)
+      read_kernel_node(node, parameters, to.kernels, lasting_kernel(launch.head));
+    if (may_fault) to.nodes.add(node);
     if (launch.head.kind != launch_kind::expression) return;
   }
 }
@@ -9413,7 +9477,7 @@ inline void index_nodes(const exec_graph& exec, pointer_index& by_handle) {
 
 inline void attach(graph_node& node, const graph_node& captured) {
   node.launch = captured.launch;
-  node.has_arguments = node.digest == captured.digest;
+  node.has_arguments = node.is_digested && node.digest == captured.digest;
   ++node.launch->owners;
 }
 
@@ -9458,7 +9522,7 @@ inline void attach_by_content(history& h, const exec_graph& exec, const pointer_
   }
   pointer_index copied;
   for (graph_node& node : exec.nodes) {
-    if (node.launch != nullptr || node.kind == launch_kind::expression) continue;
+    if (node.launch != nullptr || !node.is_digested) continue;
     auto* twin = static_cast<graph_node*>(by_digest.find(node.digest | 1U));
     if (twin != nullptr) copied.put(node.digest | 1U, twin);
     node.is_twin = twin != nullptr && twin != &ambiguous;
@@ -10280,7 +10344,8 @@ class instantiation : immovable {
       }
       updated_ = handle;
       if (context == nullptr) context = current_context(this_thread()).entry;
-      const context_visit visit(context != nullptr ? context->handle.load() : nullptr);
+      if (context != nullptr) owner_ = context->handle;
+      const context_visit visit(owner_);
       if (context == nullptr || !read(graph, *context)) return;
       exec_->marker = marker;
       exec_->marker_priority = priority;
@@ -10297,9 +10362,10 @@ class instantiation : immovable {
   /// often as the exec's child has had them.
   void begin_replacement(CUgraphExec handle, CUgraphNode node, CUgraph& child) {
     is_child_ = true;
+    guarded([&] { owner_ = context_of_marked(handle); });
     guarded([&] {
       CUgraph made = nullptr;
-      if (!is_marked(handle) || driver().cuGraphClone(&made, child) != CUDA_SUCCESS) return;
+      if (owner_ == nullptr || driver().cuGraphClone(&made, child) != CUDA_SUCCESS) return;
       given_child_ = std::exchange(child, made);
       copy_ = &child;
     });
@@ -10370,14 +10436,16 @@ class instantiation : immovable {
     attempt([&] {
       const own_work mine;
       const relaxed_capture relaxed;
+      const context_visit visit(owner_);
       step();
     });
   }
 
-  bool is_marked(const void* handle) const {
+  /// Null for an exec without marks.
+  CUcontext context_of_marked(const void* handle) const {
     const locked held(history_.lock);
     const exec_graph* exec = exec_behind(history_, handle);
-    return exec != nullptr && exec->stride != 0;
+    return exec != nullptr && exec->stride != 0 ? exec->context->handle.load() : nullptr;
   }
 
   /// False if cuctx can't tell what the graph holds, or if some of it runs in another context.
@@ -10424,7 +10492,8 @@ class instantiation : immovable {
       return driver().cuGraphChildGraphNodeGetGraph(n.handle, &child) == CUDA_SUCCESS && add_level(child);
     graph_node node{};
     CUDA_KERNEL_NODE_PARAMS p{};
-    if (!read_node(n.handle, n.type, kernels_, node, p)) return true;
+    if (!read_node(n.handle, n.type, node, p)) return true;
+    if (node.kind == launch_kind::kernel) read_kernel_node(node, p, kernels_, p.func);
     node.chain = chains_;
     exec_->nodes.add(node);
     sources_.add(&n);
@@ -10560,7 +10629,8 @@ class instantiation : immovable {
   history& history_ = this_history();
   exec_graph* exec_ = nullptr;
   const void* updated_ = nullptr;
-  CUgraph* copy_ = nullptr;  // The caller's variable, while it holds a copy of `given_child_`.
+  CUcontext owner_ = nullptr;  // That of the updated exec. The thread may have another, or none.
+  CUgraph* copy_ = nullptr;    // The caller's variable, while it holds a copy of `given_child_`.
   CUgraph given_child_ = nullptr;
   std::size_t updated_size_ = 0;
   plain_list<spliced_graph*> levels_;       // The graph, then its children.
@@ -13040,10 +13110,13 @@ inline finding refused_update(const inquiry& q) {
     return {};
   if (contains(q.noticed.expression, "ExecChildGraphNodeSetParams") ||
       contains(q.noticed.expression, "ExecNodeSetParams"))
-    return possible("marked-child-graph",
-                    "CUDA replaces a child graph only with one that has had as many nodes, destroyed ones "
-                    "too. cuctx's marks count, if either graph was instantiated or used in an update before.",
-                    "Replace it with a graph that was built the same way, or set CUCTX_GRAPH_MARKS=off.");
+    return possible(
+        "marked-child-graph",
+        "CUDA replaces a child graph only with one that has had as many nodes, destroyed ones "
+        "too. cuctx's marks count, if either graph was instantiated or used in an update before.",
+        "Build a new child that is used for nothing else; not the one that the node holds. Or edit that one, "
+        "and update the whole exec with `CUCTX_CHECK(cudaGraphExecUpdate(...))`. Or set "
+        "CUCTX_GRAPH_MARKS=off.");
   return likely(
       "unwrapped-graph-update",
       "An exec whose instantiation was wrapped holds cuctx's marks, so it takes only updates that are "
@@ -15816,7 +15889,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x8b79f652;
+constexpr unsigned long long layout_digest = 0xdafd68f8;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

@@ -288,6 +288,11 @@ TEST_CASE("every exec of a graph takes the same child graphs, again and again") 
   };
   replace_all(by_parameters);
 #endif
+  replace_all([&](auto exec, auto child) {
+    cudaError_t status = cudaErrorUnknown;
+    std::thread([&] { status = CUCTX_TRY(cudaGraphExecChildGraphNodeSetParams(exec, node, child)); }).join();
+    return status;
+  });
   CHECK(is_candidate(work.fault_in(execs[2], 6), 6));
 }
 
@@ -304,6 +309,24 @@ TEST_CASE("marked-child-graph: a child that has had marks of its own is refused 
   CHECK(hint_list(r.hints) == "marked-child-graph:possible");
   CHECK(!has(r.text(), "cuFuncGetParamInfo"));
   CHECK(blamed(work.fault_in(exec, 2)) == 2);
+}
+
+TEST_CASE("a child that was edited in its node reaches the exec by an update") {
+  need_gpu();
+  graph_work work;
+  cudaGraphNode_t node = nullptr;
+  cudaGraph_t graph = work.parent_of(1, node);
+  cudaGraphExec_t exec = graph_work::exec_of(graph);
+  cudaGraph_t child = nullptr;
+  CUCTX_CHECK(cudaGraphChildGraphNodeGetGraph(node, &child));
+  int index = 7;
+  const cudaKernelNodeParams parameters = work.node_for(&index);
+  CUCTX_CHECK(cudaGraphKernelNodeSetParams(only_node(child), &parameters));
+  cudaGraphExecUpdateResultInfo result{};
+  std::thread([&] { CHECK(CUCTX_TRY(cudaGraphExecUpdate(exec, graph, &result)) == cudaSuccess); }).join();
+  const cuctx::report r = work.fault_in(exec, 7);
+  REQUIRE(verdict_of(r) == "exact");
+  CHECK(r.blame.launches[0].kernel == "test::triggered<1>");
 }
 
 TEST_CASE("a checked edit of a copy keeps that copy a candidate") {

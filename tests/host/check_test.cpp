@@ -273,3 +273,27 @@ TEST_CASE("an uncaught exception prints the report") {
 }
 
 #endif
+
+namespace {
+
+struct own_buffer {
+  operator CUdeviceptr() const { return 0; }
+};
+
+}  // namespace
+
+static CUresult cuMemsetD32Async(const own_buffer&, unsigned, std::size_t, CUstream) {
+  return CUDA_ERROR_NOT_READY;
+}
+static CUresult cuMemsetD32Async(float*, unsigned, std::size_t, CUstream) { return CUDA_ERROR_NOT_READY; }
+
+TEST_CASE("a check calls the program's own overloads and pointers, though they have CUDA's names") {
+  own_buffer buffer;  // NOLINT(misc-const-correctness): a template could match this one better.
+  float value = 0;
+  CHECK(CUCTX_TRY(cuMemsetD32Async(buffer, 0U, sizeof value, CUstream{})) == CUDA_ERROR_NOT_READY);
+  CHECK(CUCTX_TRY(cuMemsetD32Async(&value, 0, 1, nullptr)) == CUDA_ERROR_NOT_READY);
+  void* found =
+      reinterpret_cast<void*>(+[](const cudaMemcpy3DParms*, cudaStream_t) { return cudaErrorNotReady; });
+  CHECK(CUCTX_TRY(reinterpret_cast<decltype(&cudaMemcpy3DAsync)>(found)(nullptr, nullptr)) ==
+        cudaErrorNotReady);
+}

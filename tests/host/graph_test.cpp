@@ -172,6 +172,14 @@ TEST_CASE_FIXTURE(graphs, "a node that was edited keeps its line, and a copy of 
   CHECK(has(r.text(), "the node is a copy of the captured launch"));
 }
 
+TEST_CASE_FIXTURE(graphs, "a copy takes no launch if the driver can't tell its arguments") {
+  cuctx::detail::driver_table.cuFuncGetParamInfo.address = nullptr;
+  capture(11, 11);
+  simulated_graph& copy = gpu.graphs.emplace_back();
+  copy.add_kernel(11);
+  CHECK(!has(report_in(instantiate(copy), 11).text(), "the node is a copy of the captured launch"));
+}
+
 TEST_CASE_FIXTURE(graphs, "an exec that was destroyed in the middle of a replay is still blamed") {
   simulated_exec& exec = instantiate(capture(1, 2));
   gpu.advance_to(exec.work, 2);

@@ -84,6 +84,11 @@ std::map<std::string, void*> test::simulated_graph_functions() {
                nullptr};
          return CUDA_SUCCESS;
        })},
+      {"cuFuncGetParamInfo", entry([](CUfunction, std::size_t index, std::size_t* offset, std::size_t* size) {
+         *offset = 0;
+         *size = sizeof(int);
+         return index == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+       })},
       {"cuGraphAddKernelNode_v2", entry([](CUgraphNode* added, CUgraph graph, const CUgraphNode* inputs,
                                            std::size_t count, const CUDA_KERNEL_NODE_PARAMS* p) {
          return add(added, graph, inputs, count, CU_GRAPH_NODE_TYPE_KERNEL,

@@ -274,13 +274,14 @@ struct node_edit {
   void* given;
 };
 
-/// A CUgraphNodeParams, as far as a watch reads it.
+/// A CUgraphNodeParams.
 struct any_node {
   CUgraphNodeType type;
   int reserved[3];
   union {
     CUDA_KERNEL_NODE_PARAMS kernel;
     CUgraph child;
+    long long whole[30];
   };
 };
 
@@ -289,7 +290,11 @@ inline CUgraph* child_in(call_role role, const void* parameters) {
   auto& edit = *static_cast<node_edit*>(const_cast<void*>(parameters));
   if (role == call_role::replace_child) return reinterpret_cast<CUgraph*>(&edit.given);
   auto* node = role == call_role::edit_node ? static_cast<any_node*>(edit.given) : nullptr;
-  return node != nullptr && node->type == CU_GRAPH_NODE_TYPE_GRAPH ? &node->child : nullptr;
+  if (node == nullptr || node->type != CU_GRAPH_NODE_TYPE_GRAPH) return nullptr;
+  // Other threads may be reading the program's.
+  static thread_local any_node own;
+  edit.given = &(own = *node);
+  return &own.child;
 }
 
 /// Null unless the call is to have a graph's marks.

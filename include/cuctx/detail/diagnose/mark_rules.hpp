@@ -12,10 +12,13 @@ inline finding refused_update(const inquiry& q) {
     return {};
   if (contains(q.noticed.expression, "ExecChildGraphNodeSetParams") ||
       contains(q.noticed.expression, "ExecNodeSetParams"))
-    return possible("marked-child-graph",
-                    "CUDA replaces a child graph only with one that has had as many nodes, destroyed ones "
-                    "too. cuctx's marks count, if either graph was instantiated or used in an update before.",
-                    "Replace it with a graph that was built the same way, or set CUCTX_GRAPH_MARKS=off.");
+    return possible(
+        "marked-child-graph",
+        "CUDA replaces a child graph only with one that has had as many nodes, destroyed ones "
+        "too. cuctx's marks count, if either graph was instantiated or used in an update before.",
+        "Build a new child that is used for nothing else; not the one that the node holds. Or edit that one, "
+        "and update the whole exec with `CUCTX_CHECK(cudaGraphExecUpdate(...))`. Or set "
+        "CUCTX_GRAPH_MARKS=off.");
   return likely(
       "unwrapped-graph-update",
       "An exec whose instantiation was wrapped holds cuctx's marks, so it takes only updates that are "

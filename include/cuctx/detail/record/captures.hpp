@@ -59,6 +59,14 @@ inline CUgraphNode only_dependency_of(CUgraphNode node) {
   return listed && count == 1 ? found[0] : nullptr;
 }
 
+/// Null unless the launch is of one kernel that can't be unloaded. Another's handle may be reused within a
+/// capture.
+inline const known_kernel* lasting_kernel(const record_head& head) {
+  const bool lasts =
+      head.kind == launch_kind::kernel && head.kernel != nullptr && head.kernel->resolved != nullptr;
+  return lasts ? head.kernel : nullptr;
+}
+
 /// A launch's nodes lead from where the capture stood before it to where it stands now. Of an expression that
 /// forks, only those after its last join are found.
 inline void add_nodes(capture& to, captured_launch& launch, CUgraphNode last, CUgraphNode before) {
@@ -69,7 +77,10 @@ inline void add_nodes(capture& to, captured_launch& launch, CUgraphNode last, CU
     graph_node node{};
     node.launch = &launch;
     driver().cuGraphNodeGetType(handle, &type);
-    if (read_node(handle, type, to.kernels, node, parameters)) to.nodes.add(node);
+    const bool may_fault = read_node(handle, type, node, parameters);
+    if (node.kind == launch_kind::kernel)
+      read_kernel_node(node, parameters, to.kernels, lasting_kernel(launch.head));
+    if (may_fault) to.nodes.add(node);
     if (launch.head.kind != launch_kind::expression) return;
   }
 }

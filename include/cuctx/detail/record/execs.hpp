@@ -24,7 +24,7 @@ inline void index_nodes(const exec_graph& exec, pointer_index& by_handle) {
 
 inline void attach(graph_node& node, const graph_node& captured) {
   node.launch = captured.launch;
-  node.has_arguments = node.digest == captured.digest;
+  node.has_arguments = node.is_digested && node.digest == captured.digest;
   ++node.launch->owners;
 }
 
@@ -69,7 +69,7 @@ inline void attach_by_content(history& h, const exec_graph& exec, const pointer_
   }
   pointer_index copied;
   for (graph_node& node : exec.nodes) {
-    if (node.launch != nullptr || node.kind == launch_kind::expression) continue;
+    if (node.launch != nullptr || !node.is_digested) continue;
     auto* twin = static_cast<graph_node*>(by_digest.find(node.digest | 1U));
     if (twin != nullptr) copied.put(node.digest | 1U, twin);
     node.is_twin = twin != nullptr && twin != &ambiguous;

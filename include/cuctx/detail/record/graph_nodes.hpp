@@ -43,36 +43,65 @@ inline const known_kernel* kernel_in(const CUDA_KERNEL_NODE_PARAMS& p) {
   return kernel_behind(p.func != nullptr ? static_cast<const void*>(p.func) : p.kern);
 }
 
-inline graph_kernels::signature signature_in(graph_kernels& known, const CUDA_KERNEL_NODE_PARAMS& p) {
-  if (p.func == nullptr) return {kernel_in(p), 0, 0};
-  const std::uint64_t key = pointer_index::key_of(p.func);
-  if (const std::uint64_t place = pointer_index::key_of(known.by_handle.find(key)))
-    return known.signatures.items[place - 1];
-  const known_kernel* kernel = kernel_in(p);
-  const std::size_t first = known.sizes.count;
-  // Asking for one past the last parameter is slow, so their count is kept.
-  for (std::size_t i = 0, offset = 0, size = 0; kernel != nullptr && i < kernel->most_parameters; ++i) {
-    if (driver().cuFuncGetParamInfo(p.func, i, &offset, &size) == CUDA_SUCCESS) {
-      known.sizes.add(size);
-    } else {
-      kernel->most_parameters = i;
-    }
+inline graph_kernels::signature read_signature(const CUDA_KERNEL_NODE_PARAMS& p,
+                                               plain_list<std::size_t>& sizes) {
+  graph_kernels::signature read{kernel_in(p), sizes.count, sizes.count, false};
+  if (read.kernel == nullptr || p.func == nullptr) return read;
+  // Asking for one past the last parameter is slow, and the driver logs it, so their count is kept.
+  const std::uint64_t none = pointer_index::key_of(p.func) << 16U;
+  const std::uint64_t counted = read.kernel->counted;
+  CUresult status = CUDA_SUCCESS;
+  for (std::size_t i = 0, offset = 0, size = 0; status == CUDA_SUCCESS && none + i != counted; ++i) {
+    status = driver().cuFuncGetParamInfo(p.func, i, &offset, &size);
+    if (status == CUDA_SUCCESS) sizes.add(size);
+    if (status == CUDA_ERROR_INVALID_VALUE) read.kernel->counted = none + i;
   }
-  const graph_kernels::signature added = known.signatures.add({kernel, first, known.sizes.count});
-  known.by_handle.put(key, reinterpret_cast<void*>(known.signatures.count));
-  return added;
+  read.end = sizes.count;
+  read.is_whole = status == CUDA_SUCCESS || status == CUDA_ERROR_INVALID_VALUE;
+  return read;
 }
 
-inline void read_kernel_node(graph_kernels& known, graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p) {
+/// False if the launch's `extra` names no buffer of arguments.
+inline bool digest_buffer(std::uint64_t& digest, void** extra) {
+  const void* buffer = nullptr;
+  const std::size_t* size = nullptr;
+  for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = static_cast<const std::size_t*>(extra[1]);
+  }
+  if (buffer == nullptr || size == nullptr) return false;
+  digest = mixed(digest, digest_of_bytes(buffer, *size));
+  return true;
+}
+
+/// `identity` stands for this one kernel as long as `known` lives. With none, the driver is asked each time.
+inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p, graph_kernels& known,
+                             const void* identity) {
+  const std::uint64_t key = pointer_index::key_of(identity);
+  const std::uint64_t place = key != 0 ? pointer_index::key_of(known.by_identity.find(key)) : 0;
+  const graph_kernels::signature signature =
+      place != 0 ? known.signatures.items[place - 1] : read_signature(p, known.sizes);
+  if (key == 0) {
+    known.sizes.count = signature.first;
+  } else if (place == 0) {
+    known.signatures.add(signature);
+    known.by_identity.put(key, reinterpret_cast<void*>(known.signatures.count));
+  }
   const unsigned dimensions[] = {p.gridDimX,  p.gridDimY,  p.gridDimZ,      p.blockDimX,
                                  p.blockDimY, p.blockDimZ, p.sharedMemBytes};
   std::memcpy(node.dimensions, dimensions, sizeof dimensions);
-  const graph_kernels::signature signature = signature_in(known, p);
   node.kernel = signature.kernel;
   node.digest = digest_of_bytes(dimensions, sizeof dimensions);
   if (node.kernel == nullptr) return;
-  node.digest = mixed(node.digest, pointer_index::key_of(node.kernel->function));
-  for (std::size_t i = signature.first; p.kernelParams != nullptr && i < signature.end; ++i)
+  // A handle may have been reused, and a name may be several kernels'.
+  node.digest =
+      mixed(mixed(node.digest, pointer_index::key_of(node.kernel->function)), pointer_index::key_of(p.func));
+  if (p.kernelParams == nullptr && signature.first != signature.end) {
+    node.is_digested = digest_buffer(node.digest, p.extra);
+    return;
+  }
+  node.is_digested = signature.is_whole;
+  for (std::size_t i = signature.first; i < signature.end; ++i)
     node.digest =
         mixed(node.digest, digest_of_bytes(p.kernelParams[i - signature.first], known.sizes.items[i]));
 }
@@ -80,8 +109,9 @@ inline void read_kernel_node(graph_kernels& known, graph_node& node, const CUDA_
 /// The kinds of node that later toolkits declare.
 constexpr int conditional_node = 13;
 
-/// False for a node that can't fault, and for a child graph. `parameters` gets a kernel's.
-inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_kernels& known, graph_node& node,
+/// False for a node that can't fault, and for a child graph. A kernel's node needs `read_kernel_node` next,
+/// with the `parameters` that this gets.
+inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_node& node,
                       CUDA_KERNEL_NODE_PARAMS& parameters) {
   node.handle = handle;
   node.kind = launch_kind::expression;
@@ -89,11 +119,11 @@ inline bool read_node(CUgraphNode handle, CUgraphNodeType type, graph_kernels& k
     node.kind = launch_kind::copy;
     node.memory = memory_of_node(handle, type);
     node.digest = digest_of_bytes(&node.memory, sizeof node.memory);
+    node.is_digested = node.memory.bytes != unknown_bytes;
   } else if (type != CU_GRAPH_NODE_TYPE_KERNEL) {
     return static_cast<int>(type) >= conditional_node;
   } else if (driver().cuGraphKernelNodeGetParams(handle, &parameters) == CUDA_SUCCESS) {
     node.kind = launch_kind::kernel;
-    read_kernel_node(known, node, parameters);
   }
   return true;
 }

@@ -27,7 +27,7 @@ struct known_kernel {
   std::string name{};
   std::string symbol{};
   kernel_attributes attributes{};
-  mutable std::atomic<std::size_t> most_parameters{~std::size_t{0}};
+  mutable std::atomic<std::uint64_t> counted{0};  // A handle of this name, and in 16 bits its parameters.
   bool is_foreign = false;      // In another binary, which may be replaced by one at the same address.
   device_file* file = nullptr;  // One of this binary's in the kernel's module.
   // In one context, and only if its binary lives as long as this entry's table.
@@ -191,15 +191,16 @@ struct captured_launch {
   std::string_view payload() const { return {reinterpret_cast<const char*>(this + 1), head.payload_bytes}; }
 };
 
-/// What the driver has said of the kernels of one graph. A handle isn't reused while a graph holds it.
+/// What the driver has said of the kernels of one graph.
 struct graph_kernels {
   struct signature {
     const known_kernel* kernel;
     std::size_t first;  // Its parameters, in `sizes`.
     std::size_t end;
+    bool is_whole;
   };
 
-  pointer_index by_handle;  // A signature's index plus 1, as a pointer.
+  pointer_index by_identity;  // A signature's index plus 1, as a pointer.
   plain_list<signature> signatures;
   plain_list<std::size_t> sizes;
 };
@@ -217,6 +218,7 @@ struct graph_node {
   launch_kind kind;  // An `expression` is a node that cuctx can't look into.
   bool has_marks;
   bool has_arguments;  // Those of `launch` are the node's.
+  bool is_digested;    // All of its arguments are in its digest.
   bool is_twin;        // It was matched with `launch` by its digest.
   std::uint32_t step;  // What its chain's cursor holds while it runs; without marks, the step before it.
   std::uint32_t chain;

@@ -68,7 +68,8 @@ class instantiation : immovable {
       }
       updated_ = handle;
       if (context == nullptr) context = current_context(this_thread()).entry;
-      const context_visit visit(context != nullptr ? context->handle.load() : nullptr);
+      if (context != nullptr) owner_ = context->handle;
+      const context_visit visit(owner_);
       if (context == nullptr || !read(graph, *context)) return;
       exec_->marker = marker;
       exec_->marker_priority = priority;
@@ -85,9 +86,10 @@ class instantiation : immovable {
   /// often as the exec's child has had them.
   void begin_replacement(CUgraphExec handle, CUgraphNode node, CUgraph& child) {
     is_child_ = true;
+    guarded([&] { owner_ = context_of_marked(handle); });
     guarded([&] {
       CUgraph made = nullptr;
-      if (!is_marked(handle) || driver().cuGraphClone(&made, child) != CUDA_SUCCESS) return;
+      if (owner_ == nullptr || driver().cuGraphClone(&made, child) != CUDA_SUCCESS) return;
       given_child_ = std::exchange(child, made);
       copy_ = &child;
     });
@@ -158,14 +160,16 @@ class instantiation : immovable {
     attempt([&] {
       const own_work mine;
       const relaxed_capture relaxed;
+      const context_visit visit(owner_);
       step();
     });
   }
 
-  bool is_marked(const void* handle) const {
+  /// Null for an exec without marks.
+  CUcontext context_of_marked(const void* handle) const {
     const locked held(history_.lock);
     const exec_graph* exec = exec_behind(history_, handle);
-    return exec != nullptr && exec->stride != 0;
+    return exec != nullptr && exec->stride != 0 ? exec->context->handle.load() : nullptr;
   }
 
   /// False if cuctx can't tell what the graph holds, or if some of it runs in another context.
@@ -212,7 +216,8 @@ class instantiation : immovable {
       return driver().cuGraphChildGraphNodeGetGraph(n.handle, &child) == CUDA_SUCCESS && add_level(child);
     graph_node node{};
     CUDA_KERNEL_NODE_PARAMS p{};
-    if (!read_node(n.handle, n.type, kernels_, node, p)) return true;
+    if (!read_node(n.handle, n.type, node, p)) return true;
+    if (node.kind == launch_kind::kernel) read_kernel_node(node, p, kernels_, p.func);
     node.chain = chains_;
     exec_->nodes.add(node);
     sources_.add(&n);
@@ -348,7 +353,8 @@ class instantiation : immovable {
   history& history_ = this_history();
   exec_graph* exec_ = nullptr;
   const void* updated_ = nullptr;
-  CUgraph* copy_ = nullptr;  // The caller's variable, while it holds a copy of `given_child_`.
+  CUcontext owner_ = nullptr;  // That of the updated exec. The thread may have another, or none.
+  CUgraph* copy_ = nullptr;    // The caller's variable, while it holds a copy of `given_child_`.
   CUgraph given_child_ = nullptr;
   std::size_t updated_size_ = 0;
   plain_list<spliced_graph*> levels_;       // The graph, then its children.

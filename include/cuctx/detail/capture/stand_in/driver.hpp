@@ -13,16 +13,25 @@ CUCTX_DETAIL_BEGIN
 
 /// Once it has been forwarded, a 0 is no null pointer any more.
 template <class Parameter, class Given>
-Parameter as_parameter(Given&& given) {
-  if constexpr (std::is_pointer_v<Parameter> && std::is_integral_v<std::decay_t<Given>>) {
+constexpr bool stands_for_null = std::is_pointer_v<Parameter> && std::is_integral_v<Given>;
+
+/// A call with a class among its arguments may be meant for an overload of the program's.
+template <class Parameter, class Given>
+constexpr bool passes_as =
+    std::is_scalar_v<Given> && (std::is_convertible_v<Given, Parameter> || stands_for_null<Parameter, Given>);
+
+template <class Parameter, class Given>
+Parameter as_parameter([[maybe_unused]] Given given) {
+  if constexpr (stands_for_null<Parameter, Given>) {
     return nullptr;
   } else {
     return static_cast<Parameter>(given);
   }
 }
 
-template <class... Parameters, class... Given>
-CUresult call_typed(cudaError_t (*typed)(Parameters...), Given&&... given) {
+template <class... Parameters, class... Given,
+          std::enable_if_t<(passes_as<Parameters, Given> && ...), int> = 0>
+CUresult call_typed(runtime_function<Parameters...> typed, Given... given) {
   return static_cast<CUresult>(typed(as_parameter<Parameters>(given)...));
 }
 
@@ -61,7 +70,7 @@ namespace overloads {
 #define CUCTX_DETAIL_OVERLOAD(name, parameters, ...) \
   inline cudaError_t name##_typed parameters { return __VA_ARGS__; } \
   template <class... Given> \
-  CUresult name(Given&&... given) { return call_typed(name##_typed, given...); }
+  auto name(Given... given) -> decltype(call_typed(name##_typed, given...)) { return call_typed(name##_typed, given...); }
 
 CUCTX_DETAIL_OVERLOAD(cuLaunchKernel,
   (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void** args, void** extra),

@@ -63,7 +63,9 @@ CUCTX_DETAIL_STAND_IN(cudaGraphExecNodeSetParams,
   cudaError_t operator()(cudaGraphExec_t exec, cudaGraphNode_t node, cudaGraphNodeParams* p) const {
     auto edit = [&] { return ::cudaGraphExecNodeSetParams(exec, node, p); };
     if (p != nullptr && p->type == cudaGraphNodeTypeKernel) return editing_kernel(exec, node, p->kernel, edit);
-    return p != nullptr && p->type == cudaGraphNodeTypeGraph ? replacing_child(exec, node, p->graph.graph, edit) : edit();
+    if (p == nullptr || p->type != cudaGraphNodeTypeGraph) return edit();
+    cudaGraphNodeParams own = *p;
+    return replacing_child(exec, node, own.graph.graph, [&] { return ::cudaGraphExecNodeSetParams(exec, node, &own); });
   });
 #define CUCTX_DETAIL_USE_NODE_EDITS CUCTX_DETAIL_USE(cudaGraphExecNodeSetParams)
 #else

@@ -27,6 +27,13 @@ CUCTX_DETAIL_INLINE cudaError_t noted(cudaError_t status, const char* signature,
 template <class... Parameters>
 using runtime_function = cudaError_t (*)(Parameters...);
 
+struct only_function {
+  template <class... Parameters>
+  static auto of(runtime_function<Parameters...> function) {
+    return function;
+  }
+};
+
 /// A call of CUDA's, with its arguments.
 struct real_call {
   template <class Make>
@@ -74,15 +81,18 @@ CUCTX_DETAIL_END
 
 // Defines the object `name`; the rest of the arguments are the members of its type. Where the program wants a
 // pointer to the function, it gets the real one.
-#define CUCTX_DETAIL_STAND_IN(name, ...)                   \
-  struct name##_type {                                     \
-    __VA_ARGS__                                            \
-    template <class... Parameters>                         \
-    operator runtime_function<Parameters...>() const {     \
-      return ::name;                                       \
-    }                                                      \
-    const name##_type& operator&() const { return *this; } \
-  };                                                       \
+#define CUCTX_DETAIL_STAND_IN(name, ...)               \
+  struct name##_type {                                 \
+    __VA_ARGS__                                        \
+    template <class... Parameters>                     \
+    operator runtime_function<Parameters...>() const { \
+      return ::name;                                   \
+    }                                                  \
+    template <class Pick = only_function>              \
+    auto operator&() const {                           \
+      return Pick::of(::name);                         \
+    }                                                  \
+  };                                                   \
   [[maybe_unused]] inline constexpr name##_type name {}
 #define CUCTX_DETAIL_FORWARD(name, parameters, ...) \
   CUCTX_DETAIL_STAND_IN(name, cudaError_t operator() parameters const { return __VA_ARGS__; })
