@@ -42,8 +42,11 @@ struct driver_capture {
     each[0] = static_cast<void*>(buffer.data());
     void** arguments = is_packed ? nullptr : each.data();
     void** extra = is_packed ? packed : nullptr;
-    CUCTX_CHECK(is_checked ? cuLaunchKernel(function, one, one, one, 1, 1, 1, 0, stream, arguments, extra)
-                           : ::cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, extra));
+    if (is_checked) {
+      CUCTX_CHECK(cuLaunchKernel(function, one, one, one, 1, 1, 1, 0, stream, arguments, extra));
+    } else {
+      CHECK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, extra) == CUDA_SUCCESS);
+    }
   }
 
   cudaGraphExec_t exec_of_clone() const {
@@ -71,9 +74,9 @@ cuctx::report fault_beside_twin(bool is_checked, bool is_packed) {
   earlier.launch(shorter.function, good, true);
   earlier.exec_of_clone();
   const driver_capture capture;
-  for (const int layer : {1, 2}) {
-    CUCTX_SCOPE("layer", layer);
-    capture.launch(kernel.function, layer == 1 ? good : stray, layer == 1 || is_checked, is_packed);
+  for (const int index : {1, 2}) {
+    CUCTX_SCOPE("layer", index);
+    capture.launch(kernel.function, index == 1 ? good : stray, index == 1 || is_checked, is_packed);
   }
   cudaGraphExec_t exec = capture.exec_of_clone();
   return fault_of([&] { CUCTX_CHECK(cudaGraphLaunch(exec, capture.stream)); });
