@@ -1,0 +1,40 @@
+// The Python frames behind a call, read from CPython's memory: with no GIL, no hook and no link to libpython.
+#pragma once
+
+#include <cstddef>
+#include <ctime>
+#include <string>
+#include <string_view>
+
+namespace library {
+
+/// Interned, never freed: equal places have one address, also across distinct code objects.
+struct python_place {
+  std::string_view file;      ///< UTF-8.
+  std::string_view function;  ///< UTF-8: co_qualname where there is one, else co_name.
+  int line;                   ///< 0 if unknown.
+  int column;                 ///< From 1, in bytes of UTF-8; 0 if unknown.
+  std::time_t first_seen;     ///< When this file name was first met.
+};
+
+struct python_stack {
+  static constexpr std::size_t most = 256;
+  const python_place* places[most];  ///< Innermost first.
+  std::size_t count;
+  std::size_t cut;  ///< Outer frames past `most`. Counting stops at a bound.
+  bool is_full;     ///< The cap on memory refused a place: `count` is 0.
+};
+
+/// The calling thread's frames. `count` is 0 if there is no Python, or the thread has no frames.
+void read_python_stack(python_stack& into) noexcept;
+
+/// The frames of the one other thread that waits in PyTorch's `backward()`. False with none, or several.
+bool read_backward_caller(python_stack& into) noexcept;
+
+/// An address inside the interpreter's own binary; null if the process has no Python.
+const void* python_code() noexcept;
+
+/// Empty, or one sentence when the process has an interpreter that isn't known.
+std::string python_problem();
+
+}  // namespace library
