@@ -1,0 +1,83 @@
+// Puts a path into words, from the files of its binaries.
+#include <cxxabi.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <new>
+#include <utility>
+
+#include "native_debug_info.hpp"
+#include "native_file.hpp"
+#include "native_stack.hpp"
+#include "native_store.hpp"
+
+namespace library {
+namespace {
+
+struct known_binary {
+  debug_info info;
+  std::map<std::pair<std::uint64_t, bool>, std::vector<native_frame>> calls;  ///< By offset and `with_lines`.
+};
+
+/// It has no more entries than the paths have calls, and is never destroyed: a report may come at exit.
+std::map<const native_binary*, known_binary>* known = nullptr;
+std::mutex known_lock;
+
+void renew_in_child() {
+  if (!known_lock.try_lock()) known = nullptr;
+  new (&known_lock) std::mutex;
+}
+[[maybe_unused]] const int renewed_in_child = pthread_atfork(nullptr, nullptr, renew_in_child);
+
+std::string demangled(std::string name) {
+  // Without a symbol's version, or the suffix of a part that the compiler split off, such as ".cold".
+  name.resize(std::min(name.size(), name.find_first_of(".@", 1)));
+  if (name.rfind("_Z", 0) != 0) return name;
+  const std::unique_ptr<char, void (*)(void*)> text(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return text != nullptr ? text.get() : name;
+}
+
+bool is_file_of(const native_binary& binary, const binary_file& file) {
+  if (!binary.build_id.empty()) return file.build_id() == binary.build_id;
+  return binary.stamp != file_stamp{} && file.stamp() == binary.stamp;
+}
+
+std::vector<native_frame> frames_of(native_call call, bool with_lines) {
+  const std::lock_guard held(known_lock);
+  if (known == nullptr) known = new std::map<const native_binary*, known_binary>;
+  known_binary& binary = (*known)[call.binary];
+  const std::pair key(call.offset, with_lines);
+  if (const auto found = binary.calls.find(key); found != binary.calls.end()) return found->second;
+
+  // A failure isn't kept: the file may come back, or the process may have been out of descriptors.
+  const binary_file file(call.binary->path.data());
+  if (!is_file_of(*call.binary, file)) return {native_frame{}};
+  auto frames = with_lines ? binary.info.frames_at(file, call.offset) : std::vector<native_frame>(1);
+  if (frames.back().function.empty()) frames.back().function = file.exported_name(call.offset);
+  for (native_frame& frame : frames) frame.function = demangled(std::move(frame.function));
+  return binary.calls[key] = std::move(frames);
+}
+
+}  // namespace
+
+std::vector<native_frame> native_frames(const native_path& path,
+                                        bool (*wants_lines)(std::string_view binary)) {
+  std::vector<native_frame> frames;
+  frames.reserve(path.count);
+  for (const native_call* call = path.calls; call != path.calls + path.count; ++call) {
+    for (native_frame& frame : frames_of(*call, wants_lines(call->binary->path))) {
+      frame.binary = call->binary->path;
+      frame.offset = call->offset;
+      frame.first_seen = call->binary->first_seen;
+      frames.push_back(std::move(frame));
+    }
+  }
+  return frames;
+}
+
+}  // namespace library
