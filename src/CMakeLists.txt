@@ -1,4 +1,4 @@
-# The `cuctx` command, and libcuctx.so: the C interface and what `cuctx run` injects.
+# The `cuctx` command, and libcuctx.so: the C interface, the watch of `cuctx run`, and call stacks.
 find_path(CUCTX_CUPTI_INCLUDE_DIR cupti.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include
           ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)
 find_path(CUCTX_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
@@ -8,15 +8,35 @@ add_library(cuctx_with_fmt INTERFACE)
 target_link_libraries(cuctx_with_fmt INTERFACE cuctx::compiled fmt::fmt-header-only)
 target_link_options(cuctx_with_fmt INTERFACE LINKER:--as-needed)
 
-add_library(cuctx_library SHARED library/c_interface.cpp)
+file(GLOB stack_sources CONFIGURE_DEPENDS library/stacks/*.cpp)
+add_library(cuctx_library SHARED library/c_interface.cpp library/injection.cpp library/interposer.cpp library/late_watch.cpp
+            ${stack_sources})
 set_target_properties(cuctx_library PROPERTIES OUTPUT_NAME cuctx LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_libraries(cuctx_library PRIVATE cuctx_with_fmt)
 target_link_options(cuctx_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map LINKER:-z,nodelete)
+# It is loaded along with the driver, so it must not depend on which C++ library the program has.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ CUCTX_HAS_STATIC_LIBSTDCXX)
+if(CUCTX_HAS_STATIC_LIBSTDCXX)
+  target_link_options(cuctx_library PRIVATE -static-libstdc++)
+endif()
+
+# GCC comes with libbacktrace.
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_LIBRARIES backtrace)
+check_cxx_source_compiles("#include <backtrace.h>\nint main() { return !backtrace_create_state(0, 0, 0, 0); }" CUCTX_HAS_BACKTRACE)
+unset(CMAKE_REQUIRED_LIBRARIES)
+if(CUCTX_HAS_BACKTRACE)
+  target_link_libraries(cuctx_library PRIVATE backtrace)
+else()
+  message(STATUS "cuctx: libbacktrace was not found, so native frames will have no lines")
+endif()
+target_compile_definitions(cuctx_library PRIVATE CUCTX_HAS_BACKTRACE=$<BOOL:${CUCTX_HAS_BACKTRACE}>
+                                                 CUCTX_HAS_CUPTI=$<BOOL:${CUCTX_CUPTI_INCLUDE_DIR}>)
 if(CUCTX_CUPTI_INCLUDE_DIR)
-  target_sources(cuctx_library PRIVATE library/injection.cpp)
   target_include_directories(cuctx_library SYSTEM PRIVATE ${CUCTX_CUPTI_INCLUDE_DIR})
 else()
-  message(STATUS "cuctx: cupti.h was not found, so `cuctx run` will watch nothing")
+  message(STATUS "cuctx: cupti.h was not found, so the Python package will have no `cuctx.watch()`")
 endif()
 if(CUCTX_NVTX_INCLUDE_DIR)
   target_sources(cuctx_library PRIVATE library/nvtx_ranges.cpp)
@@ -26,9 +46,10 @@ endif()
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_library(cuctx_file_rules STATIC command/file_rules.cpp)
 target_link_libraries(cuctx_file_rules PRIVATE cuctx_with_fmt)
-add_executable(cuctx_command command/main.cpp command/dependencies.cpp command/doctor.cpp command/run.cpp)
+add_executable(cuctx_command command/main.cpp command/dependencies.cpp command/doctor.cpp command/front.cpp
+               command/interpose.cpp command/run.cpp)
 set_target_properties(cuctx_command PROPERTIES OUTPUT_NAME cuctx RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_compile_definitions(cuctx_command PRIVATE CUCTX_LIBRARY_FOLDER="${library_folder}" CUCTX_HAS_CUPTI=$<BOOL:${CUCTX_CUPTI_INCLUDE_DIR}>)
+target_compile_definitions(cuctx_command PRIVATE CUCTX_LIBRARY_FOLDER="${library_folder}")
 target_link_libraries(cuctx_command PRIVATE cuctx_file_rules cuctx_with_fmt)
 add_dependencies(cuctx_command cuctx_library)
 

@@ -40,6 +40,13 @@ void cuctx_loan_end(cuctx_loan* loan);
 cuctx_replay* cuctx_replay_begin(void* stream, const char* expression, const char* file, int line);
 void cuctx_replay_end(cuctx_replay* replay);
 
+/* Starts a watch, as cuctx::watch does. Returns NULL, or why it can't; that lasts until this thread's next
+ * call. Watches nest: stop each one that has started. */
+const char* cuctx_watch_start(void);
+void cuctx_watch_stop(void);
+/* Gives the text of a source that is in no file, such as a notebook's cell, for the lines of stacks. */
+void cuctx_add_source(const char* file, const char* text);
+
 /* The report of the sticky fault, as noticed at the given place. */
 cuctx_report* cuctx_find_fault(const char* expression, const char* file, int line);
 /* The report of the cuctx::error whose text is in `message`, if it is among the last 8 thrown. */

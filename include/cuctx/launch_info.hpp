@@ -115,6 +115,20 @@ struct kernel_info {
   int resident_blocks = -1;  ///< Blocks that fit on the device at once; asked for refused launches only.
 };
 
+/// One call of a stack.
+struct frame_info {
+  bool is_python = false;
+  std::string file;  ///< Empty for native code with no debug information.
+  int line = 0;
+  int column = 0;  ///< From 1; known from Python 3.11.
+  std::string function;
+  std::string source;        ///< The line's text, unless the frame is folded or its file has changed.
+  std::string library;       ///< The package or the library that holds it; empty for the program's own code.
+  bool folded = false;       ///< The text of a report only counts it.
+  std::string binary;        ///< For native code: its file,
+  std::uint64_t offset = 0;  ///< and the address of the call, as addr2line takes it.
+};
+
 /// `unknown`: it has no marks, and no synchronization has covered it.
 enum class launch_state : std::uint8_t { unknown, not_started, running, done };
 
@@ -146,6 +160,13 @@ struct launch_info {
   int arguments_cut = 0;
   int scopes_cut = 0;
 
+  // Known under a watch. A launch that no macro saw has the file and line of the program's innermost frame.
+  std::vector<frame_info> stack;  ///< Innermost first. In backward, it ends with the stack of `backward()`.
+  std::uint64_t occurrence = 0;   ///< How often this stack had launched this kernel, with this launch; or 0.
+  std::string backward_node;
+  std::string test;      ///< pytest's id of the test that launched it.
+  frame_info generated;  ///< Where torch.compile wrote the kernel. Its `source` lists the operators.
+
   bool captured() const { return graph != 0 && kind != launch_kind::replay; }
 };
 
@@ -159,7 +180,9 @@ struct call_info {
   std::vector<scope_info> scopes;
   int scopes_cut = 0;
   std::uint64_t thread = 0;
-  std::string message;  ///< From CUCTX_CHECK_MSG or CUCTX_WARN_MSG.
+  std::string message;            ///< From CUCTX_CHECK_MSG or CUCTX_WARN_MSG.
+  std::vector<frame_info> stack;  ///< For a call that a watch saw.
+  bool is_macro = true;           ///< Whether `expression` is the text of one of cuctx's macros.
 };
 
 CUCTX_END

@@ -5,6 +5,7 @@ from ._native import PREFIX
 from ._report import Report, audit, current_state, find_fault, last_report
 from ._scope import scope
 from ._torch import scope_modules
+from ._watch import watch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "report_of",
     "scope",
     "scope_modules",
+    "watch",
 ]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import _torch
 from ._native import c_text, native
-from ._report import Report, take
+from ._report import Report, fault_noticed_at, take
 
 _ABOUT_CUDA = re.compile(r"cuda|cublas|cudnn|cufft|cusolver|cusparse|nccl", re.IGNORECASE)
 
@@ -40,7 +40,7 @@ def _find(error: BaseException, frame: FrameType | None = None) -> Report | None
         return thrown
     file, line = _raised_at(error, frame)
     source = linecache.getline(file, line).strip() or type(error).__name__
-    return take(native().cuctx_find_fault(c_text(source), c_text(file), line))
+    return fault_noticed_at(source, file, line)
 
 
 def report_of(error: BaseException) -> Report | None:

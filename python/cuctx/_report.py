@@ -1,6 +1,7 @@
 """Reports on demand."""
 
 import json
+import linecache
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -40,12 +41,18 @@ def _always(report: Report | None) -> Report:
     return report
 
 
+def fault_noticed_at(expression: str, file: str, line: int) -> Report | None:
+    # A notebook's cells are in no file, and have no time of change in this cache.
+    for name, entry in linecache.cache.copy().items():
+        if len(entry) == 4 and entry[1] is None:
+            native().cuctx_add_source(c_text(name), c_text("".join(entry[2])))
+    return take(native().cuctx_find_fault(c_text(expression), c_text(file), line))
+
+
 def find_fault() -> Report | None:
     """The report of the GPU's sticky fault, if there is one. It doesn't wait for the GPU."""
     caller = sys._getframe(1)
-    return take(
-        native().cuctx_find_fault(b"cuctx.find_fault()", c_text(caller.f_code.co_filename), caller.f_lineno)
-    )
+    return fault_noticed_at("cuctx.find_fault()", caller.f_code.co_filename, caller.f_lineno)
 
 
 def last_report() -> Report | None:

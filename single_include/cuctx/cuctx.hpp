@@ -83,7 +83,7 @@
 
 // Changes with the layout of the public types, so that two versions can share a process.
 #if !defined(CUCTX_DETAIL_ABI)
-#define CUCTX_DETAIL_ABI abi2
+#define CUCTX_DETAIL_ABI abi3
 #endif
 
 // Header-only, every file compiles the code that no healthy launch runs. Optimizing it would double the time.
@@ -367,6 +367,20 @@ struct kernel_info {
   int resident_blocks = -1;  ///< Blocks that fit on the device at once; asked for refused launches only.
 };
 
+/// One call of a stack.
+struct frame_info {
+  bool is_python = false;
+  std::string file;  ///< Empty for native code with no debug information.
+  int line = 0;
+  int column = 0;  ///< From 1; known from Python 3.11.
+  std::string function;
+  std::string source;        ///< The line's text, unless the frame is folded or its file has changed.
+  std::string library;       ///< The package or the library that holds it; empty for the program's own code.
+  bool folded = false;       ///< The text of a report only counts it.
+  std::string binary;        ///< For native code: its file,
+  std::uint64_t offset = 0;  ///< and the address of the call, as addr2line takes it.
+};
+
 /// `unknown`: it has no marks, and no synchronization has covered it.
 enum class launch_state : std::uint8_t { unknown, not_started, running, done };
 
@@ -398,6 +412,13 @@ struct launch_info {
   int arguments_cut = 0;
   int scopes_cut = 0;
 
+  // Known under a watch. A launch that no macro saw has the file and line of the program's innermost frame.
+  std::vector<frame_info> stack;  ///< Innermost first. In backward, it ends with the stack of `backward()`.
+  std::uint64_t occurrence = 0;   ///< How often this stack had launched this kernel, with this launch; or 0.
+  std::string backward_node;
+  std::string test;      ///< pytest's id of the test that launched it.
+  frame_info generated;  ///< Where torch.compile wrote the kernel. Its `source` lists the operators.
+
   bool captured() const { return graph != 0 && kind != launch_kind::replay; }
 };
 
@@ -411,7 +432,9 @@ struct call_info {
   std::vector<scope_info> scopes;
   int scopes_cut = 0;
   std::uint64_t thread = 0;
-  std::string message;  ///< From CUCTX_CHECK_MSG or CUCTX_WARN_MSG.
+  std::string message;            ///< From CUCTX_CHECK_MSG or CUCTX_WARN_MSG.
+  std::vector<frame_info> stack;  ///< For a call that a watch saw.
+  bool is_macro = true;           ///< Whether `expression` is the text of one of cuctx's macros.
 };
 
 CUCTX_END
@@ -933,6 +956,7 @@ enum class section : std::uint16_t {
   arguments,   // items
   scope,       // a scope_head and items, of which the first is the name; the innermost scope comes first
   scopes_cut,  // nothing: `cut` outer scopes had no room
+  stack,       // the rest of a kept_stack
 };
 
 struct section_head {
@@ -1497,12 +1521,14 @@ struct slot;
 struct captured_launch;
 struct context_entry;
 struct known_kernel;
+struct open_launch;
 struct thread_state;
 
 /// The wrapped work that a thread is in the middle of enqueueing.
 struct enclosing_launch {
   std::uint64_t order;
   slot* in_slot;
+  open_launch* lacking_arguments;  // A kernel's launch whose arguments only a watch can see.
   launch_kind kind;
   bool knows_exec;
 };
@@ -4626,6 +4652,8 @@ inline std::string load_driver(std::string& error) {
     error = dlerror();
     return {};
   }
+  // `cuctx run` puts a library of its own in front.
+  if (const void* behind = dlsym(driver, "cuctx_driver_path")) return static_cast<const char*>(behind);
   Dl_info info{};
   return dladdr(dlsym(driver, "cuInit"), &info) != 0 ? info.dli_fname : "libcuda.so.1";
 }
@@ -5268,8 +5296,9 @@ struct observed_history {
   std::uint64_t lost = 0;            ///< Of streams that aren't listed.
   bool has_unknown_replays = false;  ///< The program has wrapped a replay of an exec that cuctx doesn't know.
   std::uint64_t lost_captured =
-      0;                    ///< Captured launches that such a replay may hold, and whose records are gone.
-  bool shares_gpu = false;  ///< With other processes, under MPS.
+      0;                     ///< Captured launches that such a replay may hold, and whose records are gone.
+  bool shares_gpu = false;   ///< With other processes, under MPS.
+  bool is_bypassed = false;  ///< The watch may have missed work.
   std::uint64_t multiprocessors = 0;
 };
 
@@ -5613,6 +5642,7 @@ inline void state_incident(const incident& i, status_info& status, call_info& no
   noticed.file = i.file;
   noticed.line = i.line;
   noticed.expression = i.expression;
+  noticed.is_macro = i.macro != nullptr;
   noticed.thread = platform::thread_id();
   if (i.macro != nullptr && i.macro->progress.has_message && i.why == occasion::failure)
     attempt([&] { noticed.message = std::string_view(i.macro->message.make(i.macro->message.closure)); });
@@ -6304,6 +6334,10 @@ class json_writer {
   json_writer& count(const char* name, const word& number) {
     return number.bits != 0 ? key(name).value(number) : *this;
   }
+  /// Left out if it is empty.
+  json_writer& text(const char* name, const std::string& given) {
+    return given.empty() ? *this : key(name).value(given);
+  }
   std::string take() { return std::move(out_); }
 
  private:
@@ -6421,6 +6455,21 @@ inline json_writer& write_arguments(json_writer& out, const std::vector<argument
   return out.end_array();
 }
 
+inline json_writer& write_stack(json_writer& out, const std::vector<frame_info>& stack) {
+  if (stack.empty()) return out;
+  out.array("stack");
+  for (const frame_info& f : stack) {
+    out.object({{"language", f.is_python ? "python" : "native"}}).text("file", f.file).count("line", f.line);
+    out.count("column", f.column)
+        .text("function", f.function)
+        .text("source", f.source)
+        .text("library", f.library);
+    if (!f.binary.empty()) out.put({{"binary", f.binary}, {"offset", hex(f.offset)}});
+    out.end_object();
+  }
+  return out.end_array();
+}
+
 inline void write_launch(json_writer& out, const launch_info& l) {
   constexpr const char* kinds[] = {"kernel", "expression", "replay", "copy"};
   constexpr const char* states[] = {"unknown", "not_started", "running", "done"};
@@ -6434,6 +6483,14 @@ inline void write_launch(json_writer& out, const launch_info& l) {
   if (l.dependent) out.put({{"dependent", truth(true)}});
   write_arguments(out.count("graph", l.graph), l.arguments).count("arguments_cut", l.arguments_cut);
   write_tensors(out, l.tensors);
+  write_stack(out, l.stack)
+      .count("occurrence", l.occurrence)
+      .text("backward_node", l.backward_node)
+      .text("test", l.test);
+  if (!l.generated.file.empty()) {
+    out.key("generated_source").object({{"file", l.generated.file}, {"line", l.generated.line}});
+    out.text("operators", l.generated.source).end_object();
+  }
   write_scopes(out, l.scopes, l.scopes_cut).end_object();
 }
 
@@ -6443,8 +6500,7 @@ inline void write_launch(json_writer& out, const char* key, const std::optional<
 
 inline void write_call(json_writer& out, const call_info& call) {
   out.object({{"file", call.file}, {"line", call.line}, {"expression", call.expression}});
-  if (!call.function.empty()) out.put({{"function", call.function}});
-  if (!call.message.empty()) out.put({{"message", call.message}});
+  write_stack(out.text("function", call.function).text("message", call.message), call.stack);
   write_arguments(out, call.arguments).put({{"thread", call.thread}});
   write_scopes(out, call.scopes, call.scopes_cut).end_object();
 }
@@ -6515,6 +6571,17 @@ CUCTX_DETAIL_COLD_END
 
 
 CUCTX_DETAIL_COLD_BEGIN
+
+inline std::string padded(std::string text, std::size_t width) {
+  if (text.size() < width) text.resize(width, ' ');
+  return text;
+}
+
+inline std::string shortened(const std::string& text, std::size_t limit) {
+  if (text.size() <= limit) return text;
+  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
+  return text.substr(0, limit) + "…";
+}
 
 class page {
  public:
@@ -6607,19 +6674,77 @@ inline void show_machine(page& out, const machine_info& m) {
 }
 
 CUCTX_DETAIL_COLD_END
+// Where a launch came from: the program's frames with their source, and a count of the others.
+
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline std::string padded(std::string text, std::size_t width) {
-  if (text.size() < width) text.resize(width, ' ');
-  return text;
+/// "train.py:11 in step".
+inline std::string frame_phrase(const frame_info& f) {
+  const std::string where =
+      !f.file.empty() ? place(f.file, f.line) : words("{}+{}", base_name(f.binary), hex(f.offset));
+  if (f.function.empty() || f.function == "<module>") return where;
+  return where + " in " + shortened(f.is_python ? f.function : readable_kernel(f.function), 60);
 }
 
-inline std::string shortened(const std::string& text, std::size_t limit) {
-  if (text.size() <= limit) return text;
-  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
-  return text.substr(0, limit) + "…";
+/// Of more than `most` frames that aren't folded, the outermost one stays: it has the program's loop.
+inline void show_frames(page& out, const std::vector<frame_info>& stack, std::size_t most) {
+  std::size_t left = 0;
+  std::size_t width = 0;
+  for (const frame_info& f : stack) {
+    if (f.folded) continue;
+    if (++left <= most && frame_phrase(f).size() > width) width = frame_phrase(f).size();
+  }
+  std::vector<std::string> libraries;
+  std::size_t shown = 0;
+  std::size_t hidden = 0;
+  for (const frame_info& f : stack) {
+    if (!f.folded) --left;
+    if (f.folded || (shown + 1 >= most && left != 0)) {
+      ++hidden;
+      if (libraries.size() < 4) add_once(libraries, f.library.empty() ? "the program" : f.library);
+      continue;
+    }
+    if (hidden != 0 && shown != 0)
+      out.line(words("  … {} in {}", counted(hidden, "frame", "frames"), joined(libraries)));
+    out.line("  " +
+             (f.source.empty() ? frame_phrase(f) : padded(frame_phrase(f), width) + "    " + f.source));
+    ++shown;
+    hidden = 0;
+    libraries.clear();
+  }
 }
+
+inline std::string ordinal(std::uint64_t number) {
+  const std::uint64_t last = number / 10 % 10 != 1 ? number % 10 : 0;
+  return words("{}{}", number, last == 1 ? "st" : last == 2 ? "nd" : last == 3 ? "rd" : "th");
+}
+
+inline void show_origin(page& out, const launch_info& launch, std::size_t most_frames) {
+  if (!launch.test.empty()) out.line("in the test " + shortened(launch.test, 200));
+  bool has_frames = false;
+  for (const frame_info& f : launch.stack) has_frames = has_frames || !f.folded;
+  std::string lead = launch.backward_node.empty() ? "" : "in " + launch.backward_node;
+  if (has_frames) {
+    const char* noun = launch.kind != launch_kind::kernel ? "call" : "launch";
+    lead += lead.empty() ? "" : ", ";
+    lead += launch.occurrence != 0 && !launch.captured()
+                ? words("its {} {} from", ordinal(launch.occurrence), noun)
+            : launch.captured() ? "captured from"
+                                : "called from";
+  }
+  if (!lead.empty()) out.line(lead);
+  show_frames(out, launch.stack, most_frames);
+  const frame_info& made = launch.generated;
+  if (made.file.empty()) return;
+  out.line("generated by torch.compile" +
+           (made.source.empty() ? "" : " from " + shortened(made.source, 200)));
+  out.line(words("  {}:{}", made.file, made.line));
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
 
 inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
   std::size_t names = 0;
@@ -6704,8 +6829,9 @@ inline std::string launch_line(const launch_info& launch) {
   return text + (launch.stream != 0 ? ", captured in a graph" : ", a node of a graph");
 }
 
-inline void show_launch(page& out, const launch_info& launch) {
+inline void show_launch(page& out, const launch_info& launch, std::size_t most_frames = 8) {
   out.line(launch_line(launch));
+  show_origin(out, launch, most_frames);
   show_tensors(out, launch.tensors);
   show_arguments(out, launch.arguments, launch.arguments_cut, false);
   show_scopes(out, launch.scopes, launch.scopes_cut);
@@ -6739,7 +6865,7 @@ inline void show_candidates(page& out, const std::vector<launch_info>& launches)
     const group& g = groups[index];
     out.label("  -");
     if (index < 3) {
-      show_launch(out, *g.first);
+      show_launch(out, *g.first, 2);
     } else {
       out.line(launch_line(*g.first));
     }
@@ -6772,6 +6898,7 @@ inline void show_streams(page& out, const std::vector<stream_info>& streams) {
 inline void show_neighbour(page& out, const char* label, const std::optional<launch_info>& launch) {
   if (!launch) return;
   out.label(label).line(launch_line(*launch));
+  show_origin(out, *launch, 2);
   show_scopes(out, launch->scopes, launch->scopes_cut, false);
 }
 
@@ -6819,7 +6946,8 @@ inline void show_blame(page& out, const report& r) {
 inline std::string call_phrase(const call_info& call) {
   // The text of CUCTX_LAUNCH is a list of arguments, of which the kernel is enough.
   const std::string_view first = kernel_in_source(call.expression, true);
-  const bool is_list = first.size() != call.expression.size() && !contains(call.expression, "<<<");
+  const bool is_list =
+      call.is_macro && first.size() != call.expression.size() && !contains(call.expression, "<<<");
   const std::string text = shortened(is_list ? words("the launch of {}", first) : call.expression, 120);
   return call.file.empty() ? text : text + " at " + place(call.file, call.line);
 }
@@ -6839,6 +6967,7 @@ inline void show_noticed(page& out, const report& r) {
   if (blame.launches_since != 0 && !r.first_noticed)
     lead = counted(blame.launches_since, "launch", "launches") + " later, by ";
   out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(lead + call_phrase(r.noticed));
+  if (!r.sticky && blame.launches.empty()) show_frames(out, r.noticed.stack, 8);
   if (!r.sticky) show_arguments(out, r.noticed.arguments, 0, true);
   show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
 }
@@ -7299,6 +7428,7 @@ CUCTX_DETAIL_BEGIN
   as(cuGraphAddDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
   as(cuGraphRemoveDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
   as(cuFuncGetParamInfo, CUfunction, std::size_t, std::size_t*, std::size_t*) \
+  as(cuKernelGetParamInfo, CUkernel, std::size_t, std::size_t*, std::size_t*) \
   as(cuKernelGetName, const char**, CUkernel) as(cuKernelGetLibrary, void**, CUkernel) \
   as(cuCtxGetDevice, CUdevice*) as(cuStreamGetCtx, CUstream, CUcontext*) \
   as(cuLogsCurrent, unsigned*, unsigned) as(cuLogsDumpToMemory, unsigned*, char*, std::size_t*, unsigned) \
@@ -7572,6 +7702,13 @@ struct lane {
   std::size_t release_index(const slot& s) const { return capacity + index_of(s); }
   char* payload_at(std::size_t index, std::size_t offset) const {
     return chunks + (offset / chunk_bytes * capacity + index) * chunk_bytes + offset % chunk_bytes;
+  }
+  void write_payload(const slot& s, std::size_t offset, const char* bytes, std::size_t count) const {
+    for (std::size_t part = 0; count != 0; offset += part, bytes += part, count -= part) {
+      const std::size_t room = chunk_bytes - offset % chunk_bytes;
+      part = count < room ? count : room;
+      std::memcpy(payload_at(index_of(s), offset), bytes, part);
+    }
   }
   bool serves(const record_head& record) const {
     return record.stream_id == stream_id.load() && record.order > keyed_at.load();
@@ -7877,7 +8014,27 @@ inline settings read_settings(const char* const* environment) {
 
 CUCTX_DETAIL_COLD_END
 
+CUCTX_BEGIN
+struct launch_info;
+struct report;
+CUCTX_END
+
 CUCTX_DETAIL_BEGIN
+
+/// The section of a call stack. Its parts are the keeper's, and last as long as the process.
+struct kept_stack {
+  section_head head;
+  const void* parts[5];
+  std::uint64_t occurrence;
+};
+
+/// Reads call stacks while a watch is on. It lies in libcuctx.so, which is never unloaded.
+struct stack_keeper {
+  /// It counts the launch as one more of `kernel` at `where`, unless that is null.
+  bool (*take)(const site* where, const known_kernel* kernel, kept_stack& into) noexcept;
+  void (*describe)(const kept_stack& kept, launch_info& into);
+  void (*add_notes)(report& r);
+};
 
 /// Handed to a new thread when its own is gone.
 struct thread_state : scope_stack, platform::release_flag {
@@ -7910,7 +8067,10 @@ struct process {
   std::atomic<bool> watchdog_started{false};
   std::atomic<bool> terminate_hooked{false};
   std::atomic<bool> warned_of_scope{false};
-  std::atomic<int> watches{0};  // Subscribed now.
+  std::atomic<int> watches{0};           // Subscribed now.
+  std::atomic<bool> interposed{false};   // By `cuctx run`, whose watch never ends.
+  std::atomic<bool> is_bypassed{false};  // Some work may have reached the driver behind that watch.
+  std::atomic<const stack_keeper*> stacks{nullptr};
   int id = platform::process_id();
 
   platform::mutex loans_lock;
@@ -8565,17 +8725,16 @@ inline graph_kernels::signature read_signature(const CUDA_KERNEL_NODE_PARAMS& p,
   return read;
 }
 
-/// False if the launch's `extra` names no buffer of arguments.
-inline bool digest_buffer(std::uint64_t& digest, void** extra) {
+/// The buffer of arguments that a launch's `extra` names. Its data is null if there is none.
+inline std::string_view buffer_in(void** extra) {
   const void* buffer = nullptr;
   const std::size_t* size = nullptr;
   for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
     if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
     if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = static_cast<const std::size_t*>(extra[1]);
   }
-  if (buffer == nullptr || size == nullptr) return false;
-  digest = mixed(digest, digest_of_bytes(buffer, *size));
-  return true;
+  if (buffer == nullptr || size == nullptr) return {};
+  return {static_cast<const char*>(buffer), *size};
 }
 
 /// `identity` stands for this one kernel as long as `known` lives. With none, the driver is asked each time.
@@ -8601,7 +8760,9 @@ inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p,
   node.digest =
       mixed(mixed(node.digest, pointer_index::key_of(node.kernel->function)), pointer_index::key_of(p.func));
   if (p.kernelParams == nullptr && signature.first != signature.end) {
-    node.is_digested = digest_buffer(node.digest, p.extra);
+    const std::string_view buffer = buffer_in(p.extra);
+    node.is_digested = buffer.data() != nullptr;
+    node.digest = mixed(node.digest, digest_of_bytes(buffer.data(), buffer.size()));
     return;
   }
   node.is_digested = signature.is_whole;
@@ -8977,7 +9138,17 @@ struct launch_plan {
     bool covered;
     bool has_kernels;
   } exec{0, false, true};  // For a replay.
+  const section_head* stack = nullptr;
 };
+
+/// Null unless stacks are kept.
+inline const section_head* take_stack(const site* where, const known_kernel* kernel, kept_stack& into) {
+  const process& p = this_process();
+  const stack_keeper* keeper = p.stacks.load(std::memory_order_relaxed);
+  return CUCTX_DETAIL_UNLIKELY(keeper != nullptr) && p.watches != 0 && keeper->take(where, kernel, into)
+             ? &into.head
+             : nullptr;
+}
 
 inline mode mode_in_force(const thread_state& thread, mode compiled) {
   const int chosen = thread.mode != no_mode ? thread.mode : this_process().chosen.mode;
@@ -9025,10 +9196,12 @@ inline void fill_head(record_head& head, const launch_plan& plan, const thread_s
 /// Calls `put(offset, bytes, count)` for each section, and returns their size. Outer scopes that don't fit
 /// are counted.
 template <class Put>
-CUCTX_DETAIL_INLINE std::uint32_t write_payload(const section_head* arguments, thread_state& thread,
-                                                Put put) {
+CUCTX_DETAIL_INLINE std::uint32_t write_payload(const section_head* arguments, const section_head* stack,
+                                                thread_state& thread, Put put) {
   std::size_t size = arguments != nullptr ? arguments->bytes : 0;
   if (size != 0) put(0, reinterpret_cast<const char*>(arguments), size);
+  if (CUCTX_DETAIL_UNLIKELY(stack != nullptr))
+    put(std::exchange(size, size + stack->bytes), reinterpret_cast<const char*>(stack), stack->bytes);
   section_head rest{section::scopes_cut, sizeof rest, 0};
   scope_walk scopes(thread);
   for (std::string_view scope; !(scope = scopes.next()).empty();) {
@@ -9044,15 +9217,15 @@ CUCTX_DETAIL_INLINE std::uint32_t write_payload(const section_head* arguments, t
 }
 
 CUCTX_DETAIL_RARE inline void append_payload(std::string& to, const section_head* arguments,
-                                             thread_state& thread) {
-  write_payload(arguments, thread,
+                                             const section_head* stack, thread_state& thread) {
+  write_payload(arguments, stack, thread,
                 [&](std::size_t, const char* bytes, std::size_t count) { to.append(bytes, count); });
 }
 
 CUCTX_DETAIL_RARE inline captured_launch* new_captured_launch(const launch_plan& plan, thread_state& thread,
                                                               int device) {
   char payload[max_record_bytes];
-  const std::uint32_t size = write_payload(plan.request.arguments.written, thread,
+  const std::uint32_t size = write_payload(plan.request.arguments.written, plan.stack, thread,
                                            [&](std::size_t offset, const char* bytes, std::size_t count) {
                                              std::memcpy(payload + offset, bytes, count);
                                            });
@@ -9288,15 +9461,10 @@ inline marking marking_in_lane(const launch_plan& plan, const thread_state& thre
 }
 
 inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state& thread, marking marks) {
-  const std::size_t index = l.index_of(s);
-  s.head.payload_bytes = write_payload(
-      plan.request.arguments.written, thread, [&](std::size_t offset, const char* bytes, std::size_t count) {
-        for (std::size_t part = 0; count != 0; offset += part, bytes += part, count -= part) {
-          const std::size_t room = lane::chunk_bytes - offset % lane::chunk_bytes;
-          part = count < room ? count : room;
-          std::memcpy(l.payload_at(index, offset), bytes, part);
-        }
-      });
+  s.head.payload_bytes = write_payload(plan.request.arguments.written, plan.stack, thread,
+                                       [&](std::size_t offset, const char* bytes, std::size_t count) {
+                                         l.write_payload(s, offset, bytes, count);
+                                       });
   if (marks != marking::none) {
     s.mark_at_claim = l.mark_of(s).load(std::memory_order_relaxed);
     // Both values must differ from the one that is there.
@@ -9378,8 +9546,9 @@ inline void open_bracket(open_launch& opened, thread_state& thread, context_entr
   const moment order = use == stream_use::running     ? open_in_lane(opened, thread, context, plan)
                        : use == stream_use::capturing ? open_in_capture(opened, thread, context, plan)
                                                       : 0;
-  thread.enclosing = {order != 0 ? order : still_open, opened.in_slot, plan.request.kind,
-                      plan.request.function != nullptr};
+  const bool lacks = plan.request.kind == launch_kind::kernel && plan.request.arguments.written == nullptr;
+  thread.enclosing = {order != 0 ? order : still_open, opened.in_slot, lacks ? &opened : nullptr,
+                      plan.request.kind, plan.request.function != nullptr};
 }
 
 /// Says anew what an open launch is.
@@ -9658,12 +9827,15 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
 
   if (CUCTX_DETAIL_UNLIKELY(chosen.watchdog_seconds > 0)) start_watchdog_from_setting();
   // A watch records the work inside it, piece by piece.
-  if (plan.request.kind == launch_kind::expression && !plan.synchronize && this_process().watches != 0)
+  if (plan.request.kind == launch_kind::expression && !plan.synchronize && !plan.watched &&
+      this_process().watches != 0)
     return cudaSuccess;
   if (CUCTX_DETAIL_UNLIKELY(plan.request.kind == launch_kind::replay)) {
     find_exec(plan);
     if (joins_enclosing_replay(plan, thread)) return cudaSuccess;
   }
+  kept_stack stack;
+  plan.stack = take_stack(plan.where, plan.kernel, stack);
   open_bracket(opened, thread, context, plan, use);
   if (plan.kernel != nullptr && plan.kernel->resolved_in == context.id.load())
     opened.function = plan.kernel->resolved;
@@ -11607,14 +11779,15 @@ class decoder {
     launch.arguments.reserve(last_counts_[0]);
     launch.tensors.reserve(last_counts_[1]);
     launch.scopes.reserve(last_counts_[2]);
+    if (head.kernel != nullptr) launch.kernel = head.kernel->name;
     const bool sees_arguments = sections(payload, head.where, launch);
     last_counts_[0] = launch.arguments.size();
     last_counts_[1] = launch.tensors.size();
     last_counts_[2] = launch.scopes.size();
     if (head.kernel != nullptr) set_attributes(launch, head.kernel->attributes);
-    launch.kernel = head.kernel != nullptr && !head.kernel->name.empty() ? std::string_view(head.kernel->name)
-                    : head.kind == launch_kind::kernel ? kernel_in_source(launch.expression, sees_arguments)
-                                                       : std::string_view(launch.expression);
+    if (!launch.kernel.empty()) return;
+    launch.kernel = head.kind == launch_kind::kernel ? kernel_in_source(launch.expression, sees_arguments)
+                                                     : std::string_view(launch.expression);
   }
 
   /// True if the arguments are among them.
@@ -11624,6 +11797,7 @@ class decoder {
       const std::string_view body = take_section(payload, head).substr(sizeof head);
       if (head.kind == section::scope) scope(body, head.cut, launch.scopes.emplace_back());
       if (head.kind == section::scopes_cut) launch.scopes_cut = static_cast<int>(head.cut);
+      if (head.kind == section::stack) stack(body, launch);
       if (head.kind != section::arguments) continue;
       items(body, head.cut, where, 2, launch.arguments, launch.tensors);
       launch.arguments_cut = static_cast<int>(head.cut);
@@ -11638,6 +11812,26 @@ class decoder {
     std::size_t count = 0;
     std::vector<std::string_view> parts;
   };
+
+  static void stack(std::string_view bytes, launch_info& launch) {
+    kept_stack kept{};
+    bytes.copy(reinterpret_cast<char*>(kept.parts), bytes.size());
+    attempt([&] { this_process().stacks.load()->describe(kept, launch); });
+  }
+
+  /// Of `<<<>>>`, the arguments after two blanks, as CUCTX_LAUNCH has them after the kernel and its shape.
+  static std::vector<std::string_view> names_in(std::string_view source, std::size_t skipped,
+                                                std::size_t count) {
+    if (skipped != 2 || !contains(source, "<<<")) return names_of_values(source, count);
+    const std::size_t open = source.find('(', source.rfind(">>>"));
+    if (open == std::string_view::npos) return {};
+    std::vector<std::string_view> names(2);
+    for (const std::string_view name :
+         names_of_values(source.substr(open + 1, closing_parenthesis(source, open) - open - 1),
+                         count != unknown_count ? count - 2 : count))
+      names.push_back(name);
+    return names;
+  }
 
   void scope(std::string_view bytes, std::uint32_t cut, scope_info& scope) {
     wire_reader in(bytes);
@@ -11666,7 +11860,7 @@ class decoder {
                                             named, arguments, tensors);
       const std::size_t count = cut == 0 ? skipped + places : unknown_count;
       if (known.where == where && known.count == count) return;
-      known = {where, count, names_of_values(source_part(where->text()), count)};
+      known = {where, count, names_in(source_part(where->text()), skipped, count)};
       arguments.clear();
       tensors.clear();
     }
@@ -11697,7 +11891,7 @@ inline std::vector<std::string> read_driver_log(std::int64_t position) {
     // parameter too many is how cuctx counts a kernel's.
     if (contains(line, "from cuCtxGet") && !entries.empty() && contains(entries.back(), "No CUDA context")) {
       entries.pop_back();
-    } else if (!line.empty() && !contains(line, "from cuFuncGetParamInfo")) {
+    } else if (!line.empty() && !contains(line, "GetParamInfo")) {
       if (entries.size() == most_entries) entries.erase(entries.begin());
       entries.push_back(std::string(line));
     }
@@ -13431,6 +13625,7 @@ inline finding earlier_fault(const evidence& e) {
 
 /// Whether the noticed expression is one call that cuctx made or watched, and not a check's text.
 inline bool is_direct_call(const call_info& call) {
+  if (!call.stack.empty()) return starts_with(call.expression, "cu");
   return starts_with(call.expression, call.file.empty() ? "cu" : "cuctx::synchronize");
 }
 
@@ -15449,6 +15644,7 @@ class judge {
     const observed_launch& launch = *s.launch;
     if (!s.is_running() || !launch.is_bracketed()) return false;
     if (launch.edited == still_open) return false;
+    if (seen_.is_bypassed && launch.watched && launch.marks == marking::end_only) return false;
     if (!q_.asked.is_fault) return true;
     // Unwrapped work may overlap a dependent launch, or follow one that has let its dependents start.
     const bool overlapped = !launch.watched && (launch.dependent || launch.released);
@@ -15706,8 +15902,13 @@ class live_witness final : public witness {
   void observe_call(call_info& noticed) {
     std::string payload;
     launch_info open;
-    append_payload(payload, nullptr, this_thread());
+    kept_stack stack;
+    // Only a watch knows no place.
+    append_payload(payload, nullptr, noticed.file.empty() ? take_stack(nullptr, nullptr, stack) : nullptr,
+                   this_thread());
     decoder_.sections(payload, nullptr, open);
+    if (noticed.file.empty()) noticed.file = open.file, noticed.line = open.line;
+    noticed.stack.swap(open.stack);
     noticed.scopes.swap(open.scopes);
     noticed.scopes_cut = open.scopes_cut;
     const call* macro = incident_.macro;
@@ -15761,6 +15962,7 @@ class live_witness final : public witness {
   void observe_contrary_evidence(inquiry& q) {
     const std::optional<device_info> device = has_driver_ ? collect_device() : std::nullopt;
     if (device) q.seen.multiprocessors = magnitude(device->multiprocessors);
+    q.seen.is_bypassed = this_process().is_bypassed;
     if (!q.sticky) return;
     constexpr int mps_enabled = 133;  // From CUDA 12.3.
     q.seen.shares_gpu =
@@ -15816,7 +16018,10 @@ class live_witness final : public witness {
     std::string payload;
     fill_head(head, *incident_.launch, thread, context != nullptr ? context->device.load() : -1,
               this_history().tick());
-    append_payload(payload, incident_.launch->request.arguments.written, thread);
+    kept_stack stack;
+    append_payload(payload, incident_.launch->request.arguments.written,
+                   incident_.why == occasion::failure ? take_stack(nullptr, nullptr, stack) : nullptr,
+                   thread);
     head.payload_bytes = static_cast<std::uint32_t>(payload.size());
     decoder_.decode(head, payload, launch);
     launch.state = launch_state::not_started;
@@ -15862,6 +16067,7 @@ class live_witness final : public witness {
       if (const char* value = std::getenv(name)) add(name, value);
     }
     for (const std::string& complaint : chosen.complaints) add_once(r.notes, complaint);
+    if (const stack_keeper* keeper = this_process().stacks) keeper->add_notes(r);
     const context_entry* context = this_thread().context;
     if (context != nullptr && context->refuses_write_value)
       r.notes.push_back("This driver has no stream write-value operations, so the marks are slower memsets.");
@@ -15889,7 +16095,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0xdafd68f8;
+constexpr unsigned long long layout_digest = 0x62c998c1;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

@@ -15,7 +15,8 @@ constexpr const char* usage =
     "doctor  Says whether CUDA, and each BINARY, can run here, and if not why. It never runs or loads a "
     "BINARY.\n"
     "        Exits with 0 if they can, 1 if they can't, and 2 if a BINARY can't be read.\n"
-    "run     Runs an unmodified program, and prints a report that names the kernel if CUDA fails.\n"
+    "run     Runs an unmodified program, and prints a report that names its line and the kernel if CUDA "
+    "fails.\n"
     "        PATH gets the report as JSON, and may hold {pid}, {host} and {rank}. Exits as COMMAND does.\n";
 
 }  // namespace

@@ -1,5 +1,4 @@
-// Replaces this process with the command, so its signals, terminal and exit code are its own. The driver
-// loads the injection library into each process that inherits the variable and starts CUDA.
+// Replaces this process with the command, so its signals, terminal and exit code are its own.
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <filesystem>
 
 #include "commands.hpp"
+#include "interpose.hpp"
 
 namespace {
 
@@ -30,25 +30,6 @@ void set_report_file(const std::string& pattern) {
   say(fmt::format("--report: {} can't be written: {}.", path, std::strerror(error)));
   // So that each process of the program needn't say it again.
   setenv("_CUCTX_UNWRITABLE", passed.c_str(), 1);
-}
-
-void inject() {
-  std::error_code ignored;
-  const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
-  fs::path library = folder / "libcuctx.so";
-  if (!fs::exists(library, ignored))
-    library = (folder / CUCTX_LIBRARY_FOLDER / "libcuctx.so").lexically_normal();
-  const char* other = std::getenv("CUDA_INJECTION64_PATH");
-  if (!CUCTX_HAS_CUPTI) {
-    say("kernels won't be watched: this cuctx was built without CUPTI's headers");
-  } else if (!fs::exists(library, ignored)) {
-    say(fmt::format("kernels won't be watched: {} is missing", library.string()));
-  } else if (other != nullptr && *other != '\0' && fs::path(other).filename() != library.filename()) {
-    say(fmt::format("kernels won't be watched: another tool has CUDA_INJECTION64_PATH={}", other));
-  } else {
-    setenv("CUDA_INJECTION64_PATH", library.c_str(), 1);
-    setenv("NVTX_INJECTION64_PATH", library.c_str(), 0);
-  }
 }
 
 }  // namespace
@@ -71,7 +52,7 @@ int command::run(const arguments& given) {
   if (next >= given.size()) return misused("run needs a command");
 
   if (!report.empty()) set_report_file(report);
-  inject();
+  if (const std::string problem = interpose(); !problem.empty()) say("kernels won't be watched: " + problem);
   std::vector<char*> words;
   for (; next < given.size(); ++next) words.push_back(const_cast<char*>(given[next].c_str()));
   words.push_back(nullptr);

@@ -160,7 +160,7 @@ TEST_CASE("the decoder skips a section of a kind that it doesn't know") {
   const int index = 7;
   CUCTX_SCOPE("step", index);
   std::string scope;
-  detail::append_payload(scope, nullptr, detail::this_thread());
+  detail::append_payload(scope, nullptr, nullptr, detail::this_thread());
   // Its body is a whole scope, which a decoder that only skipped the head would find.
   detail::section_head head{detail::section::scope, static_cast<std::uint16_t>(sizeof head + scope.size()),
                             5};

@@ -52,7 +52,7 @@ SHARED_FILES = [
 # The other types of these files stay within one library.
 SHARED_TYPES = {
     "detail/base/platform/threads.hpp": ["mutex", "release_flag", "thread_slot"],
-    "detail/capture/call.hpp": ["enclosing_launch"],
+    "detail/capture/call.hpp": ["enclosing_launch", "open_launch"],
     "detail/entry/process.hpp": ["whole_process"],
 }
 TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d[\w']*|\w+|\S""", re.DOTALL)

@@ -87,10 +87,11 @@ MEMBERS(parameter_info, kind, element, bytes, alignment)
 MEMBERS(argument_info, value, parameter, given_bytes, tensor, memory)
 MEMBERS(kernel_info, registers, max_threads, static_shared, max_dynamic_shared, local_bytes, ptx_version,
         binary_version, required_cluster, allows_large_clusters, resident_blocks)
+MEMBERS(frame_info, is_python, file, line, column, function, source, library, folded, binary, offset)
 MEMBERS(launch_info, kind, kernel, expression, file, line, device, stream, order, graph, launch_mode, state,
         grid, block, cluster, shared_bytes, cooperative, dependent, attributes, arguments, tensors, scopes,
-        arguments_cut, scopes_cut)
-MEMBERS(call_info, file, line, expression, function, arguments, scopes, scopes_cut, message)
+        arguments_cut, scopes_cut, stack, occurrence, backward_node, test, generated)
+MEMBERS(call_info, file, line, expression, function, arguments, scopes, scopes_cut, message, stack, is_macro)
 MEMBERS(status_info, library, code, name, message)
 MEMBERS(stream_info, device, stream, graph, done, running, not_started, unmarked, last_done, next)
 MEMBERS(blame_info, verdict, assumptions, launches, after, before, replay, streams, launches_lost,
@@ -106,7 +107,7 @@ MEMBERS(observed_launch, order, parent, stream, device, kind, watched, issued, m
         dependent, needs_room, blocks, shape, intact, cannot_assert, replays, covered, step, edited, is_twin)
 MEMBERS(observed_stream, id, launches, done_and_omitted, lost, lost_until, graph, cursor, gap, is_capture,
         found)
-MEMBERS(observed_history, streams, orders, lost, has_unknown_replays, lost_captured, shares_gpu,
+MEMBERS(observed_history, streams, orders, lost, has_unknown_replays, lost_captured, shares_gpu, is_bypassed,
         multiprocessors)
 MEMBERS(question, is_fault, stream_id, order)
 MEMBERS(inquiry, occasion, status, sticky, fault, stale, noticed, first_noticed, blame, assertion, device,

@@ -9,8 +9,9 @@
 
 CUCTX_BEGIN
 
-/// While it lives, every launch, copy and memset in the process is recorded with the scopes of its thread. If
-/// CUPTI is missing or taken, it says so in one line on stderr and does nothing.
+/// While it lives, every launch, copy and memset in the process is recorded with its arguments and the scopes
+/// of its thread, and with its call stack if libcuctx.so can be loaded. If CUPTI is missing or taken, it says
+/// so in one line on stderr and does nothing. Under `cuctx run` it needs no CUPTI.
 class watch {
  public:
   /// With `report_errors`, the handler also gets the first fault and the first refused launch, whoever
@@ -22,11 +23,11 @@ class watch {
   watch(const watch&) = delete;
   watch& operator=(const watch&) = delete;
 
-  bool active() const { return watcher_ != nullptr; }
+  bool active() const { return active_; }
 
  private:
   bool reports_;
-  void* watcher_ = nullptr;
+  bool active_ = false;
 };
 
 CUCTX_END
@@ -34,7 +35,7 @@ CUCTX_END
 #if !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK)
 #include "../detail/base/enter.hpp"
 
-#include "../detail/entry/watch/watcher.hpp"
+#include "../detail/entry/watch/cupti_watch.hpp"
 
 #include "../detail/base/leave.hpp"
 #endif
@@ -48,16 +49,13 @@ inline watch::watch(option chosen) : reports_(chosen == report_errors) {
 inline watch::~watch() = default;
 #else
 inline watch::watch(option chosen) : reports_(chosen == report_errors) {
-  const std::string problem = detail::watcher::only().start(reports_);
-  if (problem.empty()) watcher_ = &detail::watcher::only();
-  if (!active()) detail::say("kernels won't be watched: " + problem);
+  const std::string problem = detail::cupti_watch::start(reports_);
+  active_ = problem.empty();
+  if (!active_) detail::say("kernels won't be watched: " + problem);
 }
 
 inline watch::~watch() {
-  auto* started = static_cast<detail::watcher*>(watcher_);
-  if (started == nullptr) return;
-  detail::attempt([&] { started->report_unseen_fault("the end of the watch"); });
-  started->stop(reports_);
+  if (active_) detail::cupti_watch::stop(reports_);
 }
 #endif
 

@@ -11,8 +11,9 @@
 
 CUCTX_BEGIN
 
-/// While it lives, every launch, copy and memset in the process is recorded with the scopes of its thread. If
-/// CUPTI is missing or taken, it says so in one line on stderr and does nothing.
+/// While it lives, every launch, copy and memset in the process is recorded with its arguments and the scopes
+/// of its thread, and with its call stack if libcuctx.so can be loaded. If CUPTI is missing or taken, it says
+/// so in one line on stderr and does nothing. Under `cuctx run` it needs no CUPTI.
 class watch {
  public:
   /// With `report_errors`, the handler also gets the first fault and the first refused launch, whoever
@@ -24,11 +25,11 @@ class watch {
   watch(const watch&) = delete;
   watch& operator=(const watch&) = delete;
 
-  bool active() const { return watcher_ != nullptr; }
+  bool active() const { return active_; }
 
  private:
   bool reports_;
-  void* watcher_ = nullptr;
+  bool active_ = false;
 };
 
 CUCTX_END
@@ -65,7 +66,7 @@ CUCTX_END
 #pragma push_macro("CUCTX_DETAIL_NESTED")
 #define CUCTX_DETAIL_NESTED
 
-// The CUPTI callbacks that give every launch, copy and memset a record and marks.
+// Tells the watcher of the driver's calls through CUPTI's callbacks, which can begin at any time.
 
 // Finds CUPTI at run time: first the one that the program has loaded, since a process can have only one.
 
@@ -122,18 +123,26 @@ struct cupti_library {
 };
 
 CUCTX_DETAIL_COLD_END
+// Gives every launch, copy and memset a record and marks. It is told of the driver's calls by CUPTI, or by
+// the stand-in for the driver that `cuctx run` puts first.
+
 // What a watch does around the driver's calls that make and change execs.
 
-// What each driver function means to a watch.
+// A call of the program's to the driver, read from its arguments.
 
-#include <cupti.h>
+// What each driver function means to a watch. A test holds these tables against the toolkit's headers.
 
 
 CUCTX_DETAIL_BEGIN
 
 enum class call_role : std::uint8_t {
-  other,    ///< Only its status matters.
-  ignored,  ///< Called too often to be worth a callback.
+  ignored,  ///< A query, or too frequent to be worth a look.
+  other,    ///< It enqueues nothing that can fault, but may make a stream wait.
+  unknown,  ///< It may have enqueued anything, anywhere.
+  lookup,
+  load_code,
+  find_kernel,
+  find_function,
   launch,
   cooperative_launch,
   configured_launch,
@@ -141,10 +150,11 @@ enum class call_role : std::uint8_t {
   copy,
   stream_wait,
   device_wait,
-  named_device_wait,
   stream_destroy,
   instantiate,
+  instantiate_with_flags,
   instantiate_with_params,
+  first_update,
   update,
   replace_child,
   edit_kernel,
@@ -153,126 +163,261 @@ enum class call_role : std::uint8_t {
   exec_destroy,
 };
 
+constexpr bool is_work(call_role role) { return role >= call_role::launch && role <= call_role::copy; }
+constexpr bool instantiates(call_role role) {
+  return role >= call_role::instantiate && role <= call_role::instantiate_with_params;
+}
+
+/// A function whose arguments a watch reads.
+struct read_function {
+  const char* symbol;
+  int since;  ///< The CUDA version from which cuGetProcAddress gives it for its plain name.
+  call_role role;
+  const char* parameters;  ///< `p` for 8 bytes, `w` for up to 4, and `s` for the stream.
+};
+
+// clang-format off
+#define CUCTX_DETAIL_ROW(symbol, since, role, parameters) {#symbol, since, call_role::role, parameters}
+/// The versions of a function are in rising order.
+inline constexpr read_function read_functions[] = {
+    CUCTX_DETAIL_ROW(cuGetProcAddress, 11030, lookup, "ppwp"),
+    CUCTX_DETAIL_ROW(cuGetProcAddress_v2, 12000, lookup, "ppwpp"),
+    CUCTX_DETAIL_ROW(cuLibraryLoadData, 12000, load_code, "ppppwppw"),
+    CUCTX_DETAIL_ROW(cuModuleGetFunction, 2000, find_kernel, "ppp"),
+    CUCTX_DETAIL_ROW(cuLibraryGetKernel, 12000, find_kernel, "ppp"),
+    CUCTX_DETAIL_ROW(cuKernelGetFunction, 12000, find_function, "pp"),
+    CUCTX_DETAIL_ROW(cuLaunchKernel, 4000, launch, "pwwwwwwwspp"),
+    CUCTX_DETAIL_ROW(cuLaunchCooperativeKernel, 9000, cooperative_launch, "pwwwwwwwsp"),
+    CUCTX_DETAIL_ROW(cuLaunchKernelEx, 11060, configured_launch, "pppp"),
+    CUCTX_DETAIL_ROW(cuLaunch, 2000, unknown, "p"),
+    CUCTX_DETAIL_ROW(cuLaunchGrid, 2000, unknown, "pww"),
+    CUCTX_DETAIL_ROW(cuLaunchGridAsync, 2000, unknown, "pwws"),
+    CUCTX_DETAIL_ROW(cuLaunchCooperativeKernelMultiDevice, 9000, unknown, "pww"),
+    CUCTX_DETAIL_ROW(cuGraphLaunch, 10000, replay, "ps"),
+    CUCTX_DETAIL_ROW(cuMemcpy, 4000, copy, "ppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyAsync, 4000, copy, "ppps"),
+    CUCTX_DETAIL_ROW(cuMemcpyWithAttributesAsync, 13020, copy, "pppps"),
+    CUCTX_DETAIL_ROW(cuMemcpyHtoD_v2, 3020, copy, "ppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyHtoDAsync_v2, 3020, copy, "ppps"),
+    CUCTX_DETAIL_ROW(cuMemcpyDtoH_v2, 3020, copy, "ppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyDtoHAsync_v2, 3020, copy, "ppps"),
+    CUCTX_DETAIL_ROW(cuMemcpyDtoD_v2, 3020, copy, "ppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyDtoDAsync_v2, 3020, copy, "ppps"),
+    CUCTX_DETAIL_ROW(cuMemcpyHtoA_v2, 3020, copy, "pppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyHtoAAsync_v2, 3020, copy, "pppps"),
+    CUCTX_DETAIL_ROW(cuMemcpyAtoH_v2, 3020, copy, "pppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyAtoHAsync_v2, 3020, copy, "pppps"),
+    CUCTX_DETAIL_ROW(cuMemcpyDtoA_v2, 3020, copy, "pppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyAtoD_v2, 3020, copy, "pppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyAtoA_v2, 3020, copy, "ppppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyPeer, 4000, copy, "ppppp"),
+    CUCTX_DETAIL_ROW(cuMemcpyPeerAsync, 4000, copy, "ppppps"),
+    CUCTX_DETAIL_ROW(cuMemcpy2D_v2, 3020, copy, "p"),
+    CUCTX_DETAIL_ROW(cuMemcpy2DUnaligned_v2, 3020, copy, "p"),
+    CUCTX_DETAIL_ROW(cuMemcpy2DAsync_v2, 3020, copy, "ps"),
+    CUCTX_DETAIL_ROW(cuMemcpy3D_v2, 3020, copy, "p"),
+    CUCTX_DETAIL_ROW(cuMemcpy3DAsync_v2, 3020, copy, "ps"),
+    CUCTX_DETAIL_ROW(cuMemcpy3DPeer, 4000, copy, "p"),
+    CUCTX_DETAIL_ROW(cuMemcpy3DPeerAsync, 4000, copy, "ps"),
+    CUCTX_DETAIL_ROW(cuMemcpy3DWithAttributesAsync, 13020, copy, "pps"),
+    CUCTX_DETAIL_ROW(cuMemcpyBatchAsync, 12080, copy, "pppppppps"),
+    CUCTX_DETAIL_ROW(cuMemcpyBatchAsync_v2, 13000, copy, "ppppppps"),
+    CUCTX_DETAIL_ROW(cuMemcpy3DBatchAsync, 12080, copy, "pppps"),
+    CUCTX_DETAIL_ROW(cuMemcpy3DBatchAsync_v2, 13000, copy, "ppps"),
+    CUCTX_DETAIL_ROW(cuMemBatchDecompressAsync, 12060, copy, "ppwps"),
+    CUCTX_DETAIL_ROW(cuFabricCpyBatchAsync, 13050, copy, "ppps"),
+    CUCTX_DETAIL_ROW(cuMemsetD8_v2, 3020, copy, "pwp"),
+    CUCTX_DETAIL_ROW(cuMemsetD8Async, 3020, copy, "pwps"),
+    CUCTX_DETAIL_ROW(cuMemsetD16_v2, 3020, copy, "pwp"),
+    CUCTX_DETAIL_ROW(cuMemsetD16Async, 3020, copy, "pwps"),
+    CUCTX_DETAIL_ROW(cuMemsetD32_v2, 3020, copy, "pwp"),
+    CUCTX_DETAIL_ROW(cuMemsetD32Async, 3020, copy, "pwps"),
+    CUCTX_DETAIL_ROW(cuMemsetD2D8_v2, 3020, copy, "ppwpp"),
+    CUCTX_DETAIL_ROW(cuMemsetD2D8Async, 3020, copy, "ppwpps"),
+    CUCTX_DETAIL_ROW(cuMemsetD2D16_v2, 3020, copy, "ppwpp"),
+    CUCTX_DETAIL_ROW(cuMemsetD2D16Async, 3020, copy, "ppwpps"),
+    CUCTX_DETAIL_ROW(cuMemsetD2D32_v2, 3020, copy, "ppwpp"),
+    CUCTX_DETAIL_ROW(cuMemsetD2D32Async, 3020, copy, "ppwpps"),
+    CUCTX_DETAIL_ROW(cuStreamSynchronize, 2000, stream_wait, "s"),
+    CUCTX_DETAIL_ROW(cuCtxSynchronize, 2000, device_wait, ""),
+    CUCTX_DETAIL_ROW(cuCtxSynchronize_v2, 13000, device_wait, "p"),
+    CUCTX_DETAIL_ROW(cuStreamDestroy, 2000, stream_destroy, "s"),
+    CUCTX_DETAIL_ROW(cuStreamDestroy_v2, 4000, stream_destroy, "s"),
+    CUCTX_DETAIL_ROW(cuGraphInstantiate, 10000, instantiate, "ppppp"),
+    CUCTX_DETAIL_ROW(cuGraphInstantiate_v2, 11000, instantiate, "ppppp"),
+    CUCTX_DETAIL_ROW(cuGraphInstantiateWithFlags, 11040, instantiate_with_flags, "ppp"),
+    CUCTX_DETAIL_ROW(cuGraphInstantiateWithParams, 12000, instantiate_with_params, "ppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecUpdate, 10020, first_update, "pppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecUpdate_v2, 12000, update, "ppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecChildGraphNodeSetParams, 11010, replace_child, "ppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecKernelNodeSetParams, 10010, edit_kernel, "ppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecKernelNodeSetParams_v2, 12000, edit_kernel, "ppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecNodeSetParams, 12020, edit_node, "ppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecMemcpyNodeSetParams, 10020, edit_copy, "pppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecMemsetNodeSetParams, 10020, edit_copy, "pppp"),
+    CUCTX_DETAIL_ROW(cuGraphExecDestroy, 10000, exec_destroy, "p"),
+};
+#undef CUCTX_DETAIL_ROW
+// clang-format on
+
+// These hold for every version of a function. Names lack their `cu`, and a star stands for any ending.
+inline constexpr std::string_view ignored_functions =
+    "CtxGet* CtxSetCurrent CtxPushCurrent CtxPopCurrent Device* DriverGet* Get* Func* Kernel* Occupancy* "
+    "Pointer* StreamGet* StreamIsCapturing TensorMap* ThreadExchangeStreamCaptureMode Logs*";
+
+inline constexpr std::string_view other_functions =
+    "Init Array* MipmappedArray* Tex* Surf* Param* Link* Module* Library* Ipc* Coredump* Checkpoint* "
+    "Profiler* "
+    "EGL* GL* WGL* VDPAU* Graphics* Multicast* LogicalEndpoint* UserObject* Event* DevResource* "
+    "DevSmResource* "
+    "CtxAttach CtxCreate CtxDestroy CtxDetach CtxDisablePeerAccess CtxEnablePeerAccess CtxFromGreenCtx "
+    "CtxRecordEvent CtxResetPersistingL2Cache CtxSet* CtxWaitEvent GreenCtxCreate GreenCtxDestroy "
+    "GreenCtxGet* "
+    "GreenCtxRecordEvent GreenCtxStreamCreate GreenCtxWaitEvent ImportExternal* DestroyExternal* "
+    "ExternalMemoryGet* SignalExternalSemaphoresAsync WaitExternalSemaphoresAsync FlushGPUDirectRDMAWrites "
+    "LaunchHostFunc GraphAdd* GraphGet* GraphNode* GraphBatchMemOpNode* GraphChildGraphNode* GraphEvent* "
+    "GraphExternalSemaphores* GraphHostNode* GraphKernelNode* GraphMem* GraphClone "
+    "GraphConditionalHandleCreate "
+    "GraphCreate GraphDebugDotPrint GraphDestroy GraphDestroyNode GraphReleaseUserObject "
+    "GraphRetainUserObject "
+    "GraphRemoveDependencies GraphUpload GraphExecGet* GraphExecEvent* GraphExecExternalSemaphores* "
+    "GraphExecBatchMemOpNodeSetParams GraphExecHostNodeSetParams MemAddress* MemAdvise MemAlloc* MemCreate "
+    "MemDiscard* MemExportToShareableHandle MemImportFromShareableHandle MemFree* MemGet* MemHost* MemMap* "
+    "MemPool* MemPrefetch* MemRangeGet* MemRelease MemRetainAllocationHandle MemSetAccess MemSetMemPool "
+    "MemUnmap "
+    "StreamAddCallback StreamAttachMemAsync StreamBatchMemOp StreamBeginCapture* StreamBeginRecaptureToGraph "
+    "StreamCopyAttributes StreamCreate* StreamEndCapture* StreamQuery StreamSet* "
+    "StreamUpdateCaptureDependencies StreamWait* StreamWriteValue*";
+
+/// "cuMemcpyHtoD", from "cuMemcpyHtoD_v2_ptds".
+inline std::string_view plain_name(std::string_view symbol) { return symbol.substr(0, symbol.find('_')); }
+
+inline bool is_listed(std::string_view symbol, std::string_view list) {
+  const std::string_view name = plain_name(symbol).substr(starts_with(symbol, "cu") ? 2 : 0);
+  for (std::size_t at = 0, end = 0; end != std::string_view::npos; at = end + 1) {
+    end = list.find(' ', at);
+    const std::string_view word = list.substr(at, end - at);
+    if (word.back() == '*' ? starts_with(name, word.substr(0, word.size() - 1)) : name == word) return true;
+  }
+  return false;
+}
+
+constexpr std::size_t most_read_arguments = 11;
+
+/// One entry point of the driver.
 struct driver_call {
-  call_role role = call_role::other;
-  int stream_at = -1;  ///< Where its parameters hold the stream; -1 for the default one.
+  call_role role = call_role::ignored;
   bool per_thread = false;
   /// For a call that begins with a destination, a source or a value, and a count: the bytes of an element.
   std::uint8_t element_bytes = 0;
   bool has_source = false;
+  int stream_at = -1;  ///< -1 for the default one.
+  const char* parameters = "";
+  site* where = nullptr;  ///< Its source text is the plain name.
+
+  std::string_view name() const { return source_part(where->text()); }
 };
 
-inline driver_call classify_call(std::string_view name) {
+/// `read` is null for a function, or a version of one, that has no row.
+inline driver_call describe_call(std::string_view symbol, const read_function* read, bool per_thread) {
   driver_call call;
-  call.per_thread = contains(name, "_ptsz") || contains(name, "_ptds");
-  name = name.substr(0, name.find("_pt"));
-  struct entry {
-    const char* name;
-    call_role role;
-    int stream_at;
-  };
-  // clang-format off
-#define CUCTX_DETAIL_ON(role, function) {#function, call_role::role, static_cast<int>(offsetof(function##_params, hStream))}
-  constexpr entry known[] = {
-      CUCTX_DETAIL_ON(launch, cuLaunchKernel), CUCTX_DETAIL_ON(cooperative_launch, cuLaunchCooperativeKernel),
-      {"cuLaunchKernelEx", call_role::configured_launch, -1}, CUCTX_DETAIL_ON(replay, cuGraphLaunch),
-      CUCTX_DETAIL_ON(copy, cuMemcpyAsync), CUCTX_DETAIL_ON(copy, cuMemcpyHtoDAsync_v2),
-      CUCTX_DETAIL_ON(copy, cuMemcpyDtoHAsync_v2), CUCTX_DETAIL_ON(copy, cuMemcpyDtoDAsync_v2),
-      CUCTX_DETAIL_ON(copy, cuMemcpyHtoAAsync_v2), CUCTX_DETAIL_ON(copy, cuMemcpyAtoHAsync_v2),
-      CUCTX_DETAIL_ON(copy, cuMemcpy2DAsync_v2), CUCTX_DETAIL_ON(copy, cuMemcpy3DAsync_v2),
-      CUCTX_DETAIL_ON(copy, cuMemcpyPeerAsync), CUCTX_DETAIL_ON(copy, cuMemcpy3DPeerAsync),
-      CUCTX_DETAIL_ON(copy, cuMemsetD8Async), CUCTX_DETAIL_ON(copy, cuMemsetD16Async),
-      CUCTX_DETAIL_ON(copy, cuMemsetD32Async), CUCTX_DETAIL_ON(copy, cuMemsetD2D8Async),
-      CUCTX_DETAIL_ON(copy, cuMemsetD2D16Async), CUCTX_DETAIL_ON(copy, cuMemsetD2D32Async),
-#if CUDA_VERSION >= 12080
-      CUCTX_DETAIL_ON(copy, cuMemcpyBatchAsync), CUCTX_DETAIL_ON(copy, cuMemcpy3DBatchAsync),
-#endif
-#if CUDA_VERSION >= 13000
-      CUCTX_DETAIL_ON(copy, cuMemcpyBatchAsync_v2), CUCTX_DETAIL_ON(copy, cuMemcpy3DBatchAsync_v2),
-#endif
-      CUCTX_DETAIL_ON(stream_wait, cuStreamSynchronize), {"cuCtxSynchronize", call_role::device_wait, -1},
-      {"cuCtxSynchronize_v2", call_role::named_device_wait, -1},
-      CUCTX_DETAIL_ON(stream_destroy, cuStreamDestroy_v2),
-      {"cuGraphInstantiateWithFlags", call_role::instantiate, -1}, {"cuGraphInstantiateWithParams", call_role::instantiate_with_params, -1},
-      {"cuGraphExecChildGraphNodeSetParams", call_role::replace_child, -1},
-      {"cuGraphExecKernelNodeSetParams_v2", call_role::edit_kernel, -1}, {"cuGraphExecNodeSetParams", call_role::edit_node, -1},
-      {"cuGraphExecMemcpyNodeSetParams", call_role::edit_copy, -1}, {"cuGraphExecMemsetNodeSetParams", call_role::edit_copy, -1},
-      {"cuGraphExecUpdate_v2", call_role::update, -1}, {"cuGraphExecDestroy", call_role::exec_destroy, -1}};
-#undef CUCTX_DETAIL_ON
-  // clang-format on
-  const std::string_view stem = name.substr(0, name.find("Async")).substr(0, name.find('_'));
-  for (const char* linear : {"cuMemcpy", "cuMemcpyHtoD", "cuMemcpyDtoH", "cuMemcpyDtoD"})
+  call.per_thread = per_thread;
+  const std::string_view name = plain_name(symbol);
+  bool has_rows = false;
+  for (const read_function& row : read_functions) has_rows = has_rows || plain_name(row.symbol) == name;
+  if (!has_rows && is_listed(symbol, ignored_functions)) return call;
+  call.role = !has_rows && is_listed(symbol, other_functions) ? call_role::other : call_role::unknown;
+  call.where = site_with_text(words("\x1f{}", name));
+  if (read == nullptr) return call;
+
+  call.role = read->role;
+  call.parameters = read->parameters;
+  if (const char* stream = std::strchr(read->parameters, 's'))
+    call.stream_at = static_cast<int>(stream - read->parameters);
+  const std::string_view stem = name.substr(0, name.find("Async"));
+  for (const char* linear :
+       {"cuMemcpy", "cuMemcpyHtoD", "cuMemcpyDtoH", "cuMemcpyDtoD", "cuMemcpyWithAttributes"})
     call.has_source = call.has_source || stem == linear;
   call.element_bytes = call.has_source || stem == "cuMemsetD8" ? 1
                        : stem == "cuMemsetD16"                 ? 2
                        : stem == "cuMemsetD32"                 ? 4
                                                                : 0;
-  for (const entry& e : known) {
-    if (name == e.name) return {e.role, e.stream_at, call.per_thread, call.element_bytes, call.has_source};
-  }
-  if ((starts_with(name, "cuMemcpy") || starts_with(name, "cuMemset")) && !contains(name, "Async"))
-    call.role = call_role::copy;
-  for (const char* prefix :
-       {"cuCtxGet", "cuCtxSetCurrent", "cuCtxPush", "cuCtxPop", "cuDevice", "cuDriver", "cuGet", "cuFunc",
-        "cuKernel", "cuOccupancy", "cuPointer", "cuStreamGet", "cuStreamIsCapturing", "cuStreamWriteValue",
-        "cuTensorMap", "cuThreadExchange", "cuLogs"}) {
-    if (starts_with(name, prefix)) call.role = call_role::ignored;
-  }
   return call;
 }
 
-inline CUstream named_stream(CUstream stream, const driver_call& call) {
-  return stream != nullptr ? stream : call.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-}
-
-inline CUstream stream_of(const driver_call& call, const void* parameters) {
-  const char* at = static_cast<const char*>(parameters) + (call.stream_at >= 0 ? call.stream_at : 0);
-  return named_stream(call.stream_at >= 0 ? *reinterpret_cast<const CUstream*>(at) : nullptr, call);
-}
-
-/// CUDA 13 names the context, and a null one is the current.
-inline bool waits_for_device(call_role role, const void* parameters) {
-  if (role != call_role::named_device_wait) return role == call_role::device_wait;
-  CUcontext named = *static_cast<const CUcontext*>(parameters);
-  return named == nullptr || named == current_handle();
-}
-
-inline copied_memory memory_of(const driver_call& call, const void* parameters) {
-  if (call.element_bytes == 0) return {0, 0, unknown_bytes};
-  std::uint64_t given[3];
-  std::memcpy(given, parameters, sizeof given);
-  return memory_of_copy(given[0], call.has_source ? given[1] : 0, given[2] * call.element_bytes);
-}
-
-inline launch_request request_of(const driver_call& call, const void* parameters) {
-  CUstream stream = stream_of(call, parameters);
-  if (call.role == call_role::copy) return request_for(launch_kind::copy, stream);
-  if (call.role == call_role::replay)
-    return request_for(launch_kind::replay, stream,
-                       static_cast<const cuGraphLaunch_params*>(parameters)->hGraph);
-  if (call.role != call_role::configured_launch) {
-    // The cooperative launch's parameters begin alike.
-    const auto& p = *static_cast<const cuLaunchKernel_params*>(parameters);
-    return request_for(
-        launch_kind::kernel, stream, p.f,
-        shape_in(p, call.role != call_role::launch ? std::uint64_t{launch_shape::cooperative} : 0));
-  }
-  const auto& p = *static_cast<const cuLaunchKernelEx_params*>(parameters);
-  if (p.config == nullptr) return request_for(launch_kind::kernel, stream, p.f);
-  return request_for(launch_kind::kernel, named_stream(p.config->hStream, call), p.f,
-                     configured_shape(*p.config));
+/// By the name under which the driver exports it.
+inline driver_call describe_export(std::string_view symbol) {
+  const std::size_t suffix = symbol.find("_pt");
+  const read_function* read = nullptr;
+  for (const read_function& row : read_functions) read = symbol.substr(0, suffix) == row.symbol ? &row : read;
+  return describe_call(symbol, read, suffix != std::string_view::npos);
 }
 
 CUCTX_DETAIL_END
 
 CUCTX_DETAIL_BEGIN
 
-/// The parameters of the calls that edit an exec's node. The last is the child, or points to the new values.
-struct node_edit {
-  CUgraphExec exec;
-  CUgraphNode node;
-  void* given;
+struct made_call {
+  const driver_call* function;
+  /// The upper half of a narrow one may hold anything. The driver gets what is here after `watcher::enter`.
+  std::uintptr_t* arguments;
+
+  call_role role() const { return function->role; }
+
+  template <class T>
+  T at(int place) const {
+    if constexpr (std::is_pointer_v<T>) {
+      return reinterpret_cast<T>(arguments[place]);
+    } else {
+      return static_cast<T>(arguments[place]);
+    }
+  }
+
+  CUstream named(CUstream given) const {
+    return given != nullptr ? given : function->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  }
+  CUstream stream() const {
+    return named(function->stream_at >= 0 ? at<CUstream>(function->stream_at) : nullptr);
+  }
+
+  /// CUDA 13 names the context, and a null one is the current.
+  bool waits_for_device() const {
+    if (role() != call_role::device_wait) return false;
+    return *function->parameters == '\0' || arguments[0] == 0 || at<CUcontext>(0) == current_handle();
+  }
+
+  copied_memory memory() const {
+    if (function->element_bytes == 0) return {0, 0, unknown_bytes};
+    return memory_of_copy(arguments[0], function->has_source ? arguments[1] : 0,
+                          arguments[2] * function->element_bytes);
+  }
+
+  launch_request request() const {
+    if (role() == call_role::copy) return request_for(launch_kind::copy, stream());
+    if (role() == call_role::replay) return request_for(launch_kind::replay, stream(), at<void*>(0));
+    if (role() == call_role::configured_launch) {
+      const auto* config = at<const CUlaunchConfig*>(0);
+      if (config == nullptr) return request_for(launch_kind::kernel, stream(), at<void*>(1));
+      return request_for(launch_kind::kernel, named(config->hStream), at<void*>(1),
+                         configured_shape(*config));
+    }
+    const auto size = [&](int place) { return at<unsigned>(place); };
+    return request_for(launch_kind::kernel, stream(), at<void*>(0),
+                       shape_of({size(1), size(2), size(3)}, {size(4), size(5), size(6)}, size(7),
+                                role() != call_role::launch ? std::uint64_t{launch_shape::cooperative} : 0));
+  }
+
+  // A launch's two ways to pass arguments.
+  void** kernel_arguments() const { return at<void**>(role() == call_role::configured_launch ? 2 : 9); }
+  void** kernel_extra() const {
+    return role() == call_role::cooperative_launch ? nullptr
+                                                   : at<void**>(role() == call_role::launch ? 10 : 3);
+  }
 };
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_BEGIN
 
 /// A CUgraphNodeParams.
 struct any_node {
@@ -285,140 +430,700 @@ struct any_node {
   };
 };
 
-/// Where a call that replaces a child has the new one; otherwise null.
-inline CUgraph* child_in(call_role role, const void* parameters) {
-  auto& edit = *static_cast<node_edit*>(const_cast<void*>(parameters));
-  if (role == call_role::replace_child) return reinterpret_cast<CUgraph*>(&edit.given);
-  auto* node = role == call_role::edit_node ? static_cast<any_node*>(edit.given) : nullptr;
-  if (node == nullptr || node->type != CU_GRAPH_NODE_TYPE_GRAPH) return nullptr;
-  // Other threads may be reading the program's.
-  static thread_local any_node own;
-  edit.given = &(own = *node);
-  return &own.child;
-}
-
-/// Null unless the call is to have a graph's marks.
-inline instantiation* enter_graph_call(call_role role, const void* parameters) {
-  const auto& edit = *static_cast<const node_edit*>(parameters);
-  CUgraph* child = child_in(role, parameters);
-  if (role > call_role::update && child == nullptr) return nullptr;
-  auto* marked = new instantiation;
-  if (role == call_role::instantiate) {
-    const auto& p = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters);
-    marked->begin(p.hGraph, p.flags, mode::trace);
-  } else if (role == call_role::instantiate_with_params) {
-    const auto& p = *static_cast<const cuGraphInstantiateWithParams_params*>(parameters);
-    marked->begin(p.hGraph, p.instantiateParams != nullptr ? p.instantiateParams->flags : 0, mode::trace);
-  } else if (role == call_role::update) {
-    const auto& p = *static_cast<const cuGraphExecUpdate_v2_params*>(parameters);
-    marked->begin_update(p.hGraphExec, p.hGraph);
-  } else {
-    marked->begin_replacement(edit.exec, edit.node, *child);
+/// A graph's marks, for the length of one call.
+class marked_call : immovable {
+ public:
+  /// Null unless the call is to have marks. It may change the call's arguments.
+  static marked_call* enter(const made_call& call) {
+    const auto* node = call.role() == call_role::edit_node ? call.at<const any_node*>(2) : nullptr;
+    const bool holds_child = node != nullptr && node->type == CU_GRAPH_NODE_TYPE_GRAPH;
+    return call.role() <= call_role::replace_child || holds_child ? new marked_call(call) : nullptr;
   }
-  return marked;
-}
 
-/// Deletes `marked`.
-inline void leave_graph_call(call_role role, const void* parameters, instantiation* marked, int status) {
-  const auto& edit = *static_cast<const node_edit*>(parameters);
-  if (marked != nullptr) {
-    const void* exec = edit.exec;
-    if (role == call_role::update) {
-      CUgraphExecUpdateResultInfo* result =
-          static_cast<const cuGraphExecUpdate_v2_params*>(parameters)->resultInfo;
-      if (status == cuda_error::update_failure && result != nullptr) {
-        result->errorNode = marked->own_node(result->errorNode);
-        result->errorFromNode = marked->own_node(result->errorFromNode);
-      }
-    } else if (role < call_role::update && status == 0) {
-      exec = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters)->phGraphExec;
+  /// After a failure, the program gets the answer that its own graph gets.
+  template <class Forward>
+  int retry(int status, Forward forward) {
+    if (status == 0 || is_sticky(status) || !marked_.has_marks()) return status;
+    const bool updates = status == cuda_error::update_failure && call_.role() <= call_role::update;
+    if (!instantiates(call_.role()) && !(updates && marked_.may_retry_update())) return status;
+    name_own_nodes();
+    auto* result = call_.role() == call_role::update ? call_.at<CUgraphExecUpdateResultInfo*>(2) : nullptr;
+    const CUgraphExecUpdateResultInfo refusal = result != nullptr ? *result : CUgraphExecUpdateResultInfo{};
+    marked_.unmark();
+    status = forward();
+    if (status != 0 && result != nullptr) *result = refusal;
+    return status;
+  }
+
+  void leave(int status) {
+    if (status == cuda_error::update_failure && marked_.has_marks()) name_own_nodes();
+    marked_.end(status != 0                  ? nullptr
+                : instantiates(call_.role()) ? *call_.at<void**>(0)
+                                             : call_.at<void*>(0));
+  }
+
+ private:
+  explicit marked_call(const made_call& call) : call_(call) {
+    const call_role role = call.role();
+    if (instantiates(role)) {
+      const auto* given = role == call_role::instantiate_with_params
+                              ? call.at<const CUDA_GRAPH_INSTANTIATE_PARAMS*>(2)
+                              : nullptr;
+      const std::uint64_t flags = role == call_role::instantiate_with_flags ? call.arguments[2]
+                                  : given != nullptr                        ? given->flags
+                                                                            : 0;
+      marked_.begin(call.at<CUgraph>(1), flags, mode::trace);
+    } else if (role <= call_role::update) {
+      marked_.begin_update(call.at<void*>(0), call.at<CUgraph>(1));
+    } else {
+      // Other threads may be reading the program's parameters.
+      if (role == call_role::edit_node) node_ = *call.at<const any_node*>(2);
+      if (role == call_role::replace_child) node_.child = call.at<CUgraph>(2);
+      marked_.begin_replacement(call.at<CUgraphExec>(0), call.at<CUgraphNode>(1), node_.child);
+      call.arguments[2] = role == call_role::edit_node ? reinterpret_cast<std::uintptr_t>(&node_)
+                                                       : reinterpret_cast<std::uintptr_t>(node_.child);
     }
-    marked->end(status == 0 ? exec : nullptr);
-    return delete marked;
   }
-  if (status != 0 || role <= call_role::replace_child) return;
-  if (role == call_role::exec_destroy) return forget_exec(edit.exec);
-  const auto* node = static_cast<const any_node*>(edit.given);
+
+  /// A refused update may name a marker.
+  void name_own_nodes() const {
+    if (call_.role() == call_role::first_update && call_.arguments[2] != 0)
+      *call_.at<CUgraphNode*>(2) = marked_.own_node(*call_.at<CUgraphNode*>(2));
+    if (call_.role() != call_role::update || call_.arguments[2] == 0) return;
+    auto& result = *call_.at<CUgraphExecUpdateResultInfo*>(2);
+    result.errorNode = marked_.own_node(result.errorNode);
+    result.errorFromNode = marked_.own_node(result.errorFromNode);
+  }
+
+  made_call call_;
+  any_node node_{};
+  instantiation marked_;
+};
+
+/// After a call that had no marks has succeeded.
+inline void follow_exec(const made_call& call) {
+  const call_role role = call.role();
+  if (role <= call_role::replace_child) return;
+  if (role == call_role::exec_destroy) return forget_exec(call.at<CUgraphExec>(0));
+  const auto* node = call.at<const any_node*>(2);
   if (role == call_role::edit_copy ||
       (role == call_role::edit_node && node->type != CU_GRAPH_NODE_TYPE_KERNEL)) {
     this_history().copy_edited = this_history().tick();
     return;
   }
-  const auto& p =
-      role == call_role::edit_node ? node->kernel : *static_cast<const CUDA_KERNEL_NODE_PARAMS*>(edit.given);
-  edit_kernel_node(edit.exec, edit.node, kernel_in(p), shape_in(p));
+  // CUDA 11's parameters end before `kern`, which counts only where `func` is null.
+  const auto& p = role == call_role::edit_node ? node->kernel : *call.at<const CUDA_KERNEL_NODE_PARAMS*>(2);
+  edit_kernel_node(call.at<void*>(0), call.at<CUgraphNode>(1), kernel_in(p), shape_in(p));
+}
+
+CUCTX_DETAIL_END
+// Writes the arguments of a launch that the driver was given as bytes.
+
+#include <cmath>
+
+// The kernel behind each handle that a watch sees launched, with its parameters.
+
+// The types of a kernel's parameters, from its demangled symbol.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+struct typed_parameter {
+  parameter_head head{0, 0, item::opaque, dtype::opaque, 0};
+  std::size_t elements = 0;  ///< Not 0 for a `std::array`, whose element `head` describes.
+  std::size_t offset = 0;    ///< In a buffer of arguments.
+
+  /// 0 if the type doesn't tell.
+  std::size_t bytes() const {
+    return (head.kind == item::pointer  ? 8
+            : head.kind != item::opaque ? head.bytes
+                                        : 0) *
+           (elements != 0 ? elements : 1);
+  }
+};
+
+inline dtype dtype_called(std::string_view name) {
+  struct entry {
+    const char* name;
+    dtype type;
+  };
+  // clang-format off
+  constexpr entry known[] = {
+      {"bool", dtype::boolean}, {"char", dtype::int8}, {"signed char", dtype::int8}, {"unsigned char", dtype::uint8},
+      {"short", dtype::int16}, {"unsigned short", dtype::uint16}, {"int", dtype::int32}, {"unsigned int", dtype::uint32},
+      {"long", dtype::int64}, {"unsigned long", dtype::uint64}, {"long long", dtype::int64},
+      {"unsigned long long", dtype::uint64}, {"float", dtype::float32}, {"double", dtype::float64},
+      {"__half", dtype::float16}, {"c10::Half", dtype::float16}, {"cutlass::half_t", dtype::float16},
+      {"__nv_bfloat16", dtype::bfloat16}, {"c10::BFloat16", dtype::bfloat16}, {"cutlass::bfloat16_t", dtype::bfloat16},
+      {"__nv_fp8_e4m3", dtype::float8_e4m3}, {"c10::Float8_e4m3fn", dtype::float8_e4m3},
+      {"__nv_fp8_e5m2", dtype::float8_e5m2}, {"c10::Float8_e5m2", dtype::float8_e5m2},
+      {"c10::complex<float>", dtype::complex64}, {"c10::complex<double>", dtype::complex128}};
+  // clang-format on
+  for (const entry& e : known) {
+    if (name == e.name) return e.type;
+  }
+  return dtype::opaque;
+}
+
+inline bool take_suffix(std::string_view& text, std::string_view suffix) {
+  if (text.size() < suffix.size() || text.substr(text.size() - suffix.size()) != suffix) return false;
+  text = trimmed(text.substr(0, text.size() - suffix.size()));
+  return true;
+}
+
+inline std::string_view unqualified(std::string_view type) {
+  while (take_suffix(type, " const") || take_suffix(type, " volatile") || take_suffix(type, " restrict")) {
+  }
+  return type;
+}
+
+/// The size of CUDA's `float4` and its kin, which is also their alignment; 0 for any other type.
+inline std::uint16_t vector_bytes(std::string_view type) {
+  const std::size_t count = take_suffix(type, "2") ? 2 : take_suffix(type, "4") ? 4 : 0;
+  if (starts_with(type, "u")) type.remove_prefix(1);
+  const std::size_t bytes = count * size_of(dtype_called(type == "longlong" ? "long" : type));
+  return static_cast<std::uint16_t>(bytes <= 16 ? bytes : 0);
+}
+
+inline parameter_head type_called(std::string_view type) {
+  type = unqualified(type);
+  const bool points = take_suffix(type, "*") || take_suffix(type, "&");
+  type = unqualified(type);
+  const dtype element = dtype_called(type);
+  const auto bytes =
+      static_cast<std::uint16_t>(element != dtype::opaque ? size_of(element) : vector_bytes(type));
+  const item kind = points                                                   ? item::pointer
+                    : element == dtype::boolean                              ? item::boolean
+                    : element >= dtype::int8 && element <= dtype::int64      ? item::integer
+                    : element >= dtype::uint8 && element <= dtype::uint64    ? item::unsigned_integer
+                    : element >= dtype::float16 && element <= dtype::float32 ? item::float32
+                    : element == dtype::float64                              ? item::float64
+                                                                             : item::opaque;
+  return {bytes, bytes, kind, element, 0};
+}
+
+/// PyTorch passes the addresses of an elementwise kernel's tensors in an array.
+inline typed_parameter parameter_called(std::string_view type) {
+  const std::size_t comma = type.rfind(", ");
+  if (starts_with(type, "std::array<") && comma != std::string_view::npos) {
+    std::string_view rest = type.substr(comma + 2);
+    const int count = take_number(rest);
+    const parameter_head element = type_called(type.substr(11, comma - 11));
+    if (rest == "ul>" && count > 0 && count <= 16 && element.kind != item::opaque)
+      return {element, static_cast<std::size_t>(count), 0};
+  }
+  return {type_called(type), 0, 0};
+}
+
+/// False if the name has no list of parameters that can be trusted. Numba's names list the Python function's.
+inline bool read_parameters(std::string_view name, std::vector<typed_parameter>& parameters) {
+  if (name.empty() || name.back() != ')' || contains(name, "[abi:v")) return false;
+  std::size_t end = name.size() - 1;
+  int depth = 0;
+  for (std::size_t at = end; at-- > 0;) {
+    const char c = name[at];
+    if (depth == 0 && (c == ',' || c == '(')) {
+      if (at + 1 != end)
+        parameters.insert(parameters.begin(), parameter_called(trimmed(name.substr(at + 1, end - at - 1))));
+      if (c == '(') return true;
+      end = at;
+    }
+    depth += contains(")>]}", {&c, 1}) ? 1 : contains("(<[{", {&c, 1}) ? -1 : 0;
+  }
+  return false;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+/// Never freed.
+struct launched_kernel {
+  const void* handle;
+  const launched_kernel* next;
+  const known_kernel* kernel;
+  bool is_function;  ///< Otherwise it is a CUkernel, which belongs to no context.
+  bool is_typed = false;
+  std::vector<typed_parameter> parameters{};
+
+  /// False past the last one, and before CUDA 12.4.
+  bool find_parameter(std::size_t place, std::size_t& offset, std::size_t& bytes) const {
+    return ask(place, offset, bytes) == CUDA_SUCCESS;
+  }
+
+  CUresult ask(std::size_t place, std::size_t& offset, std::size_t& bytes) const {
+    void* given = const_cast<void*>(handle);
+    return is_function ? driver().cuFuncGetParamInfo(static_cast<CUfunction>(given), place, &offset, &bytes)
+                       : driver().cuKernelGetParamInfo(static_cast<CUkernel>(given), place, &offset, &bytes);
+  }
+};
+
+class launched_kernels {
+ public:
+  /// A handle is reused once its module is unloaded, so the driver is asked for its name each time. One older
+  /// than CUDA 12.3 can't tell, and then `symbol` counts, or the last name that was given for the handle.
+  const launched_kernel* find(const void* handle, const char* symbol) {
+    if (handle == nullptr) return nullptr;
+    const launched_kernel* known = newest(handle);
+    bool is_function = known != nullptr ? known->is_function : last_was_function_.load();
+    if (!ask_name(handle, is_function, symbol)) ask_name(handle, is_function = !is_function, symbol);
+    return symbol != nullptr ? named(handle, symbol, is_function) : known;
+  }
+
+  const launched_kernel* named(const void* handle, const char* symbol, bool is_function) {
+    const launched_kernel* known = newest(handle);
+    if (known != nullptr && known->kernel->symbol == symbol) return known;
+    const known_kernel* kernel = kernel_named(symbol);
+    return kernel != nullptr ? add(handle, *kernel, is_function) : nullptr;
+  }
+
+  const launched_kernel* newest(const void* handle) {
+    const launched_kernel* k = bucket(handle).load(std::memory_order_acquire);
+    while (k != nullptr && k->handle != handle) k = k->next;
+    return k;
+  }
+
+ private:
+  static bool ask_name(const void* handle, bool is_function, const char*& symbol) {
+    void* given = const_cast<void*>(handle);
+    const char* answer = nullptr;
+    const CUresult status = is_function ? driver().cuFuncGetName(&answer, static_cast<CUfunction>(given))
+                                        : driver().cuKernelGetName(&answer, static_cast<CUkernel>(given));
+    if (status == CUDA_SUCCESS) symbol = answer;
+    return status == CUDA_SUCCESS;
+  }
+
+  /// Whether the driver, if it can tell, has the sizes that the types give.
+  static bool confirm(launched_kernel& k) {
+    std::size_t bytes = 0;
+    for (typed_parameter& p : k.parameters) {
+      const CUresult status = k.ask(static_cast<std::size_t>(&p - k.parameters.data()), p.offset, bytes);
+      if (status == CUDA_ERROR_NOT_FOUND) p.offset = unknown_bytes;
+      if (status == CUDA_ERROR_NOT_FOUND) continue;
+      if (status != CUDA_SUCCESS || (p.bytes() != 0 && p.bytes() != bytes)) return false;
+    }
+    return true;
+  }
+
+  CUCTX_DETAIL_RARE const launched_kernel* add(const void* handle, const known_kernel& kernel,
+                                               bool is_function) {
+    last_was_function_ = is_function;
+    launched_kernel made{handle, nullptr, &kernel, is_function};
+    made.is_typed =
+        read_parameters(platform::demangled(kernel.symbol.c_str()), made.parameters) && confirm(made);
+    if (!made.is_typed) {
+      made.parameters.clear();
+      for (std::size_t offset = 0, bytes = 0; made.find_parameter(made.parameters.size(), offset, bytes);)
+        made.parameters.emplace_back();
+    }
+    auto* added = new launched_kernel(std::move(made));
+    while (!bucket(handle).compare_exchange_weak(added->next, added)) {
+    }
+    return added;
+  }
+
+  std::atomic<const launched_kernel*>& bucket(const void* handle) {
+    return buckets_[(reinterpret_cast<std::uintptr_t>(handle) * 0x9e3779b97f4a7c15U) >> 52U];
+  }
+
+  std::atomic<const launched_kernel*> buckets_[4096] = {};
+  std::atomic<bool> last_was_function_{true};
+};
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_BEGIN
+
+class kernel_arguments {
+ public:
+  /// Null if they can't be read. The section lasts until the next call.
+  const section_head* write(const launched_kernel& kernel, void** each, void** extra) {
+    const std::string_view buffer = each == nullptr ? buffer_in(extra) : std::string_view();
+    if (kernel.parameters.empty()) return nullptr;
+    wire_writer out(items_, sizeof items_);
+    for (const typed_parameter& p : kernel.parameters) {
+      const auto place = static_cast<std::size_t>(&p - kernel.parameters.data());
+      std::size_t offset = p.offset;
+      std::size_t bytes = p.bytes();
+      // Kernels that differ may share a plain name, and in turn a handle.
+      if (!kernel.is_typed && !kernel.find_parameter(place, offset, bytes)) break;
+      if (each == nullptr && (offset > buffer.size() || bytes > buffer.size() - offset)) return nullptr;
+      const char* value = each != nullptr ? static_cast<const char*>(each[place]) : buffer.data() + offset;
+      if (value == nullptr) return nullptr;
+      kernel.is_typed ? write_typed(out, p, value) : write_untyped(out, value, bytes);
+    }
+    head_ = {section::arguments, static_cast<std::uint16_t>(sizeof head_ + out.size()), out.cut()};
+    return &head_;
+  }
+
+ private:
+  static std::uint64_t bits_at(const char* value, std::size_t bytes, bool is_signed) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, value, bytes);
+    const std::uint64_t sign = is_signed ? std::uint64_t{1} << (8 * bytes - 1) : 0;
+    return (bits ^ sign) - sign;
+  }
+
+  static double real_from(std::uint64_t bits, dtype type) {
+    if (type == dtype::float16) {
+      const int exponent = static_cast<int>(bits >> 10U & 31U);
+      const auto fraction = static_cast<double>(bits & 1023U);
+      const double size = exponent == 31  ? fraction != 0 ? NAN : INFINITY
+                          : exponent == 0 ? std::ldexp(fraction, -24)
+                                          : std::ldexp(fraction + 1024, exponent - 25);
+      return bits >> 15U != 0 ? -size : size;
+    }
+    const auto narrow = static_cast<std::uint32_t>(type == dtype::bfloat16 ? bits << 16U : bits);
+    float real = 0;
+    std::memcpy(&real, &narrow, sizeof real);
+    return real;
+  }
+
+  static void write_one(wire_writer& out, std::string_view name, const parameter_head& head,
+                        const char* value) {
+    number n{head.kind, 0};
+    if (head.kind != item::opaque)
+      n.bits = bits_at(value, head.kind == item::pointer ? 8 : head.bytes, head.kind == item::integer);
+    if (head.kind == item::float32) n.bits = number_of(real_from(n.bits, head.element)).bits;
+    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+    out.put(name, n);
+  }
+
+  static void write_typed(wire_writer& out, const typed_parameter& p, const char* value) {
+    if (p.elements == 0) return write_one(out, {}, p.head, value);
+    out.start(item::struct_begin, {}, 0);
+    for (std::size_t i = 0; i < p.elements; ++i) {
+      char digits[4];
+      const char* end = std::to_chars(digits, digits + sizeof digits, i).ptr;
+      write_one(out, {digits, static_cast<std::size_t>(end - digits)}, p.head,
+                value + i * p.bytes() / p.elements);
+    }
+    out.start(item::struct_end, {}, 0);
+  }
+
+  /// Allocations lie high in the address space, but for pools, which CUDA knows.
+  static bool is_address(std::uint64_t bits) {
+    return bits >> 48U == 0 && (bits >> 44U != 0 || (bits >> 32U != 0 && memory_of_copy(bits, 0, 1).to != 0));
+  }
+
+  /// With no type, a number is an integer only if it would be absurd as a real. Otherwise its bits are shown.
+  static void write_untyped(wire_writer& out, const char* value, std::size_t bytes) {
+    parameter_head head{0, 0, item::opaque, dtype::opaque, 0};
+    if (bytes == 0 || bytes > 8) return write_one(out, {}, head, value);
+    const std::uint64_t bits = bits_at(value, bytes, true);
+    const std::uint64_t limit = std::uint64_t{1} << (bytes == 8 ? 52U : bytes == 2 ? 10U : 23U);
+    if (bytes == 8 && is_address(bits)) head.kind = item::pointer;
+    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+    if (head.kind == item::pointer) return out.put({}, number{item::pointer, bits});
+    if (bits + limit < 2 * limit) return out.put({}, number{item::integer, bits});
+    char digits[24] = "bits 0x";
+    const char* end = std::to_chars(digits + 7, digits + sizeof digits, bits_at(value, bytes, false), 16).ptr;
+    out.put({}, std::string_view(digits, static_cast<std::size_t>(end - digits)));
+  }
+
+  section_head head_;
+  char items_[max_argument_bytes];
+};
+
+/// Gives the thread's open launch the arguments that its macro couldn't see, if it is of this kernel.
+inline bool add_arguments(open_launch& opened, const known_kernel& kernel, const section_head& arguments) {
+  const auto takes = [&](const record_head& head) {
+    return head.kind == launch_kind::kernel && head.kernel != nullptr && head.kernel->name == kernel.name &&
+           head.payload_bytes + arguments.bytes <= max_record_bytes;
+  };
+
+  if (opened.in_capture != nullptr && takes(opened.in_capture->head)) {
+    // A node looks for its arguments in the first section.
+    const std::size_t before = opened.in_capture->head.payload_bytes;
+    void* block = std::realloc(opened.in_capture, sizeof(captured_launch) + before + arguments.bytes);
+    if (block == nullptr) return false;
+    opened.in_capture = static_cast<captured_launch*>(block);
+    char* payload = static_cast<char*>(block) + sizeof(captured_launch);
+    std::memmove(payload + arguments.bytes, payload, before);
+    std::memcpy(payload, &arguments, arguments.bytes);
+    opened.in_capture->head.payload_bytes += arguments.bytes;
+    return true;
+  }
+  if (opened.in_slot == nullptr) return false;
+  slot& s = *opened.in_slot;
+  const slot_reader held(s);
+  if (!takes(s.head)) return false;
+  opened.in_lane->write_payload(s, s.head.payload_bytes, reinterpret_cast<const char*>(&arguments),
+                                arguments.bytes);
+  s.head.payload_bytes += arguments.bytes;
+  return true;
 }
 
 CUCTX_DETAIL_END
 
 CUCTX_DETAIL_BEGIN
 
-/// One for each library, and never destroyed: a callback may be running on another thread when a watch ends.
+/// A call between `enter` and `leave`. The caller sets `call` and `symbol`.
+struct pending_call {
+  made_call call;
+  const char* symbol;  ///< That of a launch's kernel, or null.
+  bool is_open;
+  launch_request request;
+  const launched_kernel* kernel;
+  open_launch opened;
+  sync_ticket ticket;
+  marked_call* marked;
+};
+
+/// One for each library, and never destroyed: a call may be running on another thread when a watch ends.
+/// Its callers raise `own_work`.
 class watcher {
  public:
   static watcher& only() {
-    // A static's guard would be a lock around the loader's search for CUPTI.
-    static std::atomic<watcher*> instance{nullptr};
-    watcher* known = instance;
-    if (known != nullptr) return *known;
-    platform::pin_library(reinterpret_cast<const void*>(&callback));
-    auto* made = new watcher;
-    if (instance.compare_exchange_strong(known, made)) return *made;
-    delete made;
-    return *known;
+    static watcher instance;
+    return instance;
   }
 
-  /// Returns why it can't watch, or nothing. Watches nest.
-  std::string start(bool reports) {
-    const locked held(lock_);
-    if (users_ == 0) {
-      const own_work mine;
-      if (std::string problem = subscribe(); !problem.empty()) return problem;
-      ++this_process().watches;
+  std::atomic<int> reporters{0};
+  /// Whether it began before the first context did.
+  std::atomic<bool> sees_first_launches{false};
+  /// Called once, before a fault is reported.
+  std::atomic<void (*)()> before_fault_report{nullptr};
+
+  static void begin() {
+    this_history().tick();
+    all_stubs_matter = true;
+    ++this_process().watches;
+  }
+
+  void enter(thread_state& thread, pending_call& pending) {
+    const made_call& call = pending.call;
+    const call_role role = call.role();
+    pending.is_open = false;
+    pending.ticket = {};
+    pending.marked = nullptr;
+    // Before a context's first launch, loading waits for nothing.
+    if (sees_first_launches && (is_work(role) || instantiates(role))) {
+      context_entry* context = current_context(thread).entry;
+      if (context != nullptr && context->tried_ptx_in != context->id) load_ptx_marker(*context);
     }
-    ++users_;
-    reporters_ += reports ? 1 : 0;
-    return {};
+    if (is_work(role)) return open(thread, pending);
+    // Any other call may make a stream wait, so the next launch needs a first mark.
+    this_history().tick();
+    if (role == call_role::stream_wait) {
+      pending.ticket = ticket_for(call.stream());
+    } else if (call.waits_for_device()) {
+      pending.ticket = ticket_for(nullptr);
+    } else if (role == call_role::stream_destroy) {
+      before_stream_destroy(call.stream());
+    } else if (role >= call_role::instantiate) {
+      pending.marked = marked_call::enter(call);
+    }
   }
 
-  void stop(bool reports) {
-    const locked held(lock_);
-    reporters_ -= reports ? 1 : 0;
-    if (--users_ != 0) return;
-    --this_process().watches;
-    cupti_.unsubscribe(subscriber_);
+  void leave(thread_state& thread, pending_call& pending, int status) {
+    const made_call& call = pending.call;
+    const call_role role = call.role();
+    const bool was_open = std::exchange(pending.is_open, false);
+    if (was_open) {
+      // A blocking copy may have run, and failed, before it returned.
+      const bool refused = status != 0 && !(role == call_role::copy && is_sticky(status));
+      const cudaError_t waited = close_bracket(pending.opened, refused ? ending::refused : ending::enqueued);
+      if (status == 0) status = waited;
+    } else if (role == call_role::stream_wait || role == call_role::device_wait) {
+      const bool idle = redeem(pending.ticket, static_cast<cudaError_t>(status)) == cudaSuccess &&
+                        call.waits_for_device() && covers_all_work(pending.ticket);
+      context_entry* context = idle ? current_context(thread).entry : nullptr;
+      if (context != nullptr && !has_best_marker(*context)) load_ptx_marker(*context);
+    } else if (marked_call* marked = std::exchange(pending.marked, nullptr)) {
+      marked->leave(status);
+      delete marked;
+    } else if (role == call_role::unknown && (status == 0 || is_sticky(status))) {
+      record_unknown(thread, *call.function);
+    } else if (status == 0) {
+      role >= call_role::instantiate ? follow_exec(call) : follow_code(call);
+    }
+    if (status == 0 || reporters == 0) return;
+    if (is_sticky(status)) return report_fault(status, call.function->name());
+    if (was_open && pending.request.kind == launch_kind::kernel) {
+      const launched_kernel* kernel = pending.kernel;
+      kernel_arguments arguments;
+      if (kernel != nullptr)
+        pending.request.arguments.written =
+            arguments.write(*kernel, call.kernel_arguments(), call.kernel_extra());
+      report_refusal(thread, status, *call.function, pending.request,
+                     kernel != nullptr ? kernel->kernel : nullptr, last_code_);
+    } else if (breaks_capture(status) && !has_capture_report_.exchange(true)) {
+      report_incident(incident_at("", 0, call.function->name(), nullptr, status), on_failure::warn);
+    }
   }
 
-  /// Set it before the start, from inside the driver's own.
-  bool injected = false;
+  /// A launch that ran out of memory is retried by its framework, and one at exit matters to nobody. `code`
+  /// is an address in the kernel's binary.
+  void report_refusal(thread_state& thread, int status, const driver_call& function,
+                      const launch_request& request, const known_kernel* kernel, const void* code) {
+    if (status == cudaErrorMemoryAllocation || status == cudaErrorCudartUnloading || is_wrapped(thread) ||
+        has_refusal_report_.exchange(true))
+      return;
+    const relaxed_capture relaxed;
+    const launch_plan plan{request, function.where, 0, mode_in_force(thread, mode::trace), true, kernel};
+    incident i = incident_at("", 0, function.name(), code, status);
+    i.launch = &plan;
+    i.function = function_behind(request.function);
+    report_incident(i, on_failure::warn);
+  }
+
+  void report_fault(int status, std::string_view function) {
+    if (has_fault_report_.exchange(true)) {
+      // A thread that gets the error may end the process, as NCCL's watchdog does, so it waits for the
+      // report.
+      for (int tries = 0; tries < 10000 && !fault_is_out_; ++tries) platform::sleep_for(0.001);
+    } else {
+      if (const auto prepare = before_fault_report.load()) prepare();
+      report_incident(incident_at("", 0, function, nullptr, status), on_failure::warn);
+    }
+    fault_is_out_ = true;
+  }
 
   /// For a fault that only ignored calls have returned.
   void report_unseen_fault(const char* noticer) {
-    if (reporters_ == 0 || has_fault_report_ || !probe_once()) return;
-    if (const shared_report r = fault_noticed_by(incident_at("", 0, noticer, nullptr))) call_handler(*r);
-    fault_is_out_ = true;
+    const own_work mine;
+    if (reporters == 0 || has_fault_report_) return;
+    if (const int fault = probe_contexts(this_history()).fault) report_fault(fault, noticer);
+  }
+
+ private:
+  struct way : way_in {
+    const known_kernel* known;
+    const known_kernel* kernel(context_entry&) const { return known; }
+  };
+
+  /// A macro's own launch has a richer record already. A replay's wrapper may not know its exec.
+  static bool is_wrapped(const thread_state& thread) {
+    const enclosing_launch& outer = thread.enclosing;
+    return outer.order != 0 && outer.kind != launch_kind::expression &&
+           (outer.kind != launch_kind::replay || outer.knows_exec);
+  }
+
+  void open(thread_state& thread, pending_call& pending) {
+    const made_call& call = pending.call;
+    const bool wrapped = is_wrapped(thread);
+    if (wrapped && thread.enclosing.lacking_arguments == nullptr) return;
+    copy_arguments memory;
+    kernel_arguments arguments;
+    launch_request request = pending.request = call.request();
+    const launched_kernel* kernel = pending.kernel =
+        request.kind == launch_kind::kernel ? kernels_.find(request.function, pending.symbol) : nullptr;
+    const section_head*& written = request.arguments.written;
+    if (kernel != nullptr) written = arguments.write(*kernel, call.kernel_arguments(), call.kernel_extra());
+    if (wrapped) {
+      if (written != nullptr && add_arguments(*thread.enclosing.lacking_arguments, *kernel->kernel, *written))
+        thread.enclosing.lacking_arguments = nullptr;
+      return;
+    }
+    if (request.kind == launch_kind::copy) written = memory.write(call.memory());
+    admit(way{{}, kernel != nullptr ? kernel->kernel : nullptr},
+          {request, call.function->where, 0, mode::trace, true}, pending.opened, thread);
+    pending.is_open = pending.opened.thread != nullptr;
+  }
+
+  /// It stays a candidate until the device is synchronized, so one record will do for all calls until then.
+  static void record_unknown(thread_state& thread, const driver_call& function) {
+    const context_entry* context = current_context(thread).entry;
+    if (context == nullptr) return;
+    bool is_known = false;
+    if (lane* l = find_lane(this_history(), unknown_stream_id(*context))) {
+      each_record(*l, l->head_when_keyed, [&](slot& s) {
+        if (is_known || s.head.where != function.where || s.issued == still_open || is_settled(*l, s)) return;
+        s.issued = this_history().clock.load();
+        is_known = true;
+      });
+    }
+    if (is_known) return;
+    open_launch opened;
+    const launch_request request = request_for(launch_kind::expression, nullptr);
+    launch_plan plan{request, function.where, 0, mode::trace, true};
+    plan.is_past = true;
+    admit(way_in(), plan, opened, thread);
+    close_bracket(opened, ending::enqueued);
+  }
+
+  /// Drivers before CUDA 12.3 name no handle.
+  void follow_code(const made_call& call) {
+    const call_role role = call.role();
+    if (role == call_role::load_code) last_code_ = call.at<const void*>(1);
+    if (driver().cuFuncGetName.address != nullptr) return;
+    if (role == call_role::find_kernel) kernels_.named(*call.at<void**>(0), call.at<const char*>(2), true);
+    const launched_kernel* kernel =
+        role == call_role::find_function ? kernels_.newest(call.at<void*>(1)) : nullptr;
+    if (kernel != nullptr) kernels_.named(*call.at<void**>(0), kernel->kernel->symbol.c_str(), true);
+  }
+
+  static inline thread_local const void* last_code_ = nullptr;
+  launched_kernels kernels_;
+  std::atomic<bool> has_fault_report_{false};
+  std::atomic<bool> fault_is_out_{false};
+  std::atomic<bool> has_refusal_report_{false};
+  std::atomic<bool> has_capture_report_{false};
+};
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_BEGIN
+
+/// One for each library, and never destroyed.
+class cupti_watch {
+ public:
+  /// Returns why it can't watch, or nothing. Watches nest. `injected` if the driver is only starting.
+  static std::string start(bool reports, bool injected = false) {
+    if (is_interposed()) return {};
+    keep_stacks();
+    cupti_watch& w = only();
+    const locked held(w.lock_);
+    if (w.users_ == 0) {
+      const own_work mine;
+      if (std::string problem = w.subscribe(injected); !problem.empty()) return problem;
+    }
+    ++w.users_;
+    watcher::only().reporters += reports ? 1 : 0;
+    return {};
+  }
+
+  static void stop(bool reports) {
+    if (this_process().interposed) return;
+    attempt([] { watcher::only().report_unseen_fault("the end of the watch"); });
+    cupti_watch& w = only();
+    const locked held(w.lock_);
+    watcher::only().reporters -= reports ? 1 : 0;
+    if (--w.users_ != 0) return;
+    --this_process().watches;
+    w.cupti_.unsubscribe(w.subscriber_);
   }
 
  private:
   static constexpr CUpti_CallbackId most_calls = 2048;
 
-  /// A call between its two callbacks.
-  struct pending_call {
-    bool is_open;
-    launch_request request;
-    const known_kernel* kernel;
-    open_launch opened;
-    sync_ticket ticket;
-    instantiation* marked;
-  };
-  static inline thread_local pending_call pending{};
-
-  bool probe_once() {
-    const own_work mine;
-    return probe_contexts(this_history()).fault != 0 && !has_fault_report_.exchange(true);
+  static cupti_watch& only() {
+    // A static's guard would be a lock around the loader's search for CUPTI.
+    static std::atomic<cupti_watch*> instance{nullptr};
+    cupti_watch* known = instance;
+    if (known != nullptr) return *known;
+    platform::pin_library(reinterpret_cast<const void*>(&callback));
+    auto* made = new cupti_watch;
+    if (instance.compare_exchange_strong(known, made)) return *made;
+    delete made;
+    return *known;
   }
 
-  std::string subscribe() {
+  /// Under `cuctx run`, all is watched from the moment that the driver is loaded.
+  static bool is_interposed() {
+    driver();
+    return this_process().interposed;
+  }
+
+  /// The code that reads stacks is in libcuctx.so.
+  static void keep_stacks() {
+    if (this_process().stacks != nullptr) return;
+    if (void* keep = platform::symbol_in(platform::open_library("libcuctx.so"), "cuctx_detail_keep_stacks"))
+      reinterpret_cast<void (*)()>(keep)();
+  }
+
+  std::string subscribe(bool injected) {
     if (!cupti_.usable()) return "CUPTI was not found; put the folder of libcupti.so on LD_LIBRARY_PATH";
     const CUptiResult result = cupti_.subscribe(&subscriber_, callback, this);
     if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
@@ -428,24 +1133,22 @@ class watcher {
       cupti_.name_of_result(result, &name);
       return words("CUPTI answered {}", name);
     }
-    this_history().tick();
     int devices = 0;
-    sees_first_launches_ = injected || driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS;
-    all_stubs_matter = true;
+    watcher::only().sees_first_launches = injected || driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS;
+    watcher::begin();
     for (CUpti_CallbackId id = 1; id < most_calls; ++id) {
       const char* name = nullptr;
       if (cupti_.name_of_callback(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) == CUPTI_SUCCESS &&
           name != nullptr) {
-        calls_[id] = classify_call(name);
-        sites_[id] = site_with_text(
-            words("\x1f{}", std::string_view(name).substr(0, std::string_view(name).find('_'))));
-        if (calls_[id].role != call_role::ignored)
+        calls_[id] = describe_export(name);
+        if (calls_[id].role != call_role::ignored && calls_[id].role != call_role::lookup)
           cupti_.enable(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
       }
       // The runtime refuses some launches, such as those with no code for the device, before the driver sees
       // them.
       if (cupti_.name_of_callback(CUPTI_CB_DOMAIN_RUNTIME_API, id, &name) == CUPTI_SUCCESS &&
           name != nullptr && starts_with(name, "cudaLaunchKernel_")) {
+        runtime_launch_ = describe_export(name);
         cupti_.enable(1, subscriber_, CUPTI_CB_DOMAIN_RUNTIME_API, id);
       }
     }
@@ -457,144 +1160,61 @@ class watcher {
     thread_state& thread = this_thread();
     if (thread.own_work != 0 || id >= most_calls) return;
     const own_work mine(thread);
-    watcher& w = *static_cast<watcher*>(self);
+    const auto& w = *static_cast<const cupti_watch*>(self);
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     attempt([&] {
-      if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) return w.runtime_launch(thread, call);
-      call.callbackSite == CUPTI_API_ENTER ? w.enter(thread, id, call) : w.leave(thread, id, call);
+      domain == CUPTI_CB_DOMAIN_RUNTIME_API ? w.hear_runtime(thread, call) : hear(thread, w.calls_[id], call);
     });
   }
 
-  /// A macro's own launch has a richer record already. A replay's wrapper may not know its exec.
-  static bool is_wrapped(const thread_state& thread) {
-    const enclosing_launch& outer = thread.enclosing;
-    return outer.order != 0 && outer.kind != launch_kind::expression &&
-           (outer.kind != launch_kind::replay || outer.knows_exec);
-  }
-
-  struct way : way_in {
-    const known_kernel* kernel(context_entry&) const { return pending.kernel; }
-  };
-
-  void enter(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-    const driver_call& call = calls_[id];
-    const bool is_work = call.role >= call_role::launch && call.role <= call_role::copy;
-    const bool instantiates =
-        call.role == call_role::instantiate || call.role == call_role::instantiate_with_params;
-    // Before a context's first launch, loading waits for nothing.
-    if (sees_first_launches_ && (is_work || instantiates)) {
-      context_entry* context = current_context(thread).entry;
-      if (context != nullptr && context->tried_ptx_in != context->id) load_ptx_marker(*context);
+  static void hear(thread_state& thread, const driver_call& function, const CUpti_CallbackData& data) {
+    static thread_local std::uintptr_t arguments[most_read_arguments];
+    static thread_local pending_call pending;
+    // CUPTI gives the arguments as the members of a struct.
+    auto* members = static_cast<char*>(const_cast<void*>(data.functionParams));
+    const bool enters = data.callbackSite == CUPTI_API_ENTER;
+    // A watch may begin in the middle of a call.
+    if (enters || pending.call.function != &function) {
+      pending = {};
+      pending.call = {&function, arguments};
+      for (std::size_t i = 0, at = 0; function.parameters[i] != '\0'; ++i) {
+        const std::size_t bytes = function.parameters[i] == 'w' ? 4 : 8;
+        at = (at + bytes - 1) / bytes * bytes;
+        std::memcpy(&arguments[i], members + at, bytes);
+        at += bytes;
+      }
     }
-    if (is_work) {
-      if (!is_wrapped(thread)) open(thread, id, data);
+    if (!enters) {
+      const auto* status = static_cast<const CUresult*>(data.functionReturnValue);
+      watcher::only().leave(thread, pending, status != nullptr ? static_cast<int>(*status) : 0);
+      pending.call.function = nullptr;
       return;
     }
-    // Any other call may make a stream wait, so the next launch needs a first mark.
-    this_history().tick();
-    if (call.role == call_role::stream_wait) {
-      pending.ticket = ticket_for(stream_of(call, data.functionParams));
-    } else if (waits_for_device(call.role, data.functionParams)) {
-      pending.ticket = ticket_for(nullptr);
-    } else if (call.role == call_role::stream_destroy) {
-      before_stream_destroy(stream_of(call, data.functionParams));
-    } else if (call.role >= call_role::instantiate) {
-      pending.marked = enter_graph_call(call.role, data.functionParams);
-    }
+    pending.symbol = is_work(function.role) && function.role < call_role::replay ? data.symbolName : nullptr;
+    watcher::only().enter(thread, pending);
+    if (pending.marked != nullptr && function.role >= call_role::replace_child)
+      std::memcpy(members + 2 * sizeof(void*), &arguments[2], sizeof(void*));
   }
 
-  void open(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-    copy_arguments memory;
-    launch_request request = pending.request = request_of(calls_[id], data.functionParams);
-    if (request.kind == launch_kind::copy)
-      request.arguments.written = memory.write(memory_of(calls_[id], data.functionParams));
-    pending.kernel = request.kind == launch_kind::kernel ? kernel_named(data.symbolName) : nullptr;
-    admit(way(), {request, sites_[id], 0, mode::trace, true}, pending.opened, thread);
-    pending.is_open = pending.opened.thread != nullptr;
-  }
-
-  void leave(thread_state& thread, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-    const call_role role = calls_[id].role;
-    int status = data.functionReturnValue != nullptr
-                     ? static_cast<int>(*static_cast<const CUresult*>(data.functionReturnValue))
-                     : 0;
-    const bool was_open =
-        role >= call_role::launch && role <= call_role::copy && std::exchange(pending.is_open, false);
-    if (was_open) {
-      // A blocking copy may have run, and failed, before it returned.
-      const bool refused = status != 0 && !(role == call_role::copy && is_sticky(status));
-      const cudaError_t waited = close_bracket(pending.opened, refused ? ending::refused : ending::enqueued);
-      if (status == 0) status = waited;
-    } else if (role >= call_role::stream_wait && role <= call_role::named_device_wait) {
-      const sync_ticket ticket = std::exchange(pending.ticket, {});
-      const bool idle = redeem(ticket, static_cast<cudaError_t>(status)) == cudaSuccess &&
-                        waits_for_device(role, data.functionParams) && covers_all_work(ticket);
-      context_entry* context = idle ? current_context(thread).entry : nullptr;
-      if (context != nullptr && !has_best_marker(*context)) load_ptx_marker(*context);
-    } else if (role >= call_role::instantiate) {
-      leave_graph_call(role, data.functionParams, std::exchange(pending.marked, nullptr), status);
-    }
-    if (status == 0 || reporters_ == 0) return;
-    if (is_sticky(status)) return report_fault(status, data.functionName);
-    if (was_open && pending.request.kind == launch_kind::kernel)
-      report_refusal(thread, status, data.functionName, sites_[id], nullptr);
-  }
-
-  void runtime_launch(thread_state& thread, const CUpti_CallbackData& data) {
-    if (data.callbackSite == CUPTI_API_ENTER || reporters_ == 0) return;
+  void hear_runtime(thread_state& thread, const CUpti_CallbackData& data) const {
+    watcher& w = watcher::only();
+    if (data.callbackSite == CUPTI_API_ENTER || w.reporters == 0) return;
     const int status = *static_cast<const cudaError_t*>(data.functionReturnValue);
-    if (is_sticky(status)) return report_fault(status, data.functionName);
-    if (status == 0 || has_refusal_report_ || is_wrapped(thread)) return;
+    if (is_sticky(status)) return w.report_fault(status, runtime_launch_.name());
+    if (status == 0) return;
     const auto& p = *static_cast<const cudaLaunchKernel_v7000_params*>(data.functionParams);
-    pending.request = request_for(launch_kind::kernel, p.stream != nullptr ? p.stream : cudaStreamLegacy,
-                                  nullptr, shape_of(p.gridDim, p.blockDim, p.sharedMem));
-    pending.kernel = kernel_named(data.symbolName);
-    report_refusal(thread, status, data.functionName,
-                   site_with_text("\x1f"
-                                  "a kernel"),
-                   p.func);
-  }
-
-  static incident noticed_by(std::string_view function, int status, const void* code) {
-    return incident_at("", 0, function.substr(0, function.find('_')), code, status);
-  }
-
-  void report_fault(int status, const char* function) {
-    if (has_fault_report_.exchange(true)) {
-      // A thread that gets the error may end the process, as NCCL's watchdog does, so it waits for the
-      // report.
-      for (int tries = 0; tries < 5000 && !fault_is_out_; ++tries) platform::sleep_for(0.001);
-    } else {
-      report_incident(noticed_by(function, status, nullptr), on_failure::warn);
-    }
-    fault_is_out_ = true;
-  }
-
-  /// A launch that ran out of memory is retried by its framework, and one at exit matters to nobody.
-  void report_refusal(thread_state& thread, int status, const char* function, site* where, const void* code) {
-    if (status == cudaErrorMemoryAllocation || status == cudaErrorCudartUnloading ||
-        has_refusal_report_.exchange(true))
-      return;
-    const relaxed_capture relaxed;
-    const launch_plan plan{pending.request, where, 0, mode_in_force(thread, mode::trace), true,
-                           pending.kernel};
-    incident i = noticed_by(function, status, code);
-    i.launch = &plan;
-    i.function = function_behind(pending.request.function);
-    report_incident(i, on_failure::warn);
+    w.report_refusal(thread, status, runtime_launch_,
+                     request_for(launch_kind::kernel, p.stream != nullptr ? p.stream : cudaStreamLegacy,
+                                 nullptr, shape_of(p.gridDim, p.blockDim, p.sharedMem)),
+                     kernel_named(data.symbolName), p.func);
   }
 
   cupti_library cupti_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   platform::mutex lock_;
   int users_ = 0;
-  std::atomic<int> reporters_{0};
-  std::atomic<bool> sees_first_launches_{false};
-  std::atomic<bool> has_fault_report_{false};
-  std::atomic<bool> fault_is_out_{false};
-  std::atomic<bool> has_refusal_report_{false};
   driver_call calls_[most_calls];
-  site* sites_[most_calls] = {};
+  driver_call runtime_launch_;
 };
 
 CUCTX_DETAIL_END
@@ -626,16 +1246,13 @@ inline watch::watch(option chosen) : reports_(chosen == report_errors) {
 inline watch::~watch() = default;
 #else
 inline watch::watch(option chosen) : reports_(chosen == report_errors) {
-  const std::string problem = detail::watcher::only().start(reports_);
-  if (problem.empty()) watcher_ = &detail::watcher::only();
-  if (!active()) detail::say("kernels won't be watched: " + problem);
+  const std::string problem = detail::cupti_watch::start(reports_);
+  active_ = problem.empty();
+  if (!active_) detail::say("kernels won't be watched: " + problem);
 }
 
 inline watch::~watch() {
-  auto* started = static_cast<detail::watcher*>(watcher_);
-  if (started == nullptr) return;
-  detail::attempt([&] { started->report_unseen_fault("the end of the watch"); });
-  started->stop(reports_);
+  if (active_) detail::cupti_watch::stop(reports_);
 }
 #endif
 

@@ -25,12 +25,14 @@ struct slot;
 struct captured_launch;
 struct context_entry;
 struct known_kernel;
+struct open_launch;
 struct thread_state;
 
 /// The wrapped work that a thread is in the middle of enqueueing.
 struct enclosing_launch {
   std::uint64_t order;
   slot* in_slot;
+  open_launch* lacking_arguments;  // A kernel's launch whose arguments only a watch can see.
   launch_kind kind;
   bool knows_exec;
 };

@@ -26,6 +26,7 @@ enum class section : std::uint16_t {
   arguments,   // items
   scope,       // a scope_head and items, of which the first is the name; the innermost scope comes first
   scopes_cut,  // nothing: `cut` outer scopes had no room
+  stack,       // the rest of a kept_stack
 };
 
 struct section_head {

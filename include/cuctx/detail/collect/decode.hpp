@@ -30,14 +30,15 @@ class decoder {
     launch.arguments.reserve(last_counts_[0]);
     launch.tensors.reserve(last_counts_[1]);
     launch.scopes.reserve(last_counts_[2]);
+    if (head.kernel != nullptr) launch.kernel = head.kernel->name;
     const bool sees_arguments = sections(payload, head.where, launch);
     last_counts_[0] = launch.arguments.size();
     last_counts_[1] = launch.tensors.size();
     last_counts_[2] = launch.scopes.size();
     if (head.kernel != nullptr) set_attributes(launch, head.kernel->attributes);
-    launch.kernel = head.kernel != nullptr && !head.kernel->name.empty() ? std::string_view(head.kernel->name)
-                    : head.kind == launch_kind::kernel ? kernel_in_source(launch.expression, sees_arguments)
-                                                       : std::string_view(launch.expression);
+    if (!launch.kernel.empty()) return;
+    launch.kernel = head.kind == launch_kind::kernel ? kernel_in_source(launch.expression, sees_arguments)
+                                                     : std::string_view(launch.expression);
   }
 
   /// True if the arguments are among them.
@@ -47,6 +48,7 @@ class decoder {
       const std::string_view body = take_section(payload, head).substr(sizeof head);
       if (head.kind == section::scope) scope(body, head.cut, launch.scopes.emplace_back());
       if (head.kind == section::scopes_cut) launch.scopes_cut = static_cast<int>(head.cut);
+      if (head.kind == section::stack) stack(body, launch);
       if (head.kind != section::arguments) continue;
       items(body, head.cut, where, 2, launch.arguments, launch.tensors);
       launch.arguments_cut = static_cast<int>(head.cut);
@@ -61,6 +63,26 @@ class decoder {
     std::size_t count = 0;
     std::vector<std::string_view> parts;
   };
+
+  static void stack(std::string_view bytes, launch_info& launch) {
+    kept_stack kept{};
+    bytes.copy(reinterpret_cast<char*>(kept.parts), bytes.size());
+    attempt([&] { this_process().stacks.load()->describe(kept, launch); });
+  }
+
+  /// Of `<<<>>>`, the arguments after two blanks, as CUCTX_LAUNCH has them after the kernel and its shape.
+  static std::vector<std::string_view> names_in(std::string_view source, std::size_t skipped,
+                                                std::size_t count) {
+    if (skipped != 2 || !contains(source, "<<<")) return names_of_values(source, count);
+    const std::size_t open = source.find('(', source.rfind(">>>"));
+    if (open == std::string_view::npos) return {};
+    std::vector<std::string_view> names(2);
+    for (const std::string_view name :
+         names_of_values(source.substr(open + 1, closing_parenthesis(source, open) - open - 1),
+                         count != unknown_count ? count - 2 : count))
+      names.push_back(name);
+    return names;
+  }
 
   void scope(std::string_view bytes, std::uint32_t cut, scope_info& scope) {
     wire_reader in(bytes);
@@ -89,7 +111,7 @@ class decoder {
                                             named, arguments, tensors);
       const std::size_t count = cut == 0 ? skipped + places : unknown_count;
       if (known.where == where && known.count == count) return;
-      known = {where, count, names_of_values(source_part(where->text()), count)};
+      known = {where, count, names_in(source_part(where->text()), skipped, count)};
       arguments.clear();
       tensors.clear();
     }

@@ -19,7 +19,7 @@ inline std::vector<std::string> read_driver_log(std::int64_t position) {
     // parameter too many is how cuctx counts a kernel's.
     if (contains(line, "from cuCtxGet") && !entries.empty() && contains(entries.back(), "No CUDA context")) {
       entries.pop_back();
-    } else if (!line.empty() && !contains(line, "from cuFuncGetParamInfo")) {
+    } else if (!line.empty() && !contains(line, "GetParamInfo")) {
       if (entries.size() == most_entries) entries.erase(entries.begin());
       entries.push_back(std::string(line));
     }

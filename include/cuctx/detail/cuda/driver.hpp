@@ -34,6 +34,7 @@ CUCTX_DETAIL_BEGIN
   as(cuGraphAddDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
   as(cuGraphRemoveDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, void*, std::size_t) \
   as(cuFuncGetParamInfo, CUfunction, std::size_t, std::size_t*, std::size_t*) \
+  as(cuKernelGetParamInfo, CUkernel, std::size_t, std::size_t*, std::size_t*) \
   as(cuKernelGetName, const char**, CUkernel) as(cuKernelGetLibrary, void**, CUkernel) \
   as(cuCtxGetDevice, CUdevice*) as(cuStreamGetCtx, CUstream, CUcontext*) \
   as(cuLogsCurrent, unsigned*, unsigned) as(cuLogsDumpToMemory, unsigned*, char*, std::size_t*, unsigned) \

@@ -229,6 +229,7 @@ inline finding earlier_fault(const evidence& e) {
 
 /// Whether the noticed expression is one call that cuctx made or watched, and not a check's text.
 inline bool is_direct_call(const call_info& call) {
+  if (!call.stack.empty()) return starts_with(call.expression, "cu");
   return starts_with(call.expression, call.file.empty() ? "cu" : "cuctx::synchronize");
 }
 

@@ -86,6 +86,7 @@ class judge {
     const observed_launch& launch = *s.launch;
     if (!s.is_running() || !launch.is_bracketed()) return false;
     if (launch.edited == still_open) return false;
+    if (seen_.is_bypassed && launch.watched && launch.marks == marking::end_only) return false;
     if (!q_.asked.is_fault) return true;
     // Unwrapped work may overlap a dependent launch, or follow one that has let its dependents start.
     const bool overlapped = !launch.watched && (launch.dependent || launch.released);

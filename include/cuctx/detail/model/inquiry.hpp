@@ -65,8 +65,9 @@ struct observed_history {
   std::uint64_t lost = 0;            ///< Of streams that aren't listed.
   bool has_unknown_replays = false;  ///< The program has wrapped a replay of an exec that cuctx doesn't know.
   std::uint64_t lost_captured =
-      0;                    ///< Captured launches that such a replay may hold, and whose records are gone.
-  bool shares_gpu = false;  ///< With other processes, under MPS.
+      0;                     ///< Captured launches that such a replay may hold, and whose records are gone.
+  bool shares_gpu = false;   ///< With other processes, under MPS.
+  bool is_bypassed = false;  ///< The watch may have missed work.
   std::uint64_t multiprocessors = 0;
 };
 

@@ -71,12 +71,15 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
 
   if (CUCTX_DETAIL_UNLIKELY(chosen.watchdog_seconds > 0)) start_watchdog_from_setting();
   // A watch records the work inside it, piece by piece.
-  if (plan.request.kind == launch_kind::expression && !plan.synchronize && this_process().watches != 0)
+  if (plan.request.kind == launch_kind::expression && !plan.synchronize && !plan.watched &&
+      this_process().watches != 0)
     return cudaSuccess;
   if (CUCTX_DETAIL_UNLIKELY(plan.request.kind == launch_kind::replay)) {
     find_exec(plan);
     if (joins_enclosing_replay(plan, thread)) return cudaSuccess;
   }
+  kept_stack stack;
+  plan.stack = take_stack(plan.where, plan.kernel, stack);
   open_bracket(opened, thread, context, plan, use);
   if (plan.kernel != nullptr && plan.kernel->resolved_in == context.id.load())
     opened.function = plan.kernel->resolved;

@@ -43,15 +43,10 @@ inline marking marking_in_lane(const launch_plan& plan, const thread_state& thre
 }
 
 inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state& thread, marking marks) {
-  const std::size_t index = l.index_of(s);
-  s.head.payload_bytes = write_payload(
-      plan.request.arguments.written, thread, [&](std::size_t offset, const char* bytes, std::size_t count) {
-        for (std::size_t part = 0; count != 0; offset += part, bytes += part, count -= part) {
-          const std::size_t room = lane::chunk_bytes - offset % lane::chunk_bytes;
-          part = count < room ? count : room;
-          std::memcpy(l.payload_at(index, offset), bytes, part);
-        }
-      });
+  s.head.payload_bytes = write_payload(plan.request.arguments.written, plan.stack, thread,
+                                       [&](std::size_t offset, const char* bytes, std::size_t count) {
+                                         l.write_payload(s, offset, bytes, count);
+                                       });
   if (marks != marking::none) {
     s.mark_at_claim = l.mark_of(s).load(std::memory_order_relaxed);
     // Both values must differ from the one that is there.
@@ -133,8 +128,9 @@ inline void open_bracket(open_launch& opened, thread_state& thread, context_entr
   const moment order = use == stream_use::running     ? open_in_lane(opened, thread, context, plan)
                        : use == stream_use::capturing ? open_in_capture(opened, thread, context, plan)
                                                       : 0;
-  thread.enclosing = {order != 0 ? order : still_open, opened.in_slot, plan.request.kind,
-                      plan.request.function != nullptr};
+  const bool lacks = plan.request.kind == launch_kind::kernel && plan.request.arguments.written == nullptr;
+  thread.enclosing = {order != 0 ? order : still_open, opened.in_slot, lacks ? &opened : nullptr,
+                      plan.request.kind, plan.request.function != nullptr};
 }
 
 /// Says anew what an open launch is.

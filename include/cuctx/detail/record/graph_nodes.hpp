@@ -61,17 +61,16 @@ inline graph_kernels::signature read_signature(const CUDA_KERNEL_NODE_PARAMS& p,
   return read;
 }
 
-/// False if the launch's `extra` names no buffer of arguments.
-inline bool digest_buffer(std::uint64_t& digest, void** extra) {
+/// The buffer of arguments that a launch's `extra` names. Its data is null if there is none.
+inline std::string_view buffer_in(void** extra) {
   const void* buffer = nullptr;
   const std::size_t* size = nullptr;
   for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
     if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
     if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = static_cast<const std::size_t*>(extra[1]);
   }
-  if (buffer == nullptr || size == nullptr) return false;
-  digest = mixed(digest, digest_of_bytes(buffer, *size));
-  return true;
+  if (buffer == nullptr || size == nullptr) return {};
+  return {static_cast<const char*>(buffer), *size};
 }
 
 /// `identity` stands for this one kernel as long as `known` lives. With none, the driver is asked each time.
@@ -97,7 +96,9 @@ inline void read_kernel_node(graph_node& node, const CUDA_KERNEL_NODE_PARAMS& p,
   node.digest =
       mixed(mixed(node.digest, pointer_index::key_of(node.kernel->function)), pointer_index::key_of(p.func));
   if (p.kernelParams == nullptr && signature.first != signature.end) {
-    node.is_digested = digest_buffer(node.digest, p.extra);
+    const std::string_view buffer = buffer_in(p.extra);
+    node.is_digested = buffer.data() != nullptr;
+    node.digest = mixed(node.digest, digest_of_bytes(buffer.data(), buffer.size()));
     return;
   }
   node.is_digested = signature.is_whole;

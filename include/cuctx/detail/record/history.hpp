@@ -139,6 +139,13 @@ struct lane {
   char* payload_at(std::size_t index, std::size_t offset) const {
     return chunks + (offset / chunk_bytes * capacity + index) * chunk_bytes + offset % chunk_bytes;
   }
+  void write_payload(const slot& s, std::size_t offset, const char* bytes, std::size_t count) const {
+    for (std::size_t part = 0; count != 0; offset += part, bytes += part, count -= part) {
+      const std::size_t room = chunk_bytes - offset % chunk_bytes;
+      part = count < room ? count : room;
+      std::memcpy(payload_at(index_of(s), offset), bytes, part);
+    }
+  }
   bool serves(const record_head& record) const {
     return record.stream_id == stream_id.load() && record.order > keyed_at.load();
   }

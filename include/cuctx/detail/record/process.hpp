@@ -5,7 +5,27 @@
 #include "history.hpp"
 #include "settings.hpp"
 
+CUCTX_BEGIN
+struct launch_info;
+struct report;
+CUCTX_END
+
 CUCTX_DETAIL_BEGIN
+
+/// The section of a call stack. Its parts are the keeper's, and last as long as the process.
+struct kept_stack {
+  section_head head;
+  const void* parts[5];
+  std::uint64_t occurrence;
+};
+
+/// Reads call stacks while a watch is on. It lies in libcuctx.so, which is never unloaded.
+struct stack_keeper {
+  /// It counts the launch as one more of `kernel` at `where`, unless that is null.
+  bool (*take)(const site* where, const known_kernel* kernel, kept_stack& into) noexcept;
+  void (*describe)(const kept_stack& kept, launch_info& into);
+  void (*add_notes)(report& r);
+};
 
 /// Handed to a new thread when its own is gone.
 struct thread_state : scope_stack, platform::release_flag {
@@ -38,7 +58,10 @@ struct process {
   std::atomic<bool> watchdog_started{false};
   std::atomic<bool> terminate_hooked{false};
   std::atomic<bool> warned_of_scope{false};
-  std::atomic<int> watches{0};  // Subscribed now.
+  std::atomic<int> watches{0};           // Subscribed now.
+  std::atomic<bool> interposed{false};   // By `cuctx run`, whose watch never ends.
+  std::atomic<bool> is_bypassed{false};  // Some work may have reached the driver behind that watch.
+  std::atomic<const stack_keeper*> stacks{nullptr};
   int id = platform::process_id();
 
   platform::mutex loans_lock;

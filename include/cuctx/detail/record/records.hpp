@@ -20,7 +20,17 @@ struct launch_plan {
     bool covered;
     bool has_kernels;
   } exec{0, false, true};  // For a replay.
+  const section_head* stack = nullptr;
 };
+
+/// Null unless stacks are kept.
+inline const section_head* take_stack(const site* where, const known_kernel* kernel, kept_stack& into) {
+  const process& p = this_process();
+  const stack_keeper* keeper = p.stacks.load(std::memory_order_relaxed);
+  return CUCTX_DETAIL_UNLIKELY(keeper != nullptr) && p.watches != 0 && keeper->take(where, kernel, into)
+             ? &into.head
+             : nullptr;
+}
 
 inline mode mode_in_force(const thread_state& thread, mode compiled) {
   const int chosen = thread.mode != no_mode ? thread.mode : this_process().chosen.mode;
@@ -68,10 +78,12 @@ inline void fill_head(record_head& head, const launch_plan& plan, const thread_s
 /// Calls `put(offset, bytes, count)` for each section, and returns their size. Outer scopes that don't fit
 /// are counted.
 template <class Put>
-CUCTX_DETAIL_INLINE std::uint32_t write_payload(const section_head* arguments, thread_state& thread,
-                                                Put put) {
+CUCTX_DETAIL_INLINE std::uint32_t write_payload(const section_head* arguments, const section_head* stack,
+                                                thread_state& thread, Put put) {
   std::size_t size = arguments != nullptr ? arguments->bytes : 0;
   if (size != 0) put(0, reinterpret_cast<const char*>(arguments), size);
+  if (CUCTX_DETAIL_UNLIKELY(stack != nullptr))
+    put(std::exchange(size, size + stack->bytes), reinterpret_cast<const char*>(stack), stack->bytes);
   section_head rest{section::scopes_cut, sizeof rest, 0};
   scope_walk scopes(thread);
   for (std::string_view scope; !(scope = scopes.next()).empty();) {
@@ -87,15 +99,15 @@ CUCTX_DETAIL_INLINE std::uint32_t write_payload(const section_head* arguments, t
 }
 
 CUCTX_DETAIL_RARE inline void append_payload(std::string& to, const section_head* arguments,
-                                             thread_state& thread) {
-  write_payload(arguments, thread,
+                                             const section_head* stack, thread_state& thread) {
+  write_payload(arguments, stack, thread,
                 [&](std::size_t, const char* bytes, std::size_t count) { to.append(bytes, count); });
 }
 
 CUCTX_DETAIL_RARE inline captured_launch* new_captured_launch(const launch_plan& plan, thread_state& thread,
                                                               int device) {
   char payload[max_record_bytes];
-  const std::uint32_t size = write_payload(plan.request.arguments.written, thread,
+  const std::uint32_t size = write_payload(plan.request.arguments.written, plan.stack, thread,
                                            [&](std::size_t offset, const char* bytes, std::size_t count) {
                                              std::memcpy(payload + offset, bytes, count);
                                            });

@@ -62,6 +62,21 @@ inline json_writer& write_arguments(json_writer& out, const std::vector<argument
   return out.end_array();
 }
 
+inline json_writer& write_stack(json_writer& out, const std::vector<frame_info>& stack) {
+  if (stack.empty()) return out;
+  out.array("stack");
+  for (const frame_info& f : stack) {
+    out.object({{"language", f.is_python ? "python" : "native"}}).text("file", f.file).count("line", f.line);
+    out.count("column", f.column)
+        .text("function", f.function)
+        .text("source", f.source)
+        .text("library", f.library);
+    if (!f.binary.empty()) out.put({{"binary", f.binary}, {"offset", hex(f.offset)}});
+    out.end_object();
+  }
+  return out.end_array();
+}
+
 inline void write_launch(json_writer& out, const launch_info& l) {
   constexpr const char* kinds[] = {"kernel", "expression", "replay", "copy"};
   constexpr const char* states[] = {"unknown", "not_started", "running", "done"};
@@ -75,6 +90,14 @@ inline void write_launch(json_writer& out, const launch_info& l) {
   if (l.dependent) out.put({{"dependent", truth(true)}});
   write_arguments(out.count("graph", l.graph), l.arguments).count("arguments_cut", l.arguments_cut);
   write_tensors(out, l.tensors);
+  write_stack(out, l.stack)
+      .count("occurrence", l.occurrence)
+      .text("backward_node", l.backward_node)
+      .text("test", l.test);
+  if (!l.generated.file.empty()) {
+    out.key("generated_source").object({{"file", l.generated.file}, {"line", l.generated.line}});
+    out.text("operators", l.generated.source).end_object();
+  }
   write_scopes(out, l.scopes, l.scopes_cut).end_object();
 }
 
@@ -84,8 +107,7 @@ inline void write_launch(json_writer& out, const char* key, const std::optional<
 
 inline void write_call(json_writer& out, const call_info& call) {
   out.object({{"file", call.file}, {"line", call.line}, {"expression", call.expression}});
-  if (!call.function.empty()) out.put({{"function", call.function}});
-  if (!call.message.empty()) out.put({{"message", call.message}});
+  write_stack(out.text("function", call.function).text("message", call.message), call.stack);
   write_arguments(out, call.arguments).put({{"thread", call.thread}});
   write_scopes(out, call.scopes, call.scopes_cut).end_object();
 }

@@ -5,6 +5,17 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
+inline std::string padded(std::string text, std::size_t width) {
+  if (text.size() < width) text.resize(width, ' ');
+  return text;
+}
+
+inline std::string shortened(const std::string& text, std::size_t limit) {
+  if (text.size() <= limit) return text;
+  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
+  return text.substr(0, limit) + "…";
+}
+
 class page {
  public:
   explicit page(std::string_view headline) : out_(printable(headline)) {}

@@ -4,19 +4,9 @@
 #include "../base/source_text.hpp"
 #include "../model/phrases.hpp"
 #include "machine_text.hpp"
+#include "stack_text.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
-
-inline std::string padded(std::string text, std::size_t width) {
-  if (text.size() < width) text.resize(width, ' ');
-  return text;
-}
-
-inline std::string shortened(const std::string& text, std::size_t limit) {
-  if (text.size() <= limit) return text;
-  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
-  return text.substr(0, limit) + "…";
-}
 
 inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
   std::size_t names = 0;
@@ -101,8 +91,9 @@ inline std::string launch_line(const launch_info& launch) {
   return text + (launch.stream != 0 ? ", captured in a graph" : ", a node of a graph");
 }
 
-inline void show_launch(page& out, const launch_info& launch) {
+inline void show_launch(page& out, const launch_info& launch, std::size_t most_frames = 8) {
   out.line(launch_line(launch));
+  show_origin(out, launch, most_frames);
   show_tensors(out, launch.tensors);
   show_arguments(out, launch.arguments, launch.arguments_cut, false);
   show_scopes(out, launch.scopes, launch.scopes_cut);
@@ -136,7 +127,7 @@ inline void show_candidates(page& out, const std::vector<launch_info>& launches)
     const group& g = groups[index];
     out.label("  -");
     if (index < 3) {
-      show_launch(out, *g.first);
+      show_launch(out, *g.first, 2);
     } else {
       out.line(launch_line(*g.first));
     }
@@ -169,6 +160,7 @@ inline void show_streams(page& out, const std::vector<stream_info>& streams) {
 inline void show_neighbour(page& out, const char* label, const std::optional<launch_info>& launch) {
   if (!launch) return;
   out.label(label).line(launch_line(*launch));
+  show_origin(out, *launch, 2);
   show_scopes(out, launch->scopes, launch->scopes_cut, false);
 }
 
@@ -216,7 +208,8 @@ inline void show_blame(page& out, const report& r) {
 inline std::string call_phrase(const call_info& call) {
   // The text of CUCTX_LAUNCH is a list of arguments, of which the kernel is enough.
   const std::string_view first = kernel_in_source(call.expression, true);
-  const bool is_list = first.size() != call.expression.size() && !contains(call.expression, "<<<");
+  const bool is_list =
+      call.is_macro && first.size() != call.expression.size() && !contains(call.expression, "<<<");
   const std::string text = shortened(is_list ? words("the launch of {}", first) : call.expression, 120);
   return call.file.empty() ? text : text + " at " + place(call.file, call.line);
 }
@@ -236,6 +229,7 @@ inline void show_noticed(page& out, const report& r) {
   if (blame.launches_since != 0 && !r.first_noticed)
     lead = counted(blame.launches_since, "launch", "launches") + " later, by ";
   out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(lead + call_phrase(r.noticed));
+  if (!r.sticky && blame.launches.empty()) show_frames(out, r.noticed.stack, 8);
   if (!r.sticky) show_arguments(out, r.noticed.arguments, 0, true);
   show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
 }

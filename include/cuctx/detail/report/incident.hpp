@@ -69,6 +69,7 @@ inline void state_incident(const incident& i, status_info& status, call_info& no
   noticed.file = i.file;
   noticed.line = i.line;
   noticed.expression = i.expression;
+  noticed.is_macro = i.macro != nullptr;
   noticed.thread = platform::thread_id();
   if (i.macro != nullptr && i.macro->progress.has_message && i.why == occasion::failure)
     attempt([&] { noticed.message = std::string_view(i.macro->message.make(i.macro->message.closure)); });

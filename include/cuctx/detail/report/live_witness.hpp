@@ -86,8 +86,13 @@ class live_witness final : public witness {
   void observe_call(call_info& noticed) {
     std::string payload;
     launch_info open;
-    append_payload(payload, nullptr, this_thread());
+    kept_stack stack;
+    // Only a watch knows no place.
+    append_payload(payload, nullptr, noticed.file.empty() ? take_stack(nullptr, nullptr, stack) : nullptr,
+                   this_thread());
     decoder_.sections(payload, nullptr, open);
+    if (noticed.file.empty()) noticed.file = open.file, noticed.line = open.line;
+    noticed.stack.swap(open.stack);
     noticed.scopes.swap(open.scopes);
     noticed.scopes_cut = open.scopes_cut;
     const call* macro = incident_.macro;
@@ -141,6 +146,7 @@ class live_witness final : public witness {
   void observe_contrary_evidence(inquiry& q) {
     const std::optional<device_info> device = has_driver_ ? collect_device() : std::nullopt;
     if (device) q.seen.multiprocessors = magnitude(device->multiprocessors);
+    q.seen.is_bypassed = this_process().is_bypassed;
     if (!q.sticky) return;
     constexpr int mps_enabled = 133;  // From CUDA 12.3.
     q.seen.shares_gpu =
@@ -196,7 +202,10 @@ class live_witness final : public witness {
     std::string payload;
     fill_head(head, *incident_.launch, thread, context != nullptr ? context->device.load() : -1,
               this_history().tick());
-    append_payload(payload, incident_.launch->request.arguments.written, thread);
+    kept_stack stack;
+    append_payload(payload, incident_.launch->request.arguments.written,
+                   incident_.why == occasion::failure ? take_stack(nullptr, nullptr, stack) : nullptr,
+                   thread);
     head.payload_bytes = static_cast<std::uint32_t>(payload.size());
     decoder_.decode(head, payload, launch);
     launch.state = launch_state::not_started;
@@ -242,6 +251,7 @@ class live_witness final : public witness {
       if (const char* value = std::getenv(name)) add(name, value);
     }
     for (const std::string& complaint : chosen.complaints) add_once(r.notes, complaint);
+    if (const stack_keeper* keeper = this_process().stacks) keeper->add_notes(r);
     const context_entry* context = this_thread().context;
     if (context != nullptr && context->refuses_write_value)
       r.notes.push_back("This driver has no stream write-value operations, so the marks are slower memsets.");

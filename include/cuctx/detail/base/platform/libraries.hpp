@@ -16,6 +16,8 @@ inline std::string load_driver(std::string& error) {
     error = dlerror();
     return {};
   }
+  // `cuctx run` puts a library of its own in front.
+  if (const void* behind = dlsym(driver, "cuctx_driver_path")) return static_cast<const char*>(behind);
   Dl_info info{};
   return dladdr(dlsym(driver, "cuInit"), &info) != 0 ? info.dli_fname : "libcuda.so.1";
 }

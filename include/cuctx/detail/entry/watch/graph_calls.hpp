@@ -2,16 +2,9 @@
 #pragma once
 
 #include "../../record/instantiation.hpp"
-#include "driver_calls.hpp"
+#include "made_call.hpp"
 
 CUCTX_DETAIL_BEGIN
-
-/// The parameters of the calls that edit an exec's node. The last is the child, or points to the new values.
-struct node_edit {
-  CUgraphExec exec;
-  CUgraphNode node;
-  void* given;
-};
 
 /// A CUgraphNodeParams.
 struct any_node {
@@ -24,68 +17,90 @@ struct any_node {
   };
 };
 
-/// Where a call that replaces a child has the new one; otherwise null.
-inline CUgraph* child_in(call_role role, const void* parameters) {
-  auto& edit = *static_cast<node_edit*>(const_cast<void*>(parameters));
-  if (role == call_role::replace_child) return reinterpret_cast<CUgraph*>(&edit.given);
-  auto* node = role == call_role::edit_node ? static_cast<any_node*>(edit.given) : nullptr;
-  if (node == nullptr || node->type != CU_GRAPH_NODE_TYPE_GRAPH) return nullptr;
-  // Other threads may be reading the program's.
-  static thread_local any_node own;
-  edit.given = &(own = *node);
-  return &own.child;
-}
-
-/// Null unless the call is to have a graph's marks.
-inline instantiation* enter_graph_call(call_role role, const void* parameters) {
-  const auto& edit = *static_cast<const node_edit*>(parameters);
-  CUgraph* child = child_in(role, parameters);
-  if (role > call_role::update && child == nullptr) return nullptr;
-  auto* marked = new instantiation;
-  if (role == call_role::instantiate) {
-    const auto& p = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters);
-    marked->begin(p.hGraph, p.flags, mode::trace);
-  } else if (role == call_role::instantiate_with_params) {
-    const auto& p = *static_cast<const cuGraphInstantiateWithParams_params*>(parameters);
-    marked->begin(p.hGraph, p.instantiateParams != nullptr ? p.instantiateParams->flags : 0, mode::trace);
-  } else if (role == call_role::update) {
-    const auto& p = *static_cast<const cuGraphExecUpdate_v2_params*>(parameters);
-    marked->begin_update(p.hGraphExec, p.hGraph);
-  } else {
-    marked->begin_replacement(edit.exec, edit.node, *child);
+/// A graph's marks, for the length of one call.
+class marked_call : immovable {
+ public:
+  /// Null unless the call is to have marks. It may change the call's arguments.
+  static marked_call* enter(const made_call& call) {
+    const auto* node = call.role() == call_role::edit_node ? call.at<const any_node*>(2) : nullptr;
+    const bool holds_child = node != nullptr && node->type == CU_GRAPH_NODE_TYPE_GRAPH;
+    return call.role() <= call_role::replace_child || holds_child ? new marked_call(call) : nullptr;
   }
-  return marked;
-}
 
-/// Deletes `marked`.
-inline void leave_graph_call(call_role role, const void* parameters, instantiation* marked, int status) {
-  const auto& edit = *static_cast<const node_edit*>(parameters);
-  if (marked != nullptr) {
-    const void* exec = edit.exec;
-    if (role == call_role::update) {
-      CUgraphExecUpdateResultInfo* result =
-          static_cast<const cuGraphExecUpdate_v2_params*>(parameters)->resultInfo;
-      if (status == cuda_error::update_failure && result != nullptr) {
-        result->errorNode = marked->own_node(result->errorNode);
-        result->errorFromNode = marked->own_node(result->errorFromNode);
-      }
-    } else if (role < call_role::update && status == 0) {
-      exec = *static_cast<const cuGraphInstantiateWithFlags_params*>(parameters)->phGraphExec;
+  /// After a failure, the program gets the answer that its own graph gets.
+  template <class Forward>
+  int retry(int status, Forward forward) {
+    if (status == 0 || is_sticky(status) || !marked_.has_marks()) return status;
+    const bool updates = status == cuda_error::update_failure && call_.role() <= call_role::update;
+    if (!instantiates(call_.role()) && !(updates && marked_.may_retry_update())) return status;
+    name_own_nodes();
+    auto* result = call_.role() == call_role::update ? call_.at<CUgraphExecUpdateResultInfo*>(2) : nullptr;
+    const CUgraphExecUpdateResultInfo refusal = result != nullptr ? *result : CUgraphExecUpdateResultInfo{};
+    marked_.unmark();
+    status = forward();
+    if (status != 0 && result != nullptr) *result = refusal;
+    return status;
+  }
+
+  void leave(int status) {
+    if (status == cuda_error::update_failure && marked_.has_marks()) name_own_nodes();
+    marked_.end(status != 0                  ? nullptr
+                : instantiates(call_.role()) ? *call_.at<void**>(0)
+                                             : call_.at<void*>(0));
+  }
+
+ private:
+  explicit marked_call(const made_call& call) : call_(call) {
+    const call_role role = call.role();
+    if (instantiates(role)) {
+      const auto* given = role == call_role::instantiate_with_params
+                              ? call.at<const CUDA_GRAPH_INSTANTIATE_PARAMS*>(2)
+                              : nullptr;
+      const std::uint64_t flags = role == call_role::instantiate_with_flags ? call.arguments[2]
+                                  : given != nullptr                        ? given->flags
+                                                                            : 0;
+      marked_.begin(call.at<CUgraph>(1), flags, mode::trace);
+    } else if (role <= call_role::update) {
+      marked_.begin_update(call.at<void*>(0), call.at<CUgraph>(1));
+    } else {
+      // Other threads may be reading the program's parameters.
+      if (role == call_role::edit_node) node_ = *call.at<const any_node*>(2);
+      if (role == call_role::replace_child) node_.child = call.at<CUgraph>(2);
+      marked_.begin_replacement(call.at<CUgraphExec>(0), call.at<CUgraphNode>(1), node_.child);
+      call.arguments[2] = role == call_role::edit_node ? reinterpret_cast<std::uintptr_t>(&node_)
+                                                       : reinterpret_cast<std::uintptr_t>(node_.child);
     }
-    marked->end(status == 0 ? exec : nullptr);
-    return delete marked;
   }
-  if (status != 0 || role <= call_role::replace_child) return;
-  if (role == call_role::exec_destroy) return forget_exec(edit.exec);
-  const auto* node = static_cast<const any_node*>(edit.given);
+
+  /// A refused update may name a marker.
+  void name_own_nodes() const {
+    if (call_.role() == call_role::first_update && call_.arguments[2] != 0)
+      *call_.at<CUgraphNode*>(2) = marked_.own_node(*call_.at<CUgraphNode*>(2));
+    if (call_.role() != call_role::update || call_.arguments[2] == 0) return;
+    auto& result = *call_.at<CUgraphExecUpdateResultInfo*>(2);
+    result.errorNode = marked_.own_node(result.errorNode);
+    result.errorFromNode = marked_.own_node(result.errorFromNode);
+  }
+
+  made_call call_;
+  any_node node_{};
+  instantiation marked_;
+};
+
+/// After a call that had no marks has succeeded.
+inline void follow_exec(const made_call& call) {
+  const call_role role = call.role();
+  if (role <= call_role::replace_child) return;
+  if (role == call_role::exec_destroy) return forget_exec(call.at<CUgraphExec>(0));
+  const auto* node = call.at<const any_node*>(2);
   if (role == call_role::edit_copy ||
       (role == call_role::edit_node && node->type != CU_GRAPH_NODE_TYPE_KERNEL)) {
     this_history().copy_edited = this_history().tick();
     return;
   }
-  const auto& p =
-      role == call_role::edit_node ? node->kernel : *static_cast<const CUDA_KERNEL_NODE_PARAMS*>(edit.given);
-  edit_kernel_node(edit.exec, edit.node, kernel_in(p), shape_in(p));
+  // CUDA 11's parameters end before `kern`, which counts only where `func` is null.
+  const auto& p = role == call_role::edit_node ? node->kernel : *call.at<const CUDA_KERNEL_NODE_PARAMS*>(2);
+  edit_kernel_node(call.at<void*>(0), call.at<CUgraphNode>(1), kernel_in(p), shape_in(p));
 }
 
 CUCTX_DETAIL_END

@@ -1,0 +1,198 @@
+// Passes each of the program's calls on to the driver, and tells the watcher of it.
+#include "interposer.hpp"
+
+#include <dlfcn.h>
+
+#include <cuctx/detail/entry/watch/watcher.hpp>
+
+#include "front_table.hpp"
+#include "stacks/keeper.hpp"
+
+using namespace cuctx::detail;
+using library::front_entry;
+using library::front_table;
+
+namespace {
+
+using argument = std::uintptr_t;
+
+// Whatever a function takes, these hold it: the registers of both kinds, and the top of the caller's stack.
+// clang-format off
+#define CUCTX_EACH_ARGUMENT(as) \
+  as(0), as(1), as(2), as(3), as(4), as(5), as(6), as(7), as(8), as(9), as(10), as(11), as(12), as(13), as(14), \
+  as(15), as(16), as(17), as(18), as(19), as(20), as(21), as(22), as(23)
+#define CUCTX_EACH_REAL(as) as(0), as(1), as(2), as(3), as(4), as(5), as(6)
+// clang-format on
+#define CUCTX_ARGUMENT(n) argument a##n
+#define CUCTX_REAL(n) double r##n
+#define CUCTX_GIVEN(n) a##n
+#define CUCTX_GIVEN_REAL(n) r##n
+#define CUCTX_KEPT(n) arguments[n]
+
+std::atomic<front_table*> front{nullptr};
+/// The driver's handle, while the loader can tell whether the program holds it too.
+std::atomic<void*> countable_driver{nullptr};
+
+const driver_call& meaning_of(const front_entry& entry) {
+  static const driver_call none;
+  const void* meaning = entry.meaning.load(std::memory_order_acquire);
+  return meaning != nullptr ? *static_cast<const driver_call*>(meaning) : none;
+}
+
+/// glibc refuses to close a library that is loaded only as another's dependency.
+bool is_held(void* real, const char* path) {
+  const bool held = dlclose(real) == 0;
+  held ? static_cast<void>(dlopen(path, RTLD_LAZY | RTLD_NOLOAD)) : static_cast<void>(dlerror());
+  return held;
+}
+
+void note_bypass(const std::string& how) {
+  if (!this_process().is_bypassed.exchange(true)) say(how);
+}
+
+void start(front_table& table, void* real) {
+  resolve_driver(real, platform::symbol_in);
+  const own_work mine;
+  for (std::uint32_t place = 1; place < table.named; ++place) {
+    front_entry& entry = table.entry(place);
+    const driver_call call = describe_export(table.at(entry.name));
+    if (call.role != call_role::ignored) entry.meaning = new driver_call(call);
+    if (call.role == call_role::ignored && entry.real != nullptr) entry.target = entry.real;
+  }
+  watcher& w = watcher::only();
+  w.sees_first_launches = true;
+  w.before_fault_report = library::look_for_bypass;
+  ++w.reporters;
+  library::keep_stacks();
+  watcher::begin();
+  this_process().interposed = true;
+}
+
+/// It runs as the front's initializer, so no later call meets the loader.
+void prepare(front_table& table) {
+  const int program_errno = errno;
+  const char* path = table.at(table.driver_path);
+  void* real = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  if (real == nullptr) return;
+  for (std::uint32_t place = 1; place < table.named; ++place)
+    table.entry(place).real = dlsym(real, table.at(table.entry(place).name));
+  if (!attempt([&] { start(table, real); })) {
+    for (std::uint32_t place = 1; place < table.named; ++place) table.entry(place).meaning = nullptr;
+    std::fputs("cuctx: kernels won't be watched: there is no memory\n", stderr);
+  }
+  dlclose(real);
+  if (!is_held(real, path)) countable_driver = real;
+  errno = program_errno;
+}
+
+/// The row of the function that cuGetProcAddress gave. A later version of a function takes other arguments,
+/// so it must be the very one that the driver gives for the row's version.
+const read_function* row_of(const made_call& lookup, void* real_lookup, bool per_thread) {
+  const char* name = lookup.at<const char*>(0);
+  const read_function* newest = nullptr;
+  for (const read_function& row : read_functions) {
+    if (plain_name(row.symbol) == name && row.since <= lookup.at<int>(2)) newest = &row;
+  }
+  if (newest == nullptr || newest->since == lookup.at<int>(2) || newest->role == call_role::lookup)
+    return newest;
+  constexpr int first_with_thread_streams = 7000;
+  const int version = per_thread ? std::max(newest->since, first_with_thread_streams) : newest->since;
+  void* known = nullptr;
+  reinterpret_cast<CUresult (*)(const char*, void**, int, argument, void*)>(real_lookup)(
+      name, &known, version, lookup.arguments[3], nullptr);
+  return known == *lookup.at<void**>(1) ? newest : nullptr;
+}
+
+/// Replaces the answer of cuGetProcAddress with a stub.
+void answer_with_stub(front_table& table, const made_call& lookup, void* real_lookup) {
+  void*& answer = *lookup.at<void**>(1);
+  const auto* address = static_cast<const char*>(answer);
+  if (answer == nullptr || (address >= table.stub(0) && address < table.stub(table.size()))) return;
+  const bool per_thread = (lookup.arguments[3] & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
+  const driver_call call =
+      describe_call(lookup.at<const char*>(0), row_of(lookup, real_lookup, per_thread), per_thread);
+  if (call.role == call_role::ignored) return;
+  std::uint32_t place = 1;
+  for (const std::uint32_t used = std::min(table.used.load(), table.size()); place < used; ++place) {
+    const driver_call& known = meaning_of(table.entry(place));
+    if (known.where == call.where && known.role == call.role && known.per_thread == per_thread &&
+        table.entry(place).real == answer) {
+      answer = table.stub(place);
+      return;
+    }
+  }
+  if ((place = table.used++) >= table.size())
+    return note_bypass(
+        "some work won't be watched: the program has asked for too many of the driver's functions");
+  front_entry& entry = table.entry(place);
+  entry.real = answer;
+  entry.target = table.entry(0).target.load();
+  entry.meaning = new driver_call(call);
+  answer = table.stub(place);
+}
+
+/// The runtime has registered its own end by the first launch, so this comes before that.
+void report_at_exit() {
+  static std::atomic<bool> registered{false};
+  if (registered.load(std::memory_order_relaxed) || registered.exchange(true)) return;
+  std::atexit([] { attempt([] { watcher::only().report_unseen_fault("the end of the program"); }); });
+}
+
+}  // namespace
+
+void library::look_for_bypass() {
+  front_table* table = front;
+  if (table == nullptr) {
+    std::string error;
+    return say(
+        words("kernels won't be watched: the program loaded {} itself, and not through LD_LIBRARY_PATH",
+              platform::load_driver(error)));
+  }
+  void* real = countable_driver.exchange(nullptr);
+  const char* path = table->at(table->driver_path);
+  if (real == nullptr) return;
+  if (is_held(real, path))
+    return note_bypass(words("some work isn't watched: the program has also opened {} by its path", path));
+  countable_driver = real;
+}
+
+extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_ARGUMENT(CUCTX_ARGUMENT),
+                                                                     CUCTX_EACH_REAL(CUCTX_REAL),
+                                                                     double tag) {
+  front_entry* entry = nullptr;
+  std::memcpy(static_cast<void*>(&entry), &tag, sizeof tag);
+  front_table& table = front_table::of(*entry);
+  if (front.load(std::memory_order_relaxed) != &table && front.exchange(&table) != &table) prepare(table);
+  if (entry->real == nullptr) return CUDA_ERROR_NOT_FOUND;
+
+  argument arguments[] = {CUCTX_EACH_ARGUMENT(CUCTX_GIVEN)};
+  argument result = 0;
+  const auto forward = [&] {
+    using any_function = argument (*)(CUCTX_EACH_ARGUMENT(CUCTX_ARGUMENT), CUCTX_EACH_REAL(CUCTX_REAL));
+    result = reinterpret_cast<any_function>(entry->real)(CUCTX_EACH_ARGUMENT(CUCTX_KEPT),
+                                                         CUCTX_EACH_REAL(CUCTX_GIVEN_REAL));
+    return static_cast<int>(result);
+  };
+  pending_call pending;
+  pending.call = {&meaning_of(*entry), arguments};
+  pending.symbol = nullptr;
+  thread_state* thread = nullptr;
+  if (pending.call.role() == call_role::ignored || !attempt([&] { thread = &this_thread(); }))
+    return forward(), result;
+
+  const bool is_own = thread->own_work != 0;
+  // What the driver or a profiler calls meanwhile isn't the program's work either.
+  const own_work mine(*thread);
+  if (pending.call.role() == call_role::lookup) {
+    if (forward() == 0 && arguments[0] != 0 && arguments[1] != 0)
+      attempt([&] { answer_with_stub(table, pending.call, entry->real); });
+    return result;
+  }
+  if (is_own) return forward(), result;
+  if (is_work(pending.call.role())) report_at_exit();
+  attempt([&] { watcher::only().enter(*thread, pending); });
+  int status = forward();
+  if (pending.marked != nullptr) status = pending.marked->retry(status, forward);
+  attempt([&] { watcher::only().leave(*thread, pending, status); });
+  return result;
+}

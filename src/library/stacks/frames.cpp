@@ -1,0 +1,187 @@
+// Turns a kept stack into the frames of a report, and decides which of them its reader needs.
+#include <algorithm>
+#include <cuctx/detail/base/source_text.hpp>
+#include <cuctx/detail/collect/elf.hpp>
+
+#include "kept.hpp"
+#include "owners.hpp"
+#include "sources.hpp"
+
+using namespace cuctx::detail;
+using namespace library;
+using cuctx::frame_info;
+using cuctx::launch_info;
+
+namespace {
+
+bool is_own_binary(std::string_view binary) { return owner_of_binary(binary).empty(); }
+
+/// Under Python, frames with no line are left out: most are generated launchers.
+bool has_own_lines(std::string_view binary) {
+  if (!is_own_binary(binary)) return false;
+  const platform::input_file file{std::string(binary)};
+  return elf_file(byte_range(file)).find(".debug_line") != nullptr;
+}
+
+void add_source(frame_info& frame, std::time_t known_since) {
+  if (frame.folded || frame.line <= 0) return;
+  if (const auto text = source_text(frame.file, known_since)) frame.source = source_line(*text, frame.line);
+}
+
+void add_cut(std::vector<frame_info>& stack, bool is_python) {
+  frame_info& rest = stack.emplace_back();
+  rest.is_python = is_python;
+  rest.file = "… outer frames were cut";
+  rest.library = "cuctx";
+}
+
+/// "GatherBackward0", from the innermost `apply` of autograd's.
+std::string backward_node_in(const std::vector<native_frame>& frames) {
+  for (const native_frame& frame : frames) {
+    const std::size_t apply = frame.function.find("::apply(");
+    if (!starts_with(frame.function, "torch::autograd::") || apply == std::string::npos) continue;
+    const std::string node = frame.function.substr(0, apply);
+    return node.substr(node.rfind("::", node.find('<')) + 2);
+  }
+  return {};
+}
+
+/// The runtime's own functions have no names in a stripped program, but they lie inside those that have.
+/// After nvcc's stub comes a function with the kernel's name and line.
+void fold_runtime(std::vector<frame_info>& stack, const std::string& kernel) {
+  std::size_t end = 0;
+  for (std::size_t i = 0; i < stack.size() && (stack[i].file.empty() || !stack[i].library.empty()); ++i) {
+    if (stack[i].library == cuda_runtime) end = i + 1;
+  }
+  if (end < stack.size() && readable_kernel(stack[end].function) == kernel) ++end;
+  for (std::size_t i = 0; i < end; ++i) {
+    if (stack[i].library.empty()) stack[i].library = cuda_runtime;
+  }
+}
+
+void add_native(const native_path& path, bool under_python, launch_info& launch) {
+  const std::vector<native_frame> frames = native_frames(path, under_python ? has_own_lines : is_own_binary);
+  launch.backward_node = backward_node_in(frames);
+  std::vector<frame_info> stack;
+  stack.reserve(frames.size());
+  for (const native_frame& f : frames)
+    stack.push_back({false, f.file, f.line, 0, f.function, {}, owner_of_frame(f), false, f.binary, f.offset});
+  fold_runtime(stack, launch.kernel);
+  for (std::size_t i = 0; i < stack.size(); ++i) {
+    stack[i].folded = !stack[i].library.empty();
+    if (under_python && (stack[i].folded || stack[i].line == 0)) continue;
+    add_source(stack[i], frames[i].first_seen);
+    launch.stack.push_back(std::move(stack[i]));
+  }
+  if (is_cut(path) && !under_python) add_cut(launch.stack, false);
+}
+
+/// torch.compile writes a module that calls its kernels, with the source of each in it.
+bool read_generated(const python_place& place, launch_info& launch) {
+  if (!contains(place.function, "call") && !contains(place.function, "partition")) return false;
+  const auto text = source_text(std::string(place.file), place.first_seen);
+  if (text == nullptr || !starts_with(*text, "# AOT ID")) return false;
+  const std::size_t definition = text->find("\ndef " + launch.kernel + "(");
+  if (definition == std::string::npos || !launch.generated.file.empty()) return true;
+  const std::string_view before = std::string_view(*text).substr(0, definition + 1);
+  const std::string_view comment = before.substr(std::min(before.rfind("Original ATen: ["), before.size()));
+  const std::string_view operators = text_after(comment, "[");
+  launch.generated.file = place.file;
+  launch.generated.line = static_cast<int>(std::count(before.begin(), before.end(), '\n')) + 1;
+  launch.generated.source = operators.substr(0, operators.find(']'));
+  return true;
+}
+
+/// Between a framework and the program, such as a model from a package, one frame says most. With no frame of
+/// the program's own, that package is the program.
+void unfold_caller_of_framework(std::vector<frame_info>& frames) {
+  const auto is_own = [](const frame_info& f) { return f.library.empty(); };
+  const auto own = std::find_if(frames.begin(), frames.end(), is_own);
+  const auto caller = std::find_if(frames.begin(), own, [&](const frame_info& f) {
+    return f.library != frames[0].library && f.library != "torch" && f.library != "Python" &&
+           f.library != "cuctx";
+  });
+  if (own != frames.end()) {
+    if (caller != own) caller->folded = false;
+    return;
+  }
+  const std::string program = (caller != own ? *caller : frames[0]).library;
+  for (frame_info& f : frames) f.folded = f.library != program;
+}
+
+void add_python(const stack_parts& parts, launch_info& launch) {
+  std::vector<const python_place*> places;
+  for (const python_path* path : {parts.python, parts.backward_caller}) {
+    if (path != nullptr) places.insert(places.end(), path->places.begin(), path->places.end());
+  }
+  std::vector<frame_info> frames(places.size());
+  bool is_compiled = false;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const python_place& place = *places[i];
+    frame_info& f = frames[i];
+    f = {true, std::string(place.file),     place.line, place.column, std::string(place.function),
+         {},   owner_of_script(place.file), false,      {},           0};
+    if (f.library.empty() && read_generated(place, launch)) {
+      f.library = "torch";
+      is_compiled = true;
+    } else if (f.library.empty() && std::exchange(is_compiled, false)) {
+      // What runs in place of the compiled function has its name, and the line of its `def` or decorator.
+      add_source(f, place.first_seen);
+      if (starts_with(f.source, "def ") || starts_with(f.source, "@")) f.library = "torch";
+    }
+    f.folded = !f.library.empty();
+  }
+  unfold_caller_of_framework(frames);
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    add_source(frames[i], places[i]->first_seen);
+    launch.stack.push_back(std::move(frames[i]));
+  }
+  if ((parts.backward_caller != nullptr ? parts.backward_caller : parts.python)->is_cut)
+    add_cut(launch.stack, true);
+}
+
+/// The program's frames as text. Empty unless they have lines.
+std::string own_lines(const native_path& path) {
+  launch_info scratch;
+  add_native(path, false, scratch);
+  std::string lines;
+  for (const frame_info& f : scratch.stack) {
+    if (!f.folded && f.line != 0) lines += words("{}:{}\n", f.file, f.line);
+  }
+  return lines;
+}
+
+/// An optimizer copies calls, as when it unrolls a loop, and each copy is counted apart. Returns 0 if the
+/// copies took turns, so that their counts at the launch aren't known.
+std::uint64_t with_copies(const launch_count& own, std::uint64_t occurrence, moment order) {
+  const std::vector<const launch_count*> others = counts_beside(own);
+  const std::string lines = others.empty() ? "" : own_lines(*own.of.native);
+  for (const launch_count* other : others) {
+    if (lines.empty() || other->first >= order || own_lines(*other->of.native) != lines) continue;
+    if (other->last >= order) return 0;
+    occurrence += other->launches;
+  }
+  return occurrence;
+}
+
+}  // namespace
+
+void library::describe_stack(const stack_parts& parts, std::uint64_t occurrence, launch_info& launch) {
+  const bool under_python = parts.python != nullptr || parts.backward_caller != nullptr;
+  if (parts.native != nullptr) add_native(*parts.native, under_python || python_code() != nullptr, launch);
+  if (under_python) add_python(parts, launch);
+  launch.occurrence = parts.count != nullptr && !under_python
+                          ? with_copies(*parts.count, occurrence, launch.order)
+                          : occurrence;
+  if (parts.test != nullptr) {
+    const std::string_view test = parts.test->text();
+    launch.test = test.substr(0, test.rfind(" (call)"));
+  }
+  for (const bool wants_own : {true, false}) {
+    for (const frame_info& f : launch.stack) {
+      if (!launch.file.empty() || f.folded || f.line == 0 || (wants_own && !f.library.empty())) continue;
+      launch.file = f.file;
+      launch.line = f.line;
+    }
+  }
+}

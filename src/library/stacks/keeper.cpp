@@ -1,0 +1,170 @@
+#include "keeper.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cuctx/detail/record/sites.hpp>
+
+#include "interned.hpp"
+#include "kept.hpp"
+
+using namespace cuctx::detail;
+using namespace library;
+
+namespace {
+
+static_assert(sizeof(stack_parts) == sizeof kept_stack::parts);
+
+interned<python_path> python_paths;
+interned<launch_count> launch_counts;
+std::atomic<bool> has_refused{false};
+
+std::uint64_t with(std::uint64_t digest, const void* part) {
+  return mixed(digest, pointer_index::key_of(part));
+}
+
+/// Null if there are no frames, or no room for them.
+const python_path* path_of(const python_stack& stack) {
+  if (stack.is_full) has_refused = true;
+  if (stack.count == 0) return nullptr;
+  const python_place* const* begin = stack.places;
+  const python_place* const* end = begin + stack.count;
+  std::uint64_t digest = stack.cut;
+  for (std::size_t i = 0; i < stack.count; ++i) digest = with(digest, begin[i]);
+  const python_path* path = python_paths.find_or_add(
+      digest,
+      [&](const python_path& known) {
+        return std::equal(begin, end, known.places.begin(), known.places.end());
+      },
+      [&](python_path& added) {
+        added = {{begin, end}, stack.cut != 0, std::any_of(begin, end, [](const python_place* place) {
+                   return contains(place->file, "/_pytest/");
+                 })};
+        return stack.count * sizeof(void*);
+      });
+  if (path == nullptr) has_refused = true;
+  return path;
+}
+
+/// On a thread of PyTorch's autograd, the stack of the `backward()` that it works for.
+const python_path* backward_caller() {
+  static thread_local struct {
+    bool has_looked;
+    int (*current_task)();
+    int task;
+    const python_path* caller;
+  } known{false, nullptr, -1, nullptr};
+  if (!std::exchange(known.has_looked, true) && starts_with(platform::thread_name(), "pt_autograd")) {
+    known.current_task =
+        reinterpret_cast<int (*)()>(platform::symbol_in(dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD),
+                                                        "_ZN5torch8autograd25get_current_graph_task_idEv"));
+  }
+  const int task = known.current_task != nullptr ? known.current_task() : -1;
+  if (std::exchange(known.task, task) != task) {
+    python_stack stack;
+    known.caller = task >= 0 && read_backward_caller(stack) ? path_of(stack) : nullptr;
+  }
+  return known.caller;
+}
+
+/// pytest changes the variable only between a test's phases, on the thread that is launching now.
+const site* current_test() {
+  static thread_local const site* last = nullptr;
+  const char* test = std::getenv("PYTEST_CURRENT_TEST");
+  if (test == nullptr) return nullptr;
+  return last != nullptr && std::strcmp(last->text(), test) == 0 ? last : (last = site_with_text(test));
+}
+
+launch_count* count_of(const launch_count::key& key, std::uint64_t digest) {
+  launch_count* count = launch_counts.find_or_add(
+      with(digest, key.native),
+      [&](const launch_count& known) { return std::memcmp(&known.of, &key, sizeof key) == 0; },
+      [&](launch_count& added) {
+        added.of = key;
+        added.first = this_history().clock;
+        return std::size_t{0};
+      });
+  if (count == nullptr) has_refused = true;
+  return count;
+}
+
+void take_parts(const site* where, const known_kernel* kernel, stack_parts& parts,
+                std::uint64_t& occurrence) {
+  python_stack stack;
+  read_python_stack(stack);
+  parts.python = path_of(stack);
+  // The rest alone would pass for the whole.
+  if (parts.python == nullptr && (stack.count != 0 || stack.is_full)) return;
+  parts.backward_caller = backward_caller();
+  const std::uint64_t digest = with(with(with(with(0, kernel), where), parts.python), parts.backward_caller);
+  parts.native = this_native_path(python_code(), digest);
+  if (parts.native == nullptr) has_refused = true;
+  for (const python_path* path : {parts.python, parts.backward_caller}) {
+    if (path != nullptr && path->is_in_pytest) parts.test = current_test();
+  }
+  // An interpreter that can't be read may be anywhere in its program.
+  const bool is_told =
+      parts.python != nullptr ||
+      (parts.native != nullptr && (parts.backward_caller != nullptr || python_code() == nullptr));
+  if (where == nullptr || !is_told) return;
+  const native_path* native = parts.python == nullptr ? parts.native : nullptr;
+  launch_count* count = count_of({parts.python, parts.backward_caller, native, kernel, where}, digest);
+  if (count == nullptr) return;
+  parts.count = count;
+  occurrence = ++count->launches;
+  count->last.store(this_history().clock, std::memory_order_relaxed);
+}
+
+bool take(const site* where, const known_kernel* kernel, kept_stack& into) noexcept {
+  const int program_errno = errno;
+  stack_parts parts{};
+  into.head = {section::stack, sizeof into, 0};
+  into.occurrence = 0;
+  attempt([&] { take_parts(where, kernel, parts, into.occurrence); });
+  std::memcpy(static_cast<void*>(into.parts), &parts, sizeof parts);
+  errno = program_errno;
+  return parts.python != nullptr || parts.native != nullptr;
+}
+
+void describe(const kept_stack& kept, cuctx::launch_info& into) {
+  stack_parts parts{};
+  std::memcpy(&parts, static_cast<const void*>(kept.parts), sizeof parts);
+  describe_stack(parts, kept.occurrence, into);
+}
+
+void add_notes(cuctx::report& r) {
+  if (r.occasion == cuctx::occasion::audit) return;
+  if (std::string problem = python_problem(); !problem.empty()) r.notes.push_back(std::move(problem));
+  if (has_refused)
+    r.notes.emplace_back(
+        "The memory for call stacks is used up: those that came later have no frames or no count.");
+  if (r.blame.launches.empty() || !r.blame.launches[0].file.empty()) return;
+  for (const cuctx::frame_info& frame : r.blame.launches[0].stack) {
+    if (frame.folded || frame.binary.empty()) continue;
+    r.notes.push_back(words("{} has no line information: build it with -g to see the line of the launch.",
+                            base_name(frame.binary)));
+    return;
+  }
+}
+
+}  // namespace
+
+std::vector<const launch_count*> library::counts_beside(const launch_count& own) {
+  std::vector<const launch_count*> found;
+  launch_counts.each([&](const launch_count& other) {
+    launch_count::key key = other.of;
+    key.native = own.of.native;
+    if (&other != &own && other.of.native != nullptr && std::memcmp(&key, &own.of, sizeof key) == 0)
+      found.push_back(&other);
+  });
+  return found;
+}
+
+void library::keep_stacks() {
+  static constexpr stack_keeper keeper{take, describe, add_notes};
+  const stack_keeper* none = nullptr;
+  this_process().stacks.compare_exchange_strong(none, &keeper);
+}
+
+/// For a cuctx::watch in another binary.
+extern "C" [[gnu::visibility("default")]] void cuctx_detail_keep_stacks() { attempt(library::keep_stacks); }

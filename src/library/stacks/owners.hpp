@@ -1,0 +1,17 @@
+// Whose code a frame is. Each function gives the name of a library, or nothing for the program's own.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "native_stack.hpp"
+
+namespace library {
+
+inline constexpr const char* cuda_runtime = "the CUDA runtime";
+
+std::string owner_of_script(std::string_view file);
+std::string owner_of_binary(std::string_view binary);
+std::string owner_of_frame(const native_frame& frame);
+
+}  // namespace library
