@@ -17,7 +17,7 @@ int main(int, char** words) {
   while (*++words != nullptr) {
     const std::string word = *words;
     if (word == "close") {
-      dlclose(plugin);
+      if (plugin != nullptr) dlclose(plugin);
       continue;
     }
     const char* operand = *++words;

@@ -62,7 +62,7 @@ void two_sites() {
   for (int round = 0; round < opaque(100); ++round) {
     errno = EDOM;
     const path taken = sites[opaque(round % 2)]();
-    EXPECT(errno == EDOM && (round < 2 || taken == seen[round % 2]));
+    EXPECT(errno == EDOM && (opaque(round) < 2 || taken == seen[round % 2]));
     seen[round % 2] = taken;
   }
   EXPECT(!remembers || count_unwinds() == 2);

@@ -55,7 +55,7 @@ std::vector<native_frame> frames_of(native_call call, bool with_lines) {
   if (const auto found = binary.calls.find(key); found != binary.calls.end()) return found->second;
 
   // A failure isn't kept: the file may come back, or the process may have been out of descriptors.
-  const binary_file file(call.binary->path.data());
+  const binary_file file(std::string(call.binary->path).c_str());
   if (!is_file_of(*call.binary, file)) return {native_frame{}};
   auto frames = with_lines ? binary.info.frames_at(file, call.offset) : std::vector<native_frame>(1);
   if (frames.back().function.empty()) frames.back().function = file.exported_name(call.offset);

@@ -97,7 +97,7 @@ const native_binary* identify(const search& object) {
   if (mapped.path.empty())
     binary.path = object.name;
   else if (binary.build_id.empty() && !mapped.deleted)
-    binary.stamp = stamp_of(mapped.path.data());
+    binary.stamp = stamp_of(mapped.path.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
   pthread_setcancelstate(cancel_state, nullptr);
   return interned(binary);
 }

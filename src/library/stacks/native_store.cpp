@@ -40,11 +40,11 @@ bool same(const native_path& one, const native_path& other) {
 }
 
 native_binary* copy_of(const native_binary& binary) {
-  char* room = take(sizeof binary + binary.build_id.size() + binary.path.size() + 1);
+  char* room = take(sizeof binary + binary.build_id.size() + binary.path.size());
   if (room == nullptr) return nullptr;
   char* build_id = room + sizeof binary;
   char* path = std::copy(binary.build_id.begin(), binary.build_id.end(), build_id);
-  *std::copy(binary.path.begin(), binary.path.end(), path) = '\0';
+  std::copy(binary.path.begin(), binary.path.end(), path);
   return new (room) native_binary{
       {path, binary.path.size()}, {build_id, binary.build_id.size()}, binary.stamp, binary.first_seen};
 }

@@ -13,7 +13,7 @@ namespace library {
 
 /// One version of a file, wherever and however often it is loaded.
 struct native_binary {
-  std::string_view path;  ///< A zero follows it, once it is interned.
+  std::string_view path;
   std::string_view build_id;
   file_stamp stamp{};  ///< Only for a binary with no build id.
   std::time_t first_seen = 0;
