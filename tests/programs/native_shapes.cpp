@@ -44,7 +44,10 @@ constexpr bool remembers = false;
 }
 
 /// Keeps a loop from being unrolled into several call sites.
-OWN_FRAME int opaque(int number) { return number; }
+int opaque(int number) {
+  asm volatile("" : "+r"(number));
+  return number;
+}
 
 [[gnu::always_inline]] inline path kept(path taken) {
   KEEP_FRAME();
@@ -104,7 +107,7 @@ OWN_FRAME path relay(std::uintptr_t floor, int depth) {
 template <path (*last)(std::uintptr_t, int)>
 void varying_frame() {
   const std::uintptr_t floor = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - 16'384;
-  path seen[30];
+  path seen[30] = {};
   for (int round = 0; round < opaque(30); ++round) seen[round] = relay<last>(floor, 2 - round % 3);
   for (int round = 0; round < 30; ++round)
     EXPECT(count_frames(seen[round]) == count_frames(seen[0]) - round % 3);
@@ -193,7 +196,7 @@ void fibers() {
   static char* stack;
   stack =
       static_cast<char*>(mmap(nullptr, 2 * half, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  path seen[2];
+  path seen[2] = {};
   for (int round = 0; round < opaque(2); ++round) {
     ucontext_t home, fiber;
     getcontext(&fiber);
