@@ -1,11 +1,11 @@
-// Turns NVTX's pushed ranges into scopes. Each user of NVTX calls the function at the end once, in a process
-// that has NVTX_INJECTION64_PATH.
+// Turns NVTX's pushed ranges into scopes. Each user of NVTX calls the functions at the end, in a process that
+// has NVTX_INJECTION64_PATH.
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
 
-#include <cwchar>
+#include <algorithm>
+#include <cstdint>
 #include <string>
-#include <vector>
 
 #include "heap_scope.hpp"
 
@@ -16,31 +16,48 @@ using library::heap_scope;
 struct open_range {
   nvtxDomainHandle_t domain;
   heap_scope* scope;
+  int level;   // Among the ranges of its domain.
+  int unkept;  // The ranges of its domain that were pushed inside it and had no room.
 };
 
 /// A library may still pop a range after the thread's objects were destroyed.
 struct range_stack {
   static constexpr int most = 256;
   open_range ranges[most];
-  int depth;
+  int count;
 };
 thread_local range_stack stack;
 
-int push(nvtxDomainHandle_t domain, const char* name) {
-  if (stack.depth < range_stack::most)
-    stack.ranges[stack.depth] = {domain, heap_scope::open(name != nullptr ? name : "an NVTX range", "", 0)};
-  return stack.depth++;
+/// Each domain has a stack of its own, so this need not be the innermost scope.
+open_range* innermost_in(nvtxDomainHandle_t domain) {
+  for (int at = stack.count; at-- > 0;) {
+    if (stack.ranges[at].domain == domain) return &stack.ranges[at];
+  }
+  return nullptr;
 }
 
-/// Each domain has a stack of its own, so the range need not be the innermost scope.
+int push(nvtxDomainHandle_t domain, const char* name) {
+  open_range* outer = innermost_in(domain);
+  const int level = outer != nullptr ? outer->level + outer->unkept + 1 : 0;
+  if (stack.count < range_stack::most) {
+    stack.ranges[stack.count++] = {domain, heap_scope::open(name != nullptr ? name : "an NVTX range", "", 0),
+                                   level, 0};
+  } else if (outer != nullptr) {
+    ++outer->unkept;
+  } else {
+    return -1;
+  }
+  return level;
+}
+
 int pop_in(nvtxDomainHandle_t domain) {
-  if (stack.depth > range_stack::most) return --stack.depth;
-  int at = stack.depth - 1;
-  while (at >= 0 && stack.ranges[at].domain != domain) --at;
-  if (at < 0) return -1;
-  delete stack.ranges[at].scope;
-  for (--stack.depth; at < stack.depth; ++at) stack.ranges[at] = stack.ranges[at + 1];
-  return stack.depth;
+  open_range* range = innermost_in(domain);
+  if (range == nullptr) return -1;
+  if (range->unkept > 0) return range->level + range->unkept--;
+  const int level = range->level;
+  delete range->scope;
+  std::copy(range + 1, stack.ranges + stack.count--, range);
+  return level;
 }
 
 std::string narrowed(const wchar_t* text) {
@@ -70,6 +87,25 @@ int push_range(const nvtxEventAttributes_t* range) { return push_in(nullptr, ran
 int push_text(const char* name) { return push(nullptr, name); }
 int push_wide_text(const wchar_t* name) { return push(nullptr, narrowed(name).c_str()); }
 int pop() { return pop_in(nullptr); }
+int push_payload(nvtxDomainHandle_t domain, const void*, std::size_t) { return push(domain, nullptr); }
+int pop_payload(nvtxDomainHandle_t domain, const void*, std::size_t) { return pop_in(domain); }
+
+/// The start of what an extension of NVTX tells about itself. Libraries bring their own NVTX, so they use
+/// extensions that the toolkit may have no header for.
+struct extension {
+  struct segment {
+    std::size_t id;
+    std::size_t slot_count;
+    std::intptr_t* slots;
+  };
+
+  std::uint16_t nvtx_version;
+  std::uint16_t bytes;
+  std::uint16_t id;
+  std::uint16_t version;  // The high byte changes with the meaning of the slots.
+  std::size_t segment_count;
+  segment* segments;
+};
 
 }  // namespace
 
@@ -93,5 +129,19 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(NvtxGetEx
   hook(NVTX_CB_MODULE_CORE2, NVTX_CBID_CORE2_DomainCreateW, create_wide_domain);
   hook(NVTX_CB_MODULE_CORE2, NVTX_CBID_CORE2_DomainRegisterStringA, register_text);
   hook(NVTX_CB_MODULE_CORE2, NVTX_CBID_CORE2_DomainRegisterStringW, register_wide_text);
+  return 1;
+}
+
+/// The payload extension has a push and a pop of its own, and NCCL ends plain ranges with that pop.
+extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtxExtension(const void* description) {
+  constexpr int payloads = 2;
+  constexpr std::size_t push_slot = 3;
+  constexpr std::size_t pop_slot = 4;
+  const auto& given = *static_cast<const extension*>(description);
+  if (given.id == payloads && given.version >> 8U == 1 && given.segment_count > 0 &&
+      given.segments->slot_count > pop_slot) {
+    given.segments->slots[push_slot] = reinterpret_cast<std::intptr_t>(push_payload);
+    given.segments->slots[pop_slot] = reinterpret_cast<std::intptr_t>(pop_payload);
+  }
   return 1;
 }
