@@ -36,7 +36,7 @@ class scope {
   CUCTX_DETAIL_INLINE scope(detail::caller site, detail::label name, const Items&... items)
       : scope(opening{}) {
     detail::wire_writer out(frame_->written.items, detail::max_scope_bytes);
-    out.start(detail::item::struct_begin, name, 0);
+    out.start_scope(name);
     (detail::write_scope_item(out, {}, items), ...);
     frame_->written.place = {detail::site_of(site.file), site.line};
     frame_->publish(out);

@@ -31,7 +31,7 @@ class CUCTX_DETAIL_LOCAL heap_scope {
  private:
   heap_scope(std::string_view name, detail::scope_head place) {
     frame_->written.place = place;
-    add([&](detail::wire_writer& out) { out.start(detail::item::struct_begin, name, 0); });
+    add([&](detail::wire_writer& out) { out.start_scope(name); });
   }
 
   detail::scope_frame* frame_ = detail::open_frame();

@@ -134,6 +134,27 @@ TEST_CASE("long strings, high ranks, many items and deep nesting are cut visibly
   CHECK(is_json(deep.json()));
 }
 
+TEST_CASE("a long name keeps both of its ends") {
+  const std::string whole(127, 'x');
+  const cuctx::scope fits{whole};
+  CHECK(fail_here().noticed.scopes.at(0).name == whole);
+  std::string accents;
+  for (int i = 0; i < 100; ++i) accents += "é";
+  for (const std::string end : {".table", ".tables"}) {
+    const std::string name = "model" + end + accents + end;
+    const float* none = nullptr;
+    const cuctx::scope s{name, cuctx::value(name, 1), cuctx::tensor(name, none, {1})};
+    const cuctx::scope_info seen = fail_here().noticed.scopes.at(0);
+    for (const std::string& cut : {seen.name, seen.values.at(0).name, seen.tensors.at(0).name}) {
+      CHECK(has(cut, "model" + end + "é"));
+      CHECK(has(cut, "é…é"));
+      CHECK(has(cut, "é" + end));
+    }
+    CHECK(seen.name.size() <= 127);
+    CHECK(seen.values.at(0).name.size() <= 63);
+  }
+}
+
 TEST_CASE("scopes may end out of order, and be carried to another thread") {
   auto first = std::make_unique<cuctx::scope>("first");
   auto second = std::make_unique<cuctx::scope>("second", cuctx::value("id", 9));

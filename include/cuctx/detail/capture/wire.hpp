@@ -16,6 +16,7 @@
 CUCTX_DETAIL_TYPES_BEGIN
 
 constexpr std::size_t max_name_bytes = 63;
+constexpr std::size_t max_scope_name_bytes = 127;
 constexpr std::size_t max_text_bytes = 255;
 constexpr std::size_t max_rank = 8;
 constexpr std::size_t max_scope_bytes = 1000;
@@ -55,15 +56,22 @@ struct parameter_head {
   std::uint8_t given_bytes;  // The size of the caller's own number, or 0.
 };
 
-/// Copies at most `room` bytes. Text that is too long ends in an ellipsis, between two characters.
-CUCTX_DETAIL_INLINE std::size_t copy_or_cut(char* to, std::size_t room, std::string_view text) {
-  if (CUCTX_DETAIL_UNLIKELY(text.size() > room)) {
-    std::size_t kept = room - 3;
-    for (int step = 0; step < 3 && (text[kept] & 0xc0) == 0x80; ++step) --kept;
-    std::memcpy(to, text.data(), kept);
-    std::memcpy(to + kept, "\xe2\x80\xa6", 3);  // NOLINT(bugprone-not-null-terminated-result)
-    return kept + 3;
-  }
+/// Fills at most `room` bytes with the start of `text`, an ellipsis, and its last `tail` bytes. It cuts
+/// between characters.
+CUCTX_DETAIL_RARE inline std::size_t copy_ends(char* to, std::size_t room, std::string_view text,
+                                               std::size_t tail) {
+  std::size_t head = room - 3 - tail;
+  for (int step = 0; step < 3 && (text[head] & 0xc0) == 0x80; ++step) --head;
+  for (int step = 0; step < 3 && tail > 0 && (text[text.size() - tail] & 0xc0) == 0x80; ++step) --tail;
+  std::memcpy(to, text.data(), head);
+  std::memcpy(to + head, "\xe2\x80\xa6", 3);  // NOLINT(bugprone-not-null-terminated-result)
+  std::memcpy(to + head + 3, text.data() + text.size() - tail, tail);
+  return head + 3 + tail;
+}
+
+/// Copies at most `room` bytes. A value loses its end, and a name its middle: a path's end says the most.
+CUCTX_DETAIL_INLINE std::size_t copy_or_cut(char* to, std::size_t room, std::string_view text, bool is_name) {
+  if (CUCTX_DETAIL_UNLIKELY(text.size() > room)) return copy_ends(to, room, text, is_name ? room / 2 : 0);
   if (!text.empty()) std::memcpy(to, text.data(), text.size());
   return text.size();
 }
@@ -81,7 +89,7 @@ template <std::size_t Capacity>
 class short_text {
  public:
   CUCTX_DETAIL_INLINE short_text(label text)
-      : size_(static_cast<std::uint8_t>(copy_or_cut(bytes_, Capacity, text))) {}
+      : size_(static_cast<std::uint8_t>(copy_or_cut(bytes_, Capacity, text, Capacity == max_name_bytes))) {}
   operator std::string_view() const { return {bytes_, size_}; }
 
  private:
@@ -95,18 +103,23 @@ class wire_writer {
   wire_writer(char* buffer, std::size_t capacity) : begin_(buffer), at_(buffer), room_(capacity) {}
 
   /// Starts an item, if there is room for it and `payload_bytes` more.
-  CUCTX_DETAIL_INLINE bool start(item kind, std::string_view name, std::size_t payload_bytes) {
-    const std::size_t name_bytes = name.size() < max_name_bytes ? name.size() : max_name_bytes;
+  CUCTX_DETAIL_INLINE bool start(item kind, std::string_view name, std::size_t payload_bytes,
+                                 std::size_t name_room = max_name_bytes) {
+    const std::size_t name_bytes = name.size() < name_room ? name.size() : name_room;
     if (CUCTX_DETAIL_UNLIKELY(size() + 2 + name_bytes + payload_bytes > room_)) {
       room_ = 0;
       if (kind < item::parameter) ++cut_;
       return false;
     }
-    const std::size_t copied = copy_or_cut(at_ + 2, max_name_bytes, name);
+    const std::size_t copied = copy_or_cut(at_ + 2, name_room, name, true);
     at_[0] = static_cast<char>(kind);
     at_[1] = static_cast<char>(copied);
     at_ += 2 + copied;
     return true;
+  }
+
+  CUCTX_DETAIL_INLINE void start_scope(std::string_view name) {
+    start(item::struct_begin, name, 0, max_scope_name_bytes);
   }
 
   CUCTX_DETAIL_INLINE void bytes(const void* from, std::size_t count) {
@@ -120,7 +133,7 @@ class wire_writer {
 
   CUCTX_DETAIL_INLINE void put(std::string_view name, std::string_view text, item kind = item::text) {
     if (!start(kind, name, 1 + (text.size() < max_text_bytes ? text.size() : max_text_bytes))) return;
-    const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text);
+    const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text, false);
     at_[0] = static_cast<char>(copied);
     at_ += 1 + copied;
   }
