@@ -28,6 +28,8 @@ check_cxx_source_compiles("#include <backtrace.h>\nint main() { return !backtrac
 unset(CMAKE_REQUIRED_LIBRARIES)
 if(CUCTX_HAS_BACKTRACE)
   target_link_libraries(cuctx_library PRIVATE backtrace)
+  # So that it reads one binary at a time: see stacks/native_debug_info.cpp.
+  target_link_options(cuctx_library PRIVATE LINKER:--wrap=dl_iterate_phdr)
 else()
   message(STATUS "cuctx: libbacktrace was not found, so native frames will have no lines")
 endif()

@@ -50,7 +50,7 @@ function(cuctx_add_sanitized label sanitizers)
   cuctx_add_cases(${target} ${label})
 endfunction()
 if(CUCTX_SANITIZED_TESTS)
-  cuctx_add_sanitized(address address,undefined history property graph scope check rule doctor launch format c_string thread watchdog)
+  cuctx_add_sanitized(address address,undefined history property graph scope check rule doctor launch format c_string thread watchdog kernel_name)
   cuctx_add_sanitized(thread thread history scope check thread)
 endif()
 

@@ -946,6 +946,7 @@ CUCTX_DETAIL_TYPES_END
 CUCTX_DETAIL_TYPES_BEGIN
 
 constexpr std::size_t max_name_bytes = 63;
+constexpr std::size_t max_scope_name_bytes = 127;
 constexpr std::size_t max_text_bytes = 255;
 constexpr std::size_t max_rank = 8;
 constexpr std::size_t max_scope_bytes = 1000;
@@ -986,15 +987,22 @@ struct parameter_head {
   std::uint8_t given_bytes;  // The size of the caller's own number, or 0.
 };
 
-/// Copies at most `room` bytes. Text that is too long ends in an ellipsis, between two characters.
-CUCTX_DETAIL_INLINE std::size_t copy_or_cut(char* to, std::size_t room, std::string_view text) {
-  if (CUCTX_DETAIL_UNLIKELY(text.size() > room)) {
-    std::size_t kept = room - 3;
-    for (int step = 0; step < 3 && (text[kept] & 0xc0) == 0x80; ++step) --kept;
-    std::memcpy(to, text.data(), kept);
-    std::memcpy(to + kept, "\xe2\x80\xa6", 3);  // NOLINT(bugprone-not-null-terminated-result)
-    return kept + 3;
-  }
+/// Fills at most `room` bytes with the start of `text`, an ellipsis, and its last `tail` bytes. It cuts
+/// between characters.
+CUCTX_DETAIL_RARE inline std::size_t copy_ends(char* to, std::size_t room, std::string_view text,
+                                               std::size_t tail) {
+  std::size_t head = room - 3 - tail;
+  for (int step = 0; step < 3 && (text[head] & 0xc0) == 0x80; ++step) --head;
+  for (int step = 0; step < 3 && tail > 0 && (text[text.size() - tail] & 0xc0) == 0x80; ++step) --tail;
+  std::memcpy(to, text.data(), head);
+  std::memcpy(to + head, "\xe2\x80\xa6", 3);  // NOLINT(bugprone-not-null-terminated-result)
+  std::memcpy(to + head + 3, text.data() + text.size() - tail, tail);
+  return head + 3 + tail;
+}
+
+/// Copies at most `room` bytes. A value loses its end, and a name its middle: a path's end says the most.
+CUCTX_DETAIL_INLINE std::size_t copy_or_cut(char* to, std::size_t room, std::string_view text, bool is_name) {
+  if (CUCTX_DETAIL_UNLIKELY(text.size() > room)) return copy_ends(to, room, text, is_name ? room / 2 : 0);
   if (!text.empty()) std::memcpy(to, text.data(), text.size());
   return text.size();
 }
@@ -1012,7 +1020,7 @@ template <std::size_t Capacity>
 class short_text {
  public:
   CUCTX_DETAIL_INLINE short_text(label text)
-      : size_(static_cast<std::uint8_t>(copy_or_cut(bytes_, Capacity, text))) {}
+      : size_(static_cast<std::uint8_t>(copy_or_cut(bytes_, Capacity, text, Capacity == max_name_bytes))) {}
   operator std::string_view() const { return {bytes_, size_}; }
 
  private:
@@ -1026,18 +1034,23 @@ class wire_writer {
   wire_writer(char* buffer, std::size_t capacity) : begin_(buffer), at_(buffer), room_(capacity) {}
 
   /// Starts an item, if there is room for it and `payload_bytes` more.
-  CUCTX_DETAIL_INLINE bool start(item kind, std::string_view name, std::size_t payload_bytes) {
-    const std::size_t name_bytes = name.size() < max_name_bytes ? name.size() : max_name_bytes;
+  CUCTX_DETAIL_INLINE bool start(item kind, std::string_view name, std::size_t payload_bytes,
+                                 std::size_t name_room = max_name_bytes) {
+    const std::size_t name_bytes = name.size() < name_room ? name.size() : name_room;
     if (CUCTX_DETAIL_UNLIKELY(size() + 2 + name_bytes + payload_bytes > room_)) {
       room_ = 0;
       if (kind < item::parameter) ++cut_;
       return false;
     }
-    const std::size_t copied = copy_or_cut(at_ + 2, max_name_bytes, name);
+    const std::size_t copied = copy_or_cut(at_ + 2, name_room, name, true);
     at_[0] = static_cast<char>(kind);
     at_[1] = static_cast<char>(copied);
     at_ += 2 + copied;
     return true;
+  }
+
+  CUCTX_DETAIL_INLINE void start_scope(std::string_view name) {
+    start(item::struct_begin, name, 0, max_scope_name_bytes);
   }
 
   CUCTX_DETAIL_INLINE void bytes(const void* from, std::size_t count) {
@@ -1051,7 +1064,7 @@ class wire_writer {
 
   CUCTX_DETAIL_INLINE void put(std::string_view name, std::string_view text, item kind = item::text) {
     if (!start(kind, name, 1 + (text.size() < max_text_bytes ? text.size() : max_text_bytes))) return;
-    const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text);
+    const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text, false);
     at_[0] = static_cast<char>(copied);
     at_ += 1 + copied;
   }
@@ -3478,7 +3491,7 @@ class scope {
   CUCTX_DETAIL_INLINE scope(detail::caller site, detail::label name, const Items&... items)
       : scope(opening{}) {
     detail::wire_writer out(frame_->written.items, detail::max_scope_bytes);
-    out.start(detail::item::struct_begin, name, 0);
+    out.start_scope(name);
     (detail::write_scope_item(out, {}, items), ...);
     frame_->written.place = {detail::site_of(site.file), site.line};
     frame_->publish(out);
@@ -4105,46 +4118,146 @@ inline std::string_view kernel_in_source(std::string_view source, bool is_launch
   return trimmed(name.substr(starts_with(name, "(") && !contains(name, ")") ? 1 : 0));
 }
 
+/// The name with which `text` ends.
+inline std::string_view last_name(std::string_view text) {
+  std::size_t start = text.size();
+  while (start > 0 && is_name_character(text[start - 1])) --start;
+  return text.substr(start);
+}
+
 /// "gather", from "kernels::gather<float>" or "lib::gather(a, b)".
 inline std::string bare_name(std::string_view name) {
   name.remove_prefix(name.find_first_not_of("(&*") == std::string_view::npos ? 0
                                                                              : name.find_first_not_of("(&*"));
   name = trimmed(name.substr(0, name.find_first_of("<()")));
-  std::size_t start = name.size();
-  while (start > 0 && is_name_character(name[start - 1])) --start;
-  return std::string(name.substr(start));
+  return std::string(last_name(name));
 }
 
-/// `name` with all that lies deeper than `limit` in brackets replaced by an ellipsis.
-inline std::string collapsed(std::string_view name, int limit) {
-  std::string out;
+inline bool ends_with(std::string_view text, std::string_view suffix) {
+  return text.size() >= suffix.size() && text.substr(text.size() - suffix.size()) == suffix;
+}
+
+inline bool drop_suffix(std::string& text, std::string_view suffix) {
+  const bool found = ends_with(text, suffix);
+  if (found) text.erase(text.size() - suffix.size());
+  return found;
+}
+
+/// Drops the brackets at the end of `text`, if it ends in `close`, with all that they hold.
+inline void drop_brackets(std::string& text, char open, char close) {
   int depth = 0;
-  for (const char c : name) {
-    if (c == '>' || c == ')') --depth;
-    if (depth <= limit) out += c;
-    if ((c == '<' || c == '(') && depth++ == limit) out += "…";
+  for (std::size_t at = text.size(); at-- > 0;) {
+    depth += text[at] == close ? 1 : text[at] == open ? -1 : 0;
+    if (depth > 0) continue;
+    if (depth == 0 && text[at] == open) text.erase(at);
+    return;
+  }
+}
+
+/// "k<f::{lambda(Half)}>", from "k<at::f(int)::{lambda()#3}::operator()() const::{lambda(c10::Half)#1} >".
+inline std::string with_short_arguments(std::string_view name, bool with_parameters) {
+  std::string out;
+  bool in_arguments = false;
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    const std::string_view rest = name.substr(at);
+    in_arguments = in_arguments || rest[0] == '<';
+    if (starts_with(rest, "::{lambda(")) {
+      drop_suffix(out, " const");
+      drop_brackets(out, '(', ')');
+      if (drop_suffix(out, "::operator()")) drop_brackets(out, '{', '}');
+      drop_suffix(out, "::");
+      const std::size_t end = closing_parenthesis(rest, 9);
+      if (end == std::string_view::npos) break;
+      out += "::{lambda";
+      at += with_parameters ? 8 : end;
+    } else if (rest[0] == '#') {
+      while (at + 1 < name.size() && name[at + 1] != '}') ++at;
+    } else if (in_arguments && starts_with(rest, "::") && !starts_with(rest, "::operator") &&
+               last_name(out) >= "_") {
+      // By its first letter, that was a namespace and no class.
+      drop_suffix(out, last_name(out));
+      ++at;
+    } else if (!starts_with(rest, " >")) {
+      out += rest[0];
+    }
   }
   return out;
 }
 
-/// A demangled kernel with no return type or parameters. Inner template arguments go until it fits a line.
+/// The name that says what a generic kernel does: the first function with a lambda, unless that was given a
+/// functor. Of functors, the last is the one that the others wrap.
+inline std::string_view operation_in(std::string_view name) {
+  std::size_t at = name.find("::{lambda");
+  const bool has_lambda = at != std::string_view::npos;
+  std::string_view found;
+  if (!has_lambda) {
+    at = name.find('<');
+  } else {
+    name = name.substr(0, at);
+    for (int depth = 0; at > 0 && (depth > 0 || name[at - 1] == '>'); --at)
+      depth += name[at - 1] == '>' ? 1 : name[at - 1] == '<' ? -1 : 0;
+    found = last_name(name.substr(0, at));
+  }
+  for (; at < name.size(); ++at) {
+    const std::string_view word = is_name_character(name[at]) ? "" : last_name(name.substr(0, at));
+    // A call operator has no name, so its argument stands in.
+    if ((found.empty() && has_lambda) || contains(word, "unctor") || ends_with(word, "Op") ||
+        ends_with(word, "Ops"))
+      found = word;
+  }
+  return found;
+}
+
+/// `name` with all that lies deeper than `limit` in brackets replaced by an ellipsis, but for its part
+/// `kept`.
+inline std::string collapsed(std::string_view name, int limit, std::string_view kept) {
+  std::string out;
+  int depth = 0;
+  for (const char& c : name) {
+    if (c == '>' || c == ')') --depth;
+    if (depth <= limit) out += c;
+    if (depth > limit && &c == kept.data() && !kept.empty()) out.append(kept).append("…");
+    if ((c == '<' || c == '(') && depth++ == limit && !ends_with(out, "operator(")) out += "…";
+  }
+  return out;
+}
+
+/// "cutlass::Kernel<…>", from a symbol that the demangler refused, as it does all of over 1024 bytes.
+inline std::string name_in_symbol(std::string_view symbol) {
+  std::string name;
+  const bool is_nested = starts_with(symbol, "_ZN");
+  std::string_view rest = symbol.substr(is_nested ? 3 : 2);
+  do {
+    if (starts_with(rest, "L")) rest.remove_prefix(1);
+    const auto size = static_cast<std::size_t>(take_number(rest));
+    if (size > rest.size()) break;
+    if (!starts_with(rest, "_GLOBAL__N")) name.append(name.empty() ? "" : "::").append(rest.substr(0, size));
+    rest.remove_prefix(size);
+  } while (is_nested);
+  return name.empty() ? std::string(symbol) : starts_with(rest, "I") ? name + "<…>" : name;
+}
+
+/// A demangled kernel with no return type, tags or parameters. Its template arguments shrink until it fits a
+/// line.
 inline std::string readable_kernel(std::string name) {
-  for (const char* noise : {"(anonymous namespace)::", "<unnamed>::"}) {
-    for (std::size_t at = 0; (at = name.find(noise)) != std::string::npos;)
+  if (starts_with(name, "_Z")) name = name_in_symbol(name);
+  // The last is Numba's "<locals>".
+  for (const char* noise : {"(anonymous namespace)::", "<unnamed>::", "_3clocals_3e::"}) {
+    for (std::size_t at = 0; (at = name.find(noise, at)) != std::string::npos;)
       name.erase(at, std::string_view(noise).size());
   }
+  for (std::size_t at = 0; (at = name.find("[abi:", at)) != std::string::npos;)
+    name.erase(at, name.find(']', at) - at).erase(at, 1);
   if (starts_with(name, "void ")) name.erase(0, 5);
-  if (!name.empty() && name.back() == ')') {
-    std::size_t at = name.size();
-    for (int depth = 0; at-- > 0;) {
-      depth += name[at] == ')' ? 1 : name[at] == '(' ? -1 : 0;
-      if (depth == 0) break;
-    }
-    if (at < name.size()) name.resize(at);
-  }
+  if (starts_with(name, "std::enable_if<") && contains(name, ">::type "))
+    name.erase(0, name.find(">::type ") + 8);
+  drop_brackets(name, '(', ')');
   constexpr std::size_t line = 140;
-  std::string shown = name;
-  for (int limit = 4; shown.size() > line && limit >= 0; --limit) shown = collapsed(name, limit);
+  if (name.size() <= line) return name;
+  std::string shown = with_short_arguments(name, true);
+  name = with_short_arguments(name, false);
+  const std::string_view operation = operation_in(name);
+  for (int limit = 8; shown.size() > line && limit >= 0; --limit) shown = collapsed(name, limit, operation);
   return shown;
 }
 
@@ -16095,7 +16208,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x62c998c1;
+constexpr unsigned long long layout_digest = 0xed414709;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

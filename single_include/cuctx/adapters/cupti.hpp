@@ -566,7 +566,7 @@ inline dtype dtype_called(std::string_view name) {
 }
 
 inline bool take_suffix(std::string_view& text, std::string_view suffix) {
-  if (text.size() < suffix.size() || text.substr(text.size() - suffix.size()) != suffix) return false;
+  if (!ends_with(text, suffix)) return false;
   text = trimmed(text.substr(0, text.size() - suffix.size()));
   return true;
 }

@@ -1,7 +1,7 @@
 // The types of a kernel's parameters, from its demangled symbol.
 #pragma once
 
-#include "../../base/strings.hpp"
+#include "../../base/source_text.hpp"
 #include "../../capture/wire.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -44,7 +44,7 @@ inline dtype dtype_called(std::string_view name) {
 }
 
 inline bool take_suffix(std::string_view& text, std::string_view suffix) {
-  if (text.size() < suffix.size() || text.substr(text.size() - suffix.size()) != suffix) return false;
+  if (!ends_with(text, suffix)) return false;
   text = trimmed(text.substr(0, text.size() - suffix.size()));
   return true;
 }
