@@ -13500,8 +13500,9 @@ inline std::vector<std::string> next_steps(const report& r, const std::string& p
   }
   std::string filters;
   for (const std::string& name : suspect_names(r.blame, true)) filters += " --kernel-name kns=" + name;
-  steps.push_back(words("To find the line, build with -lineinfo and run `compute-sanitizer{} {} ...`.",
-                        filters, command));
+  steps.push_back(
+      words("For the line inside the kernel, build with -lineinfo and run `compute-sanitizer{} {} ...`.",
+            filters, command));
   return steps;
 }
 

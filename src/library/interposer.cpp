@@ -1,11 +1,11 @@
 // Passes each of the program's calls on to the driver, and tells the watcher of it.
-#include "interposer.hpp"
-
 #include <dlfcn.h>
 
 #include <cuctx/detail/entry/watch/watcher.hpp>
 
+#include "bypass.hpp"
 #include "front_table.hpp"
+#include "missing_code.hpp"
 #include "stacks/keeper.hpp"
 
 using namespace cuctx::detail;
@@ -30,24 +30,11 @@ using argument = std::uintptr_t;
 #define CUCTX_KEPT(n) arguments[n]
 
 std::atomic<front_table*> front{nullptr};
-/// The driver's handle, while the loader can tell whether the program holds it too.
-std::atomic<void*> countable_driver{nullptr};
 
 const driver_call& meaning_of(const front_entry& entry) {
   static const driver_call none;
   const void* meaning = entry.meaning.load(std::memory_order_acquire);
   return meaning != nullptr ? *static_cast<const driver_call*>(meaning) : none;
-}
-
-/// glibc refuses to close a library that is loaded only as another's dependency.
-bool is_held(void* real, const char* path) {
-  const bool held = dlclose(real) == 0;
-  held ? static_cast<void>(dlopen(path, RTLD_LAZY | RTLD_NOLOAD)) : static_cast<void>(dlerror());
-  return held;
-}
-
-void note_bypass(const std::string& how) {
-  if (!this_process().is_bypassed.exchange(true)) say(how);
 }
 
 void start(front_table& table, void* real) {
@@ -57,7 +44,9 @@ void start(front_table& table, void* real) {
     front_entry& entry = table.entry(place);
     const driver_call call = describe_export(table.at(entry.name));
     if (call.role != call_role::ignored) entry.meaning = new driver_call(call);
-    if (call.role == call_role::ignored && entry.real != nullptr) entry.target = entry.real;
+    // Calls of this one show who uses the driver.
+    const bool is_telling = std::strcmp(table.at(entry.name), "cuGetExportTable") == 0;
+    if (call.role == call_role::ignored && entry.real != nullptr && !is_telling) entry.target = entry.real;
   }
   watcher& w = watcher::only();
   w.sees_first_launches = true;
@@ -80,8 +69,7 @@ void prepare(front_table& table) {
     for (std::uint32_t place = 1; place < table.named; ++place) table.entry(place).meaning = nullptr;
     std::fputs("cuctx: kernels won't be watched: there is no memory\n", stderr);
   }
-  dlclose(real);
-  if (!is_held(real, path)) countable_driver = real;
+  library::release_driver(real, path);
   errno = program_errno;
 }
 
@@ -122,7 +110,7 @@ void answer_with_stub(front_table& table, const made_call& lookup, void* real_lo
     }
   }
   if ((place = table.used++) >= table.size())
-    return note_bypass(
+    return library::note_bypass(
         "some work won't be watched: the program has asked for too many of the driver's functions");
   front_entry& entry = table.entry(place);
   entry.real = answer;
@@ -139,22 +127,6 @@ void report_at_exit() {
 }
 
 }  // namespace
-
-void library::look_for_bypass() {
-  front_table* table = front;
-  if (table == nullptr) {
-    std::string error;
-    return say(
-        words("kernels won't be watched: the program loaded {} itself, and not through LD_LIBRARY_PATH",
-              platform::load_driver(error)));
-  }
-  void* real = countable_driver.exchange(nullptr);
-  const char* path = table->at(table->driver_path);
-  if (real == nullptr) return;
-  if (is_held(real, path))
-    return note_bypass(words("some work isn't watched: the program has also opened {} by its path", path));
-  countable_driver = real;
-}
 
 extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_ARGUMENT(CUCTX_ARGUMENT),
                                                                      CUCTX_EACH_REAL(CUCTX_REAL),
@@ -177,6 +149,8 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
   pending.call = {&meaning_of(*entry), arguments};
   pending.symbol = nullptr;
   thread_state* thread = nullptr;
+  if (pending.call.role() == call_role::ignored || pending.call.role() == call_role::lookup)
+    library::note_user_of_driver(__builtin_return_address(0));
   if (pending.call.role() == call_role::ignored || !attempt([&] { thread = &this_thread(); }))
     return forward(), result;
 
@@ -193,6 +167,10 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
   attempt([&] { watcher::only().enter(*thread, pending); });
   int status = forward();
   if (pending.marked != nullptr) status = pending.marked->retry(status, forward);
-  attempt([&] { watcher::only().leave(*thread, pending, status); });
+  attempt([&] {
+    watcher::only().leave(*thread, pending, status);
+    if (status != 0 || pending.call.role() == call_role::load_code)
+      library::follow_loading(*thread, pending.call, status);
+  });
   return result;
 }

@@ -30,6 +30,55 @@ TEST_CASE("a watch names an unwrapped launch, with its scopes") {
   CHECK(r.blame.launches[0].grid[0] == reduction::rows);
 }
 
+TEST_CASE("under a watch, an unwrapped launch has its arguments") {
+  need_gpu();
+  int on_host = 0;
+  const cuctx::watch watch;
+  const cuctx::report r = fault_of([&] { pause<<<1, 1>>>(3, &on_host); });
+  CHECK(has(r.text(), "#1=3, #2=0x"));
+  CHECK(r.hints.at(0).id == "host-pointer");
+}
+
+TEST_CASE("under a watch, a wrapped <<<>>> has its arguments, by their names") {
+  need_gpu();
+  int on_host = 0;
+  const int milliseconds = 3;
+  const cuctx::watch watch;
+  const cuctx::report r = fault_of([&] { CUCTX_CHECK(pause<<<1, 1>>>(milliseconds, &on_host)); });
+  CHECK(has(r.text(), "milliseconds=3, &on_host=0x"));
+  CHECK(r.hints.at(0).id == "host-pointer");
+}
+
+TEST_CASE("under a watch, a wrapped <<<>>> keeps its arguments and scopes in a graph") {
+  need_gpu();
+  int* stray = stray_address();
+  cudaStream_t stream = new_stream();
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t exec = nullptr;
+  const cuctx::watch watch;
+  REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  for (int index = 0; index < 3; ++index) {
+    CUCTX_SCOPE("layer", index);
+    CUCTX_CHECK(pause<<<1, 1, 0, stream>>>(index, index == 1 ? stray : nullptr));
+  }
+  REQUIRE(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+  REQUIRE(cudaGraphInstantiate(&exec, graph) == cudaSuccess);
+  const cuctx::report r = fault_of([&] { cudaGraphLaunch(exec, stream); });
+  CHECK(blamed(r) == 1);
+  CHECK(r.blame.launches[0].arguments.at(1).value.bits == reinterpret_cast<std::uintptr_t>(stray));
+}
+
+TEST_CASE("with libcuctx.so, a watch keeps call stacks") {
+  need_gpu();
+  REQUIRE(dlopen(CUCTX_TEST_BINARY_DIR "/libcuctx.so", RTLD_NOW) != nullptr);
+  const reduction work;
+  const cuctx::watch watch;
+  const cuctx::report r =
+      fault_of([&] { work.run_many(30, 21, fault::bad_store, new_stream(), form::unwrapped); });
+  CHECK(r.blame.launches.at(0).occurrence == 22);
+  CHECK(has(r.text(), "in test::reduction::run_many"));
+}
+
 TEST_CASE("a watch counts each launch, copy and memset once, and stops when it ends") {
   need_gpu();
   const reduction work;

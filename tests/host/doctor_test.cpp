@@ -159,5 +159,6 @@ TEST_CASE("cuctx run passes arguments, exit codes and signals through") {
   CHECK(run("./cuctx run --report").exit_code == 2);
   CHECK(has(run("./cuctx run --report r.json -- sh -c 'cd /; echo $CUCTX_REPORT'").output,
             programs + "/r.json"));
-  CHECK(has(run("CUDA_INJECTION64_PATH=/other.so ./cuctx run -- true").output, "won't be watched"));
+  CHECK(run("CUDA_INJECTION64_PATH=/other.so ./cuctx run -- printenv CUDA_INJECTION64_PATH").output ==
+        "/other.so\n");
 }

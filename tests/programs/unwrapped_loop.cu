@@ -43,5 +43,7 @@ int main(int argc, char** argv) {
       run_step(values, step == 3 ? far : 0);  // the step
     }
   }
-  std::printf("runtime %d: %s\n", CUDART_VERSION, cudaGetErrorName(cudaDeviceSynchronize()));
+  int version = 0;
+  cudaRuntimeGetVersion(&version);
+  std::printf("runtime %d: %s\n", version, cudaGetErrorName(cudaDeviceSynchronize()));
 }

@@ -8,10 +8,17 @@ import sys
 
 import pytest
 
-from tools import ROOT, package_folder, run
+from tools import ROOT, package_folder, run, toolchain
 
 pytestmark = pytest.mark.usefixtures("gpu")
-SCRIPT = ROOT / "tests" / "python" / "scripts" / "unmodified.py"
+SCRIPTS = ROOT / "tests" / "python" / "scripts"
+SCRIPT = SCRIPTS / "unmodified.py"
+LOOP = ROOT / "tests" / "programs" / "unwrapped_loop.cu"
+
+
+def line_of(mark, path=SCRIPT):
+    (line,) = (n for n, text in enumerate(path.read_text().splitlines(), 1) if text.endswith(f" {mark}"))
+    return line
 
 
 @pytest.fixture
@@ -26,6 +33,8 @@ def watched(site, tmp_path):
             sys.executable,
             *command,
             PYTHONPATH=site,
+            CUCTX_HISTORY=8192,
+            XLA_PYTHON_CLIENT_PREALLOCATE="false",
         )
 
     return output_of
@@ -33,8 +42,9 @@ def watched(site, tmp_path):
 
 @pytest.fixture
 def blamed(watched, tmp_path):
-    def launch_in(program, verdict="exact"):
-        output = watched(SCRIPT, program)
+    def launch_in(program, verdict="exact", script=SCRIPT):
+        output = watched(script, program)
+        assert "cuctx: " not in output
         assert "the program caught its error" in output
         assert len(re.findall("^(faulted|refused) ", output, re.MULTILINE)) == 1
         report = json.loads((tmp_path / "report.json").read_text())
@@ -52,6 +62,98 @@ def test_an_ordinary_script(blamed):
     launch, report = blamed("serve")
     assert is_embedding(launch)
     assert report["hints"][0]["id"] == "device-assert"
+    assert (launch["file"], launch["line"], launch["occurrence"]) == (str(SCRIPT), line_of("# serve"), 122)
+    assert 30000 in [argument["value"] for argument in launch["arguments"]]
+
+
+def test_backward(blamed):
+    launch, _ = blamed("backward")
+    assert (launch["backward_node"], launch["line"], launch["occurrence"]) == (
+        "GatherBackward0",
+        line_of("# backward"),
+        3,
+    )
+
+
+def test_a_compiled_function(blamed):
+    launch, _ = blamed("compiled")
+    assert (launch["line"], launch["occurrence"]) == (line_of("# compiled"), 3)
+    source = launch["generated_source"]
+    assert "aten.embedding" in source["operators"]
+    with open(source["file"]) as generated:
+        assert generated.readlines()[source["line"] - 1].startswith(f"def {launch['kernel']}(")
+
+
+def test_a_broken_capture(watched, tmp_path):
+    watched(SCRIPT, "broken_capture")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["hints"][0]["id"], report["noticed"]["line"]) == (
+        "capture-violation",
+        line_of("# broken_capture"),
+    )
+
+
+def test_the_profiler_works_beside_it(watched, blamed):
+    def events(output):
+        return re.search(r"events: (\d+)", output)[1]
+
+    assert events(watched(SCRIPT, "profiled")) == events(run(sys.executable, SCRIPT, "profiled")) != "0"
+    assert is_embedding(blamed("profiled")[0])
+
+
+def test_it_sees_what_the_profiler_sees(watched):
+    output = watched(SCRIPTS / "libraries.py")
+    assert "CUDA error" not in output
+    counts = json.loads(re.search("counts: (.*)", output)[1])
+    assert {name: count["cuctx"] for name, count in counts.items()} == {
+        name: count["profiler"] or None for name, count in counts.items()
+    }
+
+
+@pytest.mark.parametrize("package", ["cupy", "numba", "jax"])
+def test_other_frameworks(blamed, package):
+    package_folder(package)
+    script = SCRIPTS / "frameworks.py"
+    launch, _ = blamed(f"with_{package}", script=script)
+    assert (launch["line"], launch["occurrence"]) == (line_of(f"# with_{package}", script), 4)
+
+
+def test_a_watch_from_python(site):
+    output = run(sys.executable, SCRIPT, "notebook", PYTHONPATH=site)
+    assert "its 3rd launch from" in output
+    assert re.search(r"<cell 1>:2 +rows = table\[ids \* step\]", output)
+
+
+def test_cuda_may_start_before_pytorch_is_imported(watched):
+    start = "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"
+    output = watched("-c", f"{start}; print('libcupti' in open('/proc/self/maps').read()); import torch")
+    assert output.strip() == "False"
+
+
+@pytest.mark.parametrize("runtime", [13, 12, 11])
+def test_a_program_in_cpp(site, tmp_path, runtime):
+    nvcc = toolchain("cuda-12.1") / "bin" / "nvcc" if runtime != 13 else "nvcc"
+    linking = []
+    if runtime == 11:
+        folder = toolchain("cuda-11.8") / "nvidia" / "cuda_runtime" / "lib"
+        linking = ["-cudart=none", f"-L{folder}", f"-Xlinker=-l:libcudart.so.11.0,-rpath,{folder}"]
+    run(nvcc, "-g", "-O3", "-arch=compute_75", LOOP, *linking, "-o", tmp_path / "loop")
+
+    def report_of(*given):
+        command = [site / "cuctx" / "bin" / "cuctx", "run", "--report", "r.json", "--", "./loop", *given]
+        assert f"runtime {runtime}0" in run(*command, cwd=tmp_path)
+        return json.loads((tmp_path / "r.json").read_text())
+
+    def own_lines(launch):
+        return [frame["line"] for frame in launch["stack"] if "library" not in frame]
+
+    (launch,) = report_of()["blame"]["launches"]
+    assert own_lines(launch) == [line_of("// the launch", LOOP), line_of("// the step", LOOP)]
+    assert (launch["occurrence"], launch["arguments"][2]["value"]) == (4, 0.5)
+    blame = report_of("graph")["blame"]
+    assert own_lines(blame["launches"][0])[0] == line_of("// the launch", LOOP)
+    assert own_lines(blame["replay"]) == [line_of("// the replay", LOOP)]
+    assert report_of("host")["hints"][0]["id"] == "host-pointer"
 
 
 def test_python_scopes_and_modules(blamed):
@@ -69,7 +171,11 @@ def test_nvtx_ranges_and_operators(blamed):
 
 
 def test_a_replay(blamed):
-    launch, _ = blamed("replay")
+    launch, report = blamed("replay")
+    assert (launch["line"], report["blame"]["replay"]["line"]) == (
+        line_of("# captured"),
+        line_of("# replayed"),
+    )
     assert is_embedding(launch)
     assert "graph" in launch
 

@@ -117,19 +117,17 @@ def test_nvtx_ranges_become_scopes_under_cuctx_run(site, tmp_path):
     )
 
 
-def test_a_watch_that_cannot_start_says_so_in_one_line(python):
+def test_a_watch_that_cannot_start_warns(python):
     cupti = next(TOOLKIT.glob("**/libcupti.so"), None) or pytest.skip("CUPTI is not installed")
     output = python(f"""
         from cuctx._native import native
         profiler = ctypes.byref(ctypes.c_void_p())
         ctypes.CDLL("{cupti}").cuptiSubscribe(profiler, native().cuctx_version, None)
-        native().InitializeInjection()
-        print("it runs on")
+        with cuctx.watch() as watch:
+            print("active:", watch.active)
     """)
-    assert [line.split(": ")[:2] for line in output.splitlines()] == [
-        ["cuctx", "kernels won't be watched"],
-        ["it runs on"],
-    ]
+    assert "RuntimeWarning: cuctx: kernels won't be watched: " in output
+    assert "active: False" in output
 
 
 def test_scopes_break_no_compiled_graph_and_modules_name_themselves(python):

@@ -936,7 +936,7 @@ class watcher {
     } else if (role == call_role::unknown && (status == 0 || is_sticky(status))) {
       record_unknown(thread, *call.function);
     } else if (status == 0) {
-      role >= call_role::instantiate ? follow_exec(call) : follow_code(call);
+      role >= call_role::instantiate ? follow_exec(call) : follow_names(call);
     }
     if (status == 0 || reporters == 0) return;
     if (is_sticky(status)) return report_fault(status, call.function->name());
@@ -947,7 +947,7 @@ class watcher {
         pending.request.arguments.written =
             arguments.write(*kernel, call.kernel_arguments(), call.kernel_extra());
       report_refusal(thread, status, *call.function, pending.request,
-                     kernel != nullptr ? kernel->kernel : nullptr, last_code_);
+                     kernel != nullptr ? kernel->kernel : nullptr, nullptr);
     } else if (breaks_capture(status) && !has_capture_report_.exchange(true)) {
       report_incident(incident_at("", 0, call.function->name(), nullptr, status), on_failure::warn);
     }
@@ -1044,9 +1044,8 @@ class watcher {
   }
 
   /// Drivers before CUDA 12.3 name no handle.
-  void follow_code(const made_call& call) {
+  void follow_names(const made_call& call) {
     const call_role role = call.role();
-    if (role == call_role::load_code) last_code_ = call.at<const void*>(1);
     if (driver().cuFuncGetName.address != nullptr) return;
     if (role == call_role::find_kernel) kernels_.named(*call.at<void**>(0), call.at<const char*>(2), true);
     const launched_kernel* kernel =
@@ -1054,7 +1053,6 @@ class watcher {
     if (kernel != nullptr) kernels_.named(*call.at<void**>(0), kernel->kernel->symbol.c_str(), true);
   }
 
-  static inline thread_local const void* last_code_ = nullptr;
   launched_kernels kernels_;
   std::atomic<bool> has_fault_report_{false};
   std::atomic<bool> fault_is_out_{false};
@@ -1069,15 +1067,15 @@ CUCTX_DETAIL_BEGIN
 /// One for each library, and never destroyed.
 class cupti_watch {
  public:
-  /// Returns why it can't watch, or nothing. Watches nest. `injected` if the driver is only starting.
-  static std::string start(bool reports, bool injected = false) {
+  /// Returns why it can't watch, or nothing. Watches nest.
+  static std::string start(bool reports) {
     if (is_interposed()) return {};
     keep_stacks();
     cupti_watch& w = only();
     const locked held(w.lock_);
     if (w.users_ == 0) {
       const own_work mine;
-      if (std::string problem = w.subscribe(injected); !problem.empty()) return problem;
+      if (std::string problem = w.subscribe(); !problem.empty()) return problem;
     }
     ++w.users_;
     watcher::only().reporters += reports ? 1 : 0;
@@ -1123,7 +1121,7 @@ class cupti_watch {
       reinterpret_cast<void (*)()>(keep)();
   }
 
-  std::string subscribe(bool injected) {
+  std::string subscribe() {
     if (!cupti_.usable()) return "CUPTI was not found; put the folder of libcupti.so on LD_LIBRARY_PATH";
     const CUptiResult result = cupti_.subscribe(&subscriber_, callback, this);
     if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
@@ -1134,7 +1132,7 @@ class cupti_watch {
       return words("CUPTI answered {}", name);
     }
     int devices = 0;
-    watcher::only().sees_first_launches = injected || driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS;
+    watcher::only().sees_first_launches = driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS;
     watcher::begin();
     for (CUpti_CallbackId id = 1; id < most_calls; ++id) {
       const char* name = nullptr;

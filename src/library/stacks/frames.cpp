@@ -14,8 +14,6 @@ using cuctx::launch_info;
 
 namespace {
 
-bool is_own_binary(std::string_view binary) { return owner_of_binary(binary).empty(); }
-
 /// Under Python, frames with no line are left out: most are generated launchers.
 bool has_own_lines(std::string_view binary) {
   if (!is_own_binary(binary)) return false;
@@ -53,7 +51,13 @@ void fold_runtime(std::vector<frame_info>& stack, const std::string& kernel) {
   for (std::size_t i = 0; i < stack.size() && (stack[i].file.empty() || !stack[i].library.empty()); ++i) {
     if (stack[i].library == cuda_runtime) end = i + 1;
   }
-  if (end < stack.size() && readable_kernel(stack[end].function) == kernel) ++end;
+  if (end != 0 && end < stack.size()) {
+    const std::string name = readable_kernel(stack[end].function);
+    const std::string own = bare_name(name);
+    if (name == kernel ||
+        contains(text_after(stack[end - 1].function, "__device_stub_"), words("{}{}", own.size(), own)))
+      ++end;
+  }
   for (std::size_t i = 0; i < end; ++i) {
     if (stack[i].library.empty()) stack[i].library = cuda_runtime;
   }
@@ -70,7 +74,9 @@ void add_native(const native_path& path, bool under_python, launch_info& launch)
   for (std::size_t i = 0; i < stack.size(); ++i) {
     stack[i].folded = !stack[i].library.empty();
     if (under_python && (stack[i].folded || stack[i].line == 0)) continue;
-    add_source(stack[i], frames[i].first_seen);
+    struct stat built{};
+    if (!stack[i].folded && stat(frames[i].binary.c_str(), &built) == 0)
+      add_source(stack[i], std::min(built.st_mtime, frames[i].first_seen));
     launch.stack.push_back(std::move(stack[i]));
   }
   if (is_cut(path) && !under_python) add_cut(launch.stack, false);
@@ -92,14 +98,22 @@ bool read_generated(const python_place& place, launch_info& launch) {
   return true;
 }
 
+/// Libraries make functions with `exec`, whose file has the same name as the program of `python -c`.
+void give_exec_to_callers(std::vector<frame_info>& frames, std::size_t last_generated) {
+  const std::size_t end = frames.back().file == "<string>" ? last_generated : frames.size() - 1;
+  for (std::size_t i = end; i-- > 0;) {
+    if (frames[i].file == "<string>") frames[i].library = frames[i + 1].library;
+  }
+}
+
 /// Between a framework and the program, such as a model from a package, one frame says most. With no frame of
 /// the program's own, that package is the program.
 void unfold_caller_of_framework(std::vector<frame_info>& frames) {
   const auto is_own = [](const frame_info& f) { return f.library.empty(); };
   const auto own = std::find_if(frames.begin(), frames.end(), is_own);
   const auto caller = std::find_if(frames.begin(), own, [&](const frame_info& f) {
-    return f.library != frames[0].library && f.library != "torch" && f.library != "Python" &&
-           f.library != "cuctx";
+    return !starts_with(f.file, "<") && f.library != frames[0].library && f.library != "torch" &&
+           f.library != "Python" && f.library != "cuctx";
   });
   if (own != frames.end()) {
     if (caller != own) caller->folded = false;
@@ -116,6 +130,7 @@ void add_python(const stack_parts& parts, launch_info& launch) {
   }
   std::vector<frame_info> frames(places.size());
   bool is_compiled = false;
+  std::size_t last_generated = 0;
   for (std::size_t i = 0; i < places.size(); ++i) {
     const python_place& place = *places[i];
     frame_info& f = frames[i];
@@ -124,13 +139,15 @@ void add_python(const stack_parts& parts, launch_info& launch) {
     if (f.library.empty() && read_generated(place, launch)) {
       f.library = "torch";
       is_compiled = true;
+      last_generated = i;
     } else if (f.library.empty() && std::exchange(is_compiled, false)) {
       // What runs in place of the compiled function has its name, and the line of its `def` or decorator.
       add_source(f, place.first_seen);
       if (starts_with(f.source, "def ") || starts_with(f.source, "@")) f.library = "torch";
     }
-    f.folded = !f.library.empty();
   }
+  give_exec_to_callers(frames, last_generated);
+  for (frame_info& f : frames) f.folded = !f.library.empty();
   unfold_caller_of_framework(frames);
   for (std::size_t i = 0; i < places.size(); ++i) {
     add_source(frames[i], places[i]->first_seen);
@@ -157,9 +174,25 @@ std::uint64_t with_copies(const launch_count& own, std::uint64_t occurrence, mom
   const std::vector<const launch_count*> others = counts_beside(own);
   const std::string lines = others.empty() ? "" : own_lines(*own.of.native);
   for (const launch_count* other : others) {
-    if (lines.empty() || other->first >= order || own_lines(*other->of.native) != lines) continue;
+    if (lines.empty() || other->first >= order || other->of.native == nullptr ||
+        own_lines(*other->of.native) != lines)
+      continue;
     if (other->last >= order) return 0;
     occurrence += other->launches;
+  }
+  return occurrence;
+}
+
+/// The first call of a function of `jax.jit` passes through frames of JAX's, which the later ones skip.
+std::uint64_t with_first_call(const launch_count& own, std::uint64_t occurrence, moment order) {
+  const std::vector<const python_place*>& outer = own.of.python->places;
+  const auto is_library = [](const python_place* place) { return !owner_of_script(place->file).empty(); };
+  if (is_library(outer[0])) return occurrence;
+  for (const launch_count* other : counts_beside(own)) {
+    if (other->of.python == nullptr || other->launches != 1 || other->last >= order) continue;
+    const std::vector<const python_place*>& all = other->of.python->places;
+    const auto [own_end, inner] = std::mismatch(outer.rbegin(), outer.rend(), all.rbegin(), all.rend());
+    if (own_end == outer.rend() && std::all_of(inner, all.rend(), is_library)) ++occurrence;
   }
   return occurrence;
 }
@@ -170,9 +203,10 @@ void library::describe_stack(const stack_parts& parts, std::uint64_t occurrence,
   const bool under_python = parts.python != nullptr || parts.backward_caller != nullptr;
   if (parts.native != nullptr) add_native(*parts.native, under_python || python_code() != nullptr, launch);
   if (under_python) add_python(parts, launch);
-  launch.occurrence = parts.count != nullptr && !under_python
-                          ? with_copies(*parts.count, occurrence, launch.order)
-                          : occurrence;
+  launch.occurrence = parts.count == nullptr    ? 0
+                      : parts.python != nullptr ? with_first_call(*parts.count, occurrence, launch.order)
+                      : under_python            ? occurrence
+                                                : with_copies(*parts.count, occurrence, launch.order);
   if (parts.test != nullptr) {
     const std::string_view test = parts.test->text();
     launch.test = test.substr(0, test.rfind(" (call)"));

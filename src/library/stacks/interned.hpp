@@ -31,13 +31,6 @@ class interned {
     return &added.release()->value;
   }
 
-  template <class Visit>
-  void each(Visit visit) const {
-    for (const std::atomic<node*>& bucket : buckets_) {
-      for (const node* n = bucket.load(std::memory_order_acquire); n != nullptr; n = n->next) visit(n->value);
-    }
-  }
-
   static constexpr std::size_t most_bytes = std::size_t{16} << 20U;
 
  private:

@@ -19,6 +19,11 @@ interned<python_path> python_paths;
 interned<launch_count> launch_counts;
 std::atomic<bool> has_refused{false};
 
+std::atomic<const launch_count*>& bucket_of(const known_kernel* kernel) {
+  static std::atomic<const launch_count*> buckets[1021];
+  return buckets[pointer_index::key_of(kernel) % 1021];
+}
+
 std::uint64_t with(std::uint64_t digest, const void* part) {
   return mixed(digest, pointer_index::key_of(part));
 }
@@ -112,6 +117,8 @@ void take_parts(const site* where, const known_kernel* kernel, stack_parts& part
   if (count == nullptr) return;
   parts.count = count;
   occurrence = ++count->launches;
+  while (occurrence == 1 && !bucket_of(kernel).compare_exchange_weak(count->next_of_kernel, count)) {
+  }
   count->last.store(this_history().clock, std::memory_order_relaxed);
 }
 
@@ -151,12 +158,11 @@ void add_notes(cuctx::report& r) {
 
 std::vector<const launch_count*> library::counts_beside(const launch_count& own) {
   std::vector<const launch_count*> found;
-  launch_counts.each([&](const launch_count& other) {
-    launch_count::key key = other.of;
-    key.native = own.of.native;
-    if (&other != &own && other.of.native != nullptr && std::memcmp(&key, &own.of, sizeof key) == 0)
-      found.push_back(&other);
-  });
+  for (const launch_count* other = bucket_of(own.of.kernel); other != nullptr;
+       other = other->next_of_kernel) {
+    if (other != &own && other->of.kernel == own.of.kernel && other->of.where == own.of.where)
+      found.push_back(other);
+  }
   return found;
 }
 

@@ -28,6 +28,7 @@ struct CUCTX_DETAIL_LOCAL launch_count {
     const detail::site* where;
   } of;
   std::atomic<std::uint64_t> launches{0};
+  const launch_count* next_of_kernel = nullptr;
   // On the history's clock.
   detail::moment first = 0;
   std::atomic<detail::moment> last{0};
@@ -42,7 +43,7 @@ struct CUCTX_DETAIL_LOCAL stack_parts {
   const detail::site* test;
 };
 
-/// The counts of the same kernel from other native stacks.
+/// The counts of the same kernel from other stacks.
 std::vector<const launch_count*> counts_beside(const launch_count& own);
 
 /// Fills in the launch's stack and all that follows from it.

@@ -1,5 +1,6 @@
 #include "owners.hpp"
 
+#include <cuctx/detail/base/platform.hpp>
 #include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/model/versions.hpp>
 
@@ -46,7 +47,10 @@ std::string library::owner_of_script(std::string_view file) {
 std::string library::owner_of_binary(std::string_view binary) {
   const std::string name = base_name(binary);
   if (starts_with(name, "libcudart")) return cuda_runtime;
-  bool is_installed = is_cuda_library(name) || !package_of(binary).empty();
+  bool is_installed = is_cuda_library(name) || !package_of(binary).empty() ||
+                      contains(binary, "/lib-dynload/") ||
+                      (starts_with(name, "lib") &&
+                       platform::exists(folder_of(folder_of(std::string(binary))) + "/conda-meta"));
   for (const char* folder : {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"})
     is_installed = is_installed || starts_with(binary, folder);
   for (const char* known : {"libtorch", "libc10", "libstdc++", "libc.so", "libcuctx", "libgomp", "libffi"})

@@ -14,4 +14,6 @@ std::string owner_of_script(std::string_view file);
 std::string owner_of_binary(std::string_view binary);
 std::string owner_of_frame(const native_frame& frame);
 
+inline bool is_own_binary(std::string_view binary) { return owner_of_binary(binary).empty(); }
+
 }  // namespace library

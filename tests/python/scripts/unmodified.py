@@ -13,7 +13,7 @@ def serve(scope=lambda index, ids: contextlib.nullcontext()):
     with torch.no_grad():
         for index, ids in enumerate(data):
             with scope(index, ids):
-                out = model(ids)
+                out = model(ids)  # serve
     out.cpu()
 
 
@@ -35,13 +35,64 @@ def replay():
     with torch.no_grad():
         expected = embedding(ids).relu().sum()
         with torch.cuda.graph(graph):
-            total = embedding(ids).relu().sum()
+            total = embedding(ids).relu().sum()  # captured
     for _ in range(20):
         graph.replay()
     assert total.item() == expected.item()
     ids[7] = 100
-    graph.replay()
+    graph.replay()  # replayed
     total.item()
+
+
+def backward():
+    values = torch.ones(4, 8, device="cuda", requires_grad=True)
+    for step in range(5):
+        ids = torch.zeros(4, 2, dtype=torch.long, device="cuda")
+        values.sum().backward()
+        loss = values.gather(1, ids).sum()
+        ids.data += 1000 * (step == 2)
+        loss.backward()  # backward
+    torch.cuda.synchronize()
+
+
+def compiled():
+    table = torch.ones(10, 64, device="cuda")
+    look_up = torch.compile(lambda ids: torch.nn.functional.embedding(ids, table) * 2)
+    for step in range(5):
+        out = look_up(torch.full((32,), 5 * step, device="cuda"))  # compiled
+    out.cpu()
+
+
+def broken_capture():
+    values = torch.ones(8, device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        values.sum().item()  # broken_capture
+
+
+def profiled():
+    table, ids = torch.nn.Embedding(100, 64).cuda(), torch.arange(64, device="cuda")
+    with torch.profiler.profile() as profile:
+        table(ids).sum().backward()
+        torch.cuda.synchronize()
+    print(
+        "events:", sum(e.device_type.name == "CUDA" and "cuctx_mark" not in e.name for e in profile.events())
+    )
+    table(ids + 100).cpu()
+
+
+def notebook():
+    import linecache
+
+    import cuctx
+
+    names = {"table": torch.ones(100, 64, device="cuda"), "ids": torch.arange(64, device="cuda")}
+    cuctx.watch()
+    cell = "for step in range(5):\n    rows = table[ids * step]\nrows.cpu()\n"
+    linecache.cache["<cell 1>"] = (len(cell), None, cell.splitlines(True), "<cell 1>")
+    try:
+        exec(compile(cell, "<cell 1>", "exec"), names)
+    except RuntimeError as error:
+        print(error)
 
 
 def triton_store():

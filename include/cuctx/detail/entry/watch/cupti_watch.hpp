@@ -9,15 +9,15 @@ CUCTX_DETAIL_BEGIN
 /// One for each library, and never destroyed.
 class cupti_watch {
  public:
-  /// Returns why it can't watch, or nothing. Watches nest. `injected` if the driver is only starting.
-  static std::string start(bool reports, bool injected = false) {
+  /// Returns why it can't watch, or nothing. Watches nest.
+  static std::string start(bool reports) {
     if (is_interposed()) return {};
     keep_stacks();
     cupti_watch& w = only();
     const locked held(w.lock_);
     if (w.users_ == 0) {
       const own_work mine;
-      if (std::string problem = w.subscribe(injected); !problem.empty()) return problem;
+      if (std::string problem = w.subscribe(); !problem.empty()) return problem;
     }
     ++w.users_;
     watcher::only().reporters += reports ? 1 : 0;
@@ -63,7 +63,7 @@ class cupti_watch {
       reinterpret_cast<void (*)()>(keep)();
   }
 
-  std::string subscribe(bool injected) {
+  std::string subscribe() {
     if (!cupti_.usable()) return "CUPTI was not found; put the folder of libcupti.so on LD_LIBRARY_PATH";
     const CUptiResult result = cupti_.subscribe(&subscriber_, callback, this);
     if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
@@ -74,7 +74,7 @@ class cupti_watch {
       return words("CUPTI answered {}", name);
     }
     int devices = 0;
-    watcher::only().sees_first_launches = injected || driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS;
+    watcher::only().sees_first_launches = driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS;
     watcher::begin();
     for (CUpti_CallbackId id = 1; id < most_calls; ++id) {
       const char* name = nullptr;

@@ -87,7 +87,7 @@ class watcher {
     } else if (role == call_role::unknown && (status == 0 || is_sticky(status))) {
       record_unknown(thread, *call.function);
     } else if (status == 0) {
-      role >= call_role::instantiate ? follow_exec(call) : follow_code(call);
+      role >= call_role::instantiate ? follow_exec(call) : follow_names(call);
     }
     if (status == 0 || reporters == 0) return;
     if (is_sticky(status)) return report_fault(status, call.function->name());
@@ -98,7 +98,7 @@ class watcher {
         pending.request.arguments.written =
             arguments.write(*kernel, call.kernel_arguments(), call.kernel_extra());
       report_refusal(thread, status, *call.function, pending.request,
-                     kernel != nullptr ? kernel->kernel : nullptr, last_code_);
+                     kernel != nullptr ? kernel->kernel : nullptr, nullptr);
     } else if (breaks_capture(status) && !has_capture_report_.exchange(true)) {
       report_incident(incident_at("", 0, call.function->name(), nullptr, status), on_failure::warn);
     }
@@ -195,9 +195,8 @@ class watcher {
   }
 
   /// Drivers before CUDA 12.3 name no handle.
-  void follow_code(const made_call& call) {
+  void follow_names(const made_call& call) {
     const call_role role = call.role();
-    if (role == call_role::load_code) last_code_ = call.at<const void*>(1);
     if (driver().cuFuncGetName.address != nullptr) return;
     if (role == call_role::find_kernel) kernels_.named(*call.at<void**>(0), call.at<const char*>(2), true);
     const launched_kernel* kernel =
@@ -205,7 +204,6 @@ class watcher {
     if (kernel != nullptr) kernels_.named(*call.at<void**>(0), kernel->kernel->symbol.c_str(), true);
   }
 
-  static inline thread_local const void* last_code_ = nullptr;
   launched_kernels kernels_;
   std::atomic<bool> has_fault_report_{false};
   std::atomic<bool> fault_is_out_{false};

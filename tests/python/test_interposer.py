@@ -1,0 +1,389 @@
+"""`cuctx run` in front of a stand-in driver. See test_run.py for the real one."""
+
+import json
+import os
+import sys
+import textwrap
+
+import pytest
+
+from tools import ROOT, WARNINGS, made_once, run, toolchain
+
+SCRIPTS = ROOT / "tests" / "python" / "scripts"
+PRELUDE = "from ctypes import *; from stand_in import *\n"
+
+
+@pytest.fixture(scope="session")
+def drivers(shared):
+    def build(folder):
+        for name, flags in {"new": [], "old": ["-DOLD_DRIVER"]}.items():
+            (folder / name).mkdir()
+            source = ROOT / "tests" / "programs" / "stand_in_driver.cpp"
+            linking = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
+            run("g++", *WARNINGS, *flags, *linking, source, "-o", folder / name / "libcuda.so.1")
+            (folder / name / "libcuda.so").symlink_to("libcuda.so.1")
+
+    return made_once(shared / "drivers", build)
+
+
+class Watched:
+    def __init__(self, site, drivers, folder):
+        self.command = site / "cuctx" / "bin" / "cuctx"
+        self.driver = drivers / "new" / "libcuda.so.1"
+        self.folder = folder
+        self.variables = {
+            "LD_LIBRARY_PATH": drivers / "new",
+            "XDG_CACHE_HOME": folder / "cache",
+            "PYTHONPATH": f"{SCRIPTS}:{site}:{folder}/site-packages",
+        }
+
+    def run(self, *command, code=0, **variables):
+        report = self.folder / "report.json"
+        self.output = run(
+            *["timeout", "60", self.command, "run", "--report", report, "--", *command],
+            code=code,
+            cwd=self.folder,
+            **self.variables | variables,
+        )
+        self.report = json.loads(report.read_text()) if report.exists() else None
+        self.blame = self.report and self.report["blame"]
+        self.launch = self.blame and self.blame["launches"] and self.blame["launches"][0]
+        return self
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(PRELUDE + textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def script(self, text, python=sys.executable, **variables):
+        """The text begins at line 2."""
+        return self.run(python, self.write("program.py", text), **variables)
+
+    def own_lines(self):
+        return [frame["line"] for frame in self.launch["stack"] if frame["file"].endswith("program.py")]
+
+    def values(self):
+        return [argument["value"] for argument in self.launch["arguments"]]
+
+
+@pytest.fixture
+def watched(site, drivers, tmp_path):
+    return Watched(site, drivers, tmp_path)
+
+
+LOOP = """
+    def step(bad):
+        launch(store)
+        launch(store, FAULT if bad else 1)
+        launch(store)
+    store = kernel()
+    for index in range(300):
+        step(index == 211)
+    wait()
+"""
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_the_line_and_its_occurrence(watched, version):
+    w = watched.script(LOOP, toolchain(f"python-{version}") / "bin" / "python")
+    assert (w.blame["verdict"], w.launch["kernel"], w.launch["occurrence"]) == ("exact", "store", 212)
+    assert w.own_lines() == [4, 8]
+    assert w.report["noticed"]["stack"][-1]["line"] == 9
+    assert "its 212th launch from" in w.output
+    assert "launch(store, FAULT if bad else 1)" in w.output
+
+
+def test_an_unknown_interpreter_gets_one_note(watched):
+    w = watched.script(LOOP, toolchain("python-3.9") / "bin" / "python")
+    assert w.blame["verdict"] == "exact"
+    assert not w.launch.keys() & {"stack", "occurrence"}
+    assert w.output.count("Python frames aren't shown") == 1
+
+
+def test_a_package_is_folded_but_for_its_call_of_the_framework(watched):
+    watched.write("site-packages/torch/__init__.py", "")
+    watched.write("site-packages/torch/nn.py", "def run(x):\n    launch(kernel(), x)\n")
+    watched.write(
+        "site-packages/models.py",
+        """
+        import torch.nn
+        exec("def made(x): torch.nn.run(x)")
+        def layer(x): made(x)
+        def model(x): layer(x)
+        """,
+    )
+    (watched.folder / "site-packages" / "stand_in.py").symlink_to(SCRIPTS / "stand_in.py")
+    w = watched.script(
+        "import models\nmodels.model(FAULT); wait()", PYTHONPATH=watched.folder / "site-packages"
+    )
+    owners = [frame.get("library") for frame in w.launch["stack"]]
+    assert owners == ["stand_in", "torch", "models", "models", "models", None]
+    assert (w.launch["file"], w.launch["line"]) == (str(w.folder / "program.py"), 3)
+    assert "def layer(x): made(x)" in w.output
+    assert "… 1 frame in models" in w.output
+
+
+def test_a_first_call_through_a_library_counts(watched):
+    watched.write("site-packages/jit.py", "def compile_and_run(*given):\n    driver.cuLaunchKernel(*given)\n")
+    w = watched.script("""
+        import jit
+        store = kernel()
+        for step, call in enumerate([jit.compile_and_run] + 5 * [driver.cuLaunchKernel]):
+            call(store, FAULT if step == 3 else 1, 1, 1, 1, 1, 1, 0, None, None, None)
+        wait()
+    """)
+    assert w.launch["occurrence"] == 4
+
+
+def test_an_edited_file_gives_no_source(watched):
+    w = watched.script("""
+        import os, time
+        launch(kernel(), FAULT)
+        os.utime(__file__, (time.time() + 5,) * 2)
+        wait()
+    """)
+    assert w.own_lines() == [3]
+    assert "source" not in w.launch["stack"][-1]
+
+
+def test_the_source_of_a_notebooks_cell(watched):
+    w = watched.script("""
+        import cuctx, linecache
+        cell = "store = kernel()\\nlaunch(store, FAULT)  # in a cell\\n"
+        linecache.cache["<cell 3>"] = (len(cell), None, cell.splitlines(True), "<cell 3>")
+        with cuctx.watch() as watch:
+            exec(compile(cell, "<cell 3>", "exec"))
+        print(watch.active, cuctx.find_fault()["blame"]["launches"][0]["stack"][1]["source"])
+    """)
+    assert "False launch(store, FAULT)  # in a cell" in w.output
+
+
+def test_the_test_that_launched_it(watched):
+    path = watched.write(
+        "test_it.py",
+        """
+        import pytest
+        @pytest.mark.parametrize("grid", [1, FAULT, 2])
+        def test_launch(grid): launch(kernel(), grid)
+        def test_innocent(): assert wait() == 0
+        """,
+    )
+    w = watched.run(sys.executable, "-m", "pytest", path, code=1)
+    assert w.launch["test"] == "test_it.py::test_launch[13]"
+    assert "in the test test_it.py::test_launch[13]" in w.output
+
+
+def test_the_source_that_torch_compile_wrote(watched):
+    generated = watched.write(
+        "cache/module.py",
+        """
+        # Topologically Sorted Source Nodes: [h], Original ATen: [aten.embedding, aten.add]
+        source = '''
+        def fused_0(ids):
+        '''
+        def call(): launch(kernel("fused_0"), FAULT)
+        """,
+    )
+    generated.write_text("# AOT ID: ['0_inference']\n" + generated.read_text())
+    w = watched.script("from cache.module import call\ncall(); wait()")
+    assert w.launch["generated_source"] == {
+        "file": str(generated),
+        "line": 5,
+        "operators": "aten.embedding, aten.add",
+    }
+    assert f"{generated}:5" in w.output
+
+
+TYPED = "_Z5storePKflfjb6__halfSt5arrayIPcLm2EE3Boxd"
+TYPED_VALUES = """
+    values = [c_void_p(0), c_long(-5), c_float(0.1), c_uint(2**32 - 1), c_bool(True), c_ushort(0xC100),
+              (c_void_p * 2)(16, 32), (c_char * 24)(), c_double(2.5)]
+"""
+TYPED_SIZES = "8 8 4 4 1 2 16 24 8"
+TYPED_SHOWN = ["0x0", -5, 0.1, 2**32 - 1, True, -2.5, "0x10", "0x20", None, 2.5]
+
+
+@pytest.mark.parametrize("age", ["new", "old"])
+def test_arguments_have_the_types_of_the_signature(watched, drivers, age):
+    w = watched.script(
+        f"{TYPED_VALUES}    launch(kernel('{TYPED}', '{TYPED_SIZES}'), FAULT, *values); wait()",
+        LD_LIBRARY_PATH=drivers / age,
+    )
+    assert (w.launch["kernel"], w.values()) == ("store", TYPED_SHOWN)
+    assert [argument["name"] for argument in w.launch["arguments"]][5:9] == ["#6", "#7.0", "#7.1", "#8"]
+
+
+def test_arguments_in_one_buffer(watched):
+    w = watched.script(f"""{TYPED_VALUES}
+    class Buffer(Structure): _fields_ = [(f"f{{i}}", type(value)) for i, value in enumerate(values)]
+    buffer = Buffer(*values[:7], b"", values[8]); size = c_size_t(sizeof(buffer))
+    extra = (c_void_p * 5)(1, addressof(buffer), 2, addressof(size), 0)
+    launch(kernel('{TYPED}', '{TYPED_SIZES}'), FAULT, extra=extra); wait()
+    """)
+    assert w.values() == TYPED_SHOWN
+
+
+@pytest.mark.parametrize("name", ["store", "_Z5storeff", "_ZN8__main__5storeB2v1E5Arrayi"])
+def test_arguments_with_no_types_that_can_be_trusted(watched, name):
+    w = watched.script(f"""
+        values = [c_void_p(0x7F0000001000), c_int(-3), c_float(1), c_long(2**36)]
+        launch(kernel("{name}", "8 4 4 8"), FAULT, *values); wait()
+    """)
+    assert w.values() == ["0x7f0000001000", -3, "bits 0x3f800000", 2**36]
+
+
+def test_a_reused_handle_is_read_anew(watched):
+    w = watched.script("""
+        launch(kernel("first", "8 8 8"), 1, c_long(1), c_long(2), c_long(3))
+        launch(kernel("store", "8 8 8"), 1, c_long(1), c_long(2), c_long(3))
+        launch(kernel("store", "4"), FAULT, c_int(4)); wait()
+    """)
+    assert (w.launch["kernel"], w.values()) == ("store", [4])
+
+
+def test_the_rules_read_the_arguments(watched):
+    w = watched.script(
+        "on_host = c_float()\nlaunch(kernel('_Z5storePf', '8'), FAULT, pointer(on_host)); wait()"
+    )
+    assert [(hint["id"], hint["confidence"]) for hint in w.report["hints"]] == [("host-pointer", "likely")]
+
+
+def test_a_refused_launch_has_its_line_and_arguments(watched):
+    w = watched.script("print('status', launch(kernel('_Z5storei', '4'), 1, c_int(7), y=65536))")
+    assert (w.blame["verdict"], w.own_lines(), w.values()) == ("call", [2], [7])
+    assert "status 1" in w.output
+
+
+@pytest.mark.parametrize(
+    ("function", "stream"),
+    [
+        ("driver.cuLaunchKernel_ptsz", "0x2"),
+        ("CDLL('libcuda.so').cuLaunchKernel", "0x1"),
+        ("look_up('cuLaunchKernel', 4000)", "0x1"),
+        ("look_up('cuLaunchKernel', 13000, flags=2)", "0x2"),
+        ("look_up('cuLaunchKernel', 11080, by=driver.cuGetProcAddress)", "0x1"),
+        ("look_up('cuLaunchKernel', 12000, by=look_up('cuGetProcAddress', 12000))", "0x1"),
+        ("[look_up('cuLaunchKernel', 12000) for _ in range(5000)][-1]", "0x1"),
+    ],
+)
+def test_each_way_to_a_function(watched, function, stream):
+    w = watched.script(f"launch(kernel(), FAULT, by={function}); wait()")
+    assert (w.blame["verdict"], w.launch["stream"]) == ("exact", stream)
+    assert "cuctx:" not in w.output
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        ("driver.cuStreamRunProgram(FAULT)", "cuStreamRunProgram"),
+        ("look_up('cuStreamRunProgram', 99000)(FAULT)", "cuStreamRunProgram"),
+        ("driver.cuLaunchKernel_v2(FAULT)", "cuLaunchKernel"),
+        ("look_up('cuLaunchKernel', 99000)(FAULT)", "cuLaunchKernel"),
+        ("driver.cuMemcpyWithAttributesAsync(None, None, c_size_t(FAULT), None, None)", None),
+    ],
+)
+def test_other_work_shifts_no_blame(watched, call, name):
+    w = watched.script(f"other = kernel('other'); launch(kernel()); {call}; launch(other); wait()")
+    assert w.blame["verdict"] != "exact"
+    assert [launch["kernel"] for launch in w.blame["launches"]] == ([name] if name else [])
+
+
+@pytest.mark.parametrize(("between", "verdict"), [("pass", "candidates"), ("wait()", "exact")])
+def test_an_unknown_call_is_a_candidate_until_a_synchronization(watched, between, verdict):
+    w = watched.script(f"""
+        for _ in range(5000): driver.cuStreamRunProgram(1)
+        {between}
+        launch(kernel(), FAULT); wait()
+    """)
+    assert (w.blame["verdict"], w.launch["kernel"]) == (verdict, "store")
+
+
+def test_all_else_is_forwarded_untouched(watched):
+    script = watched.write(
+        "program.py",
+        """
+        given = [c_long(-(n << 40)) for n in range(18)]
+        given[1], given[8] = c_double(1.5), c_float(2.5)
+        statuses = driver.cuPrintArguments(*given), look_up("cuPrintArguments", 99000)(*given)
+        print(statuses, hasattr(driver, "cuGraphLaunch"), c_int.in_dll(driver, "cudbgVersion"))
+        """,
+    )
+    plain = run(sys.executable, script, **watched.variables)
+    assert "(801, 801) False c_int(7)" in plain
+    assert watched.run(sys.executable, script).output == plain
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_children_are_watched(watched, nested):
+    inner = [watched.command, "run", "--"] if nested else ["sh", "-c", '"$@"; true', "sh"]
+    w = watched.run(*inner, sys.executable, watched.write("program.py", LOOP))
+    assert w.launch["occurrence"] == 212
+
+
+def test_a_fault_that_no_call_returns_is_reported_at_exit(watched):
+    assert "by the end of the program" in watched.script("launch(kernel(), FAULT)").output
+
+
+@pytest.mark.parametrize("how", ["path", "variable"])
+def test_a_driver_that_is_loaded_past_the_front_gets_one_line(watched, how):
+    if how == "path":
+        command = [sys.executable, "-c", f"import ctypes; ctypes.CDLL('{watched.driver}').cuInit(0)"]
+    else:
+        command = ["env", f"LD_LIBRARY_PATH={watched.driver.parent}", sys.executable, "-c", "import stand_in"]
+    (line,) = watched.run(*command).output.splitlines()
+    assert line.startswith(f"cuctx: kernels won't be watched: the program has loaded {watched.driver}")
+
+
+def test_a_driver_that_is_also_opened_by_its_path_weakens_the_verdict(watched):
+    w = watched.script(f"""
+        behind = CDLL("{watched.driver}").cuLaunchKernel
+        store, other = kernel(), kernel("other")
+        launch(store); launch(store, FAULT, by=behind); launch(other); wait()
+    """)
+    assert w.output.count("cuctx: some work isn't watched") == 1
+    assert w.blame["verdict"] == "candidates"
+
+
+def test_an_old_driver_is_left_alone(watched):
+    w = watched.script(LOOP, DRIVER_VERSION=11080)
+    assert (
+        w.output
+        == "cuctx: kernels won't be watched: that needs a driver for CUDA 12 or later, from release 525\n"
+    )
+
+
+@pytest.mark.parametrize("cache", ["a:b", "file/below", "shared"])
+def test_a_cache_that_cant_be_used_is_passed_over(watched, tmp_path, cache):
+    (tmp_path / "file").touch()
+    (tmp_path / "shared" / "cuctx").mkdir(parents=True)
+    os.chmod(tmp_path / "shared" / "cuctx", 0o777)
+    w = watched.run("printenv", "LD_LIBRARY_PATH", XDG_CACHE_HOME=tmp_path / cache, HOME=tmp_path)
+    assert w.output.startswith(f"{tmp_path}/.cache/cuctx/")
+
+
+NATIVE = """
+extern "C" int cuModuleGetFunction(void**, const char*, const char*);
+extern "C" int cuLaunchKernel(void*, int, int, int, int, int, int, int, void*, void*, void*);
+extern "C" int cuCtxSynchronize();
+int main() {
+  void* store;
+  cuModuleGetFunction(&store, "", "store");
+#pragma GCC unroll 8
+  for (int step = 0; step < 6; ++step)
+    cuLaunchKernel(store, step == 3 ? 13 : 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);  // line 10
+  return cuCtxSynchronize() != 700;
+}
+"""
+
+
+@pytest.mark.parametrize("flags", ["-g -O0", "-g -O3", "-O0"])
+def test_a_program_that_is_built_and_run_under_it(watched, tmp_path, flags):
+    (tmp_path / "main.cpp").write_text(NATIVE)
+    w = watched.run("sh", "-c", f'g++ {flags} main.cpp -L"${{LD_LIBRARY_PATH%%:*}}" -lcuda && ./a.out')
+    frame = w.launch["stack"][0]
+    assert (frame["language"], frame["function"], w.launch["occurrence"]) == ("native", "main", 4)
+    if "-g" in flags:
+        assert (frame["line"], frame["source"][-10:]) == (10, "// line 10")
+    else:
+        assert "a.out has no line information: build it with -g" in w.output
