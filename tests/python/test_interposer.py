@@ -174,7 +174,8 @@ def test_the_test_that_launched_it(watched):
     assert "in the test test_it.py::test_launch[13]" in w.output
 
 
-def test_the_source_that_torch_compile_wrote(watched):
+@pytest.fixture
+def generated(watched):
     generated = watched.write(
         "cache/module.py",
         """
@@ -186,6 +187,37 @@ def test_the_source_that_torch_compile_wrote(watched):
         """,
     )
     generated.write_text("# AOT ID: ['0_inference']\n" + generated.read_text())
+    return generated
+
+
+@pytest.mark.parametrize(
+    ("call", "lines"),
+    [
+        ("compiled(lambda: call())", [7]),
+        ("compiled(broken)", [7]),
+        ("compiled(outer)", [6, 7]),
+        ("broken()", [4, 5, 7]),
+    ],
+)
+def test_what_torch_compile_rewrote_is_folded(watched, generated, call, lines):
+    watched.write("site-packages/torch/__init__.py", "")
+    watched.write("site-packages/torch/_dynamo/eval_frame.py", "def compiled(function): function()")
+    w = watched.script(f"""
+        from cache.module import call
+        from torch._dynamo.eval_frame import compiled
+        def torch_dynamo_resume_in_broken_at_5(): call()
+        def broken(): torch_dynamo_resume_in_broken_at_5()
+        def outer(): broken()
+        {call}; wait()
+        """)
+    assert [
+        frame["line"]
+        for frame in w.launch["stack"]
+        if frame["file"] == w.launch["file"] and "library" not in frame
+    ] == lines
+
+
+def test_the_source_that_torch_compile_wrote(watched, generated):
     w = watched.script("from cache.module import call\ncall(); wait()")
     assert w.launch["generated_source"] == {
         "file": str(generated),

@@ -75,9 +75,10 @@ def test_backward(blamed):
     )
 
 
-def test_a_compiled_function(blamed):
-    launch, _ = blamed("compiled")
-    assert (launch["line"], launch["occurrence"]) == (line_of("# compiled"), 3)
+@pytest.mark.parametrize("program", ["compiled", "compiled_with_a_break"])
+def test_a_compiled_function(blamed, program):
+    launch, _ = blamed(program)
+    assert (launch["line"], launch["occurrence"]) == (line_of(f"# {program}"), 3)
     source = launch["generated_source"]
     assert "aten.embedding" in source["operators"]
     with open(source["file"]) as generated:

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/collect/elf.hpp>
+#include <optional>
 
 #include "kept.hpp"
 #include "owners.hpp"
@@ -98,6 +99,17 @@ bool read_generated(const python_place& place, launch_info& launch) {
   return true;
 }
 
+/// What torch.compile runs in place of a function has its name, but the line of its start or of a graph
+/// break. After a break, the rest of it is a function that it calls.
+void fold_rewritten(std::vector<frame_info>& frames, std::size_t generated, std::size_t end) {
+  while (end > generated && !contains(frames[end - 1].file, "/torch/_dynamo/eval_frame.py")) --end;
+  for (std::size_t i = generated + 1; i < end; ++i) {
+    if (frames[i].library == "torch" || frames[i].library == "Python") continue;
+    frames[i].library = "torch";
+    if (!contains(frames[i].function, "torch_dynamo_resume_in")) return;
+  }
+}
+
 /// Libraries make functions with `exec`, whose file has the same name as the program of `python -c`.
 void give_exec_to_callers(std::vector<frame_info>& frames, std::size_t last_generated) {
   const std::size_t end = frames.back().file == "<string>" ? last_generated : frames.size() - 1;
@@ -129,8 +141,8 @@ void add_python(const stack_parts& parts, launch_info& launch) {
     if (path != nullptr) places.insert(places.end(), path->places.begin(), path->places.end());
   }
   std::vector<frame_info> frames(places.size());
-  bool is_compiled = false;
-  std::size_t last_generated = 0;
+  const std::size_t own_thread = parts.python != nullptr ? parts.python->places.size() : 0;
+  std::optional<std::size_t> last_generated;
   for (std::size_t i = 0; i < places.size(); ++i) {
     const python_place& place = *places[i];
     frame_info& f = frames[i];
@@ -138,15 +150,11 @@ void add_python(const stack_parts& parts, launch_info& launch) {
          {},   owner_of_script(place.file), false,      {},           0};
     if (f.library.empty() && read_generated(place, launch)) {
       f.library = "torch";
-      is_compiled = true;
       last_generated = i;
-    } else if (f.library.empty() && std::exchange(is_compiled, false)) {
-      // What runs in place of the compiled function has its name, and the line of its `def` or decorator.
-      add_source(f, place.first_seen);
-      if (starts_with(f.source, "def ") || starts_with(f.source, "@")) f.library = "torch";
     }
   }
-  give_exec_to_callers(frames, last_generated);
+  if (last_generated) fold_rewritten(frames, *last_generated, own_thread);
+  give_exec_to_callers(frames, last_generated.value_or(0));
   for (frame_info& f : frames) f.folded = !f.library.empty();
   unfold_caller_of_framework(frames);
   for (std::size_t i = 0; i < places.size(); ++i) {

@@ -63,6 +63,20 @@ def compiled():
     out.cpu()
 
 
+def compiled_with_a_break():
+    table = torch.ones(10, 64, device="cuda")
+
+    @torch.compile
+    def look_up(ids):
+        ids = ids + 1
+        torch._dynamo.graph_break()
+        return torch.nn.functional.embedding(ids, table) * 2
+
+    for step in range(5):
+        out = look_up(torch.full((32,), 5 * step, device="cuda"))  # compiled_with_a_break
+    out.cpu()
+
+
 def broken_capture():
     values = torch.ones(8, device="cuda")
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
