@@ -213,7 +213,7 @@ def test_what_torch_compile_rewrote_is_folded(watched, generated, call, lines):
     assert [
         frame["line"]
         for frame in w.launch["stack"]
-        if frame["file"] == w.launch["file"] and "library" not in frame
+        if frame["file"].endswith("program.py") and "library" not in frame
     ] == lines
 
 
