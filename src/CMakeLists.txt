@@ -10,7 +10,7 @@ target_link_options(cuctx_with_fmt INTERFACE LINKER:--as-needed)
 
 file(GLOB stack_sources CONFIGURE_DEPENDS library/stacks/*.cpp)
 add_library(cuctx_library SHARED library/c_interface.cpp library/bypass.cpp library/interposer.cpp library/late_watch.cpp
-            library/missing_code.cpp ${stack_sources})
+            library/allocation.cpp library/call_arguments.cpp library/missing_code.cpp ${stack_sources})
 set_target_properties(cuctx_library PROPERTIES OUTPUT_NAME cuctx LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_libraries(cuctx_library PRIVATE cuctx_with_fmt)
 target_link_options(cuctx_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map LINKER:-z,nodelete)

@@ -13490,10 +13490,15 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
 }
 
 /// For a fault or a hang. `program` is the name under which the process was started.
-inline std::vector<std::string> next_steps(const report& r, const std::string& program, graph_gap gap) {
+inline std::vector<std::string> next_steps(const report& r, const std::string& program, graph_gap gap,
+                                           bool is_bypassed) {
   std::vector<std::string> steps;
   const std::string command = shell_word(program);
-  if (r.blame.verdict != verdict::exact) steps.push_back(narrowing_step(r.blame, command, gap));
+  if (r.blame.verdict != verdict::exact) {
+    steps.push_back(is_bypassed
+                        ? "To have all work watched, load the driver only as `libcuda.so.1`, with no folder."
+                        : narrowing_step(r.blame, command, gap));
+  }
   if (!r.sticky) return steps;
   for (const hint& h : r.hints) {
     if (h.confidence == confidence::proven) return steps;
@@ -15902,7 +15907,8 @@ inline void compose(inquiry& q, report& r) {
     r.device = q.device->index;
     r.device_name = q.device->name;
   }
-  if (r.sticky || r.occasion == occasion::hang) r.next_steps = next_steps(r, q.program, q.graph_gap);
+  if (r.sticky || r.occasion == occasion::hang)
+    r.next_steps = next_steps(r, q.program, q.graph_gap, q.seen.is_bypassed);
   if (r.sticky) r.notes.push_back(restart_note);
 }
 

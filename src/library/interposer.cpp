@@ -4,6 +4,7 @@
 #include <cuctx/detail/entry/watch/watcher.hpp>
 
 #include "bypass.hpp"
+#include "call_arguments.hpp"
 #include "front_table.hpp"
 #include "missing_code.hpp"
 #include "stacks/keeper.hpp"
@@ -18,9 +19,10 @@ using argument = std::uintptr_t;
 
 // Whatever a function takes, these hold it: the registers of both kinds, and the top of the caller's stack.
 // clang-format off
+#define CUCTX_EACH_DECLARED(as) as(0), as(1), as(2), as(3), as(4), as(5), as(6), as(7)
 #define CUCTX_EACH_ARGUMENT(as) \
-  as(0), as(1), as(2), as(3), as(4), as(5), as(6), as(7), as(8), as(9), as(10), as(11), as(12), as(13), as(14), \
-  as(15), as(16), as(17), as(18), as(19), as(20), as(21), as(22), as(23)
+  CUCTX_EACH_DECLARED(as), as(8), as(9), as(10), as(11), as(12), as(13), as(14), as(15), as(16), as(17), as(18), \
+  as(19), as(20), as(21), as(22), as(23)
 #define CUCTX_EACH_REAL(as) as(0), as(1), as(2), as(3), as(4), as(5), as(6)
 // clang-format on
 #define CUCTX_ARGUMENT(n) argument a##n
@@ -28,6 +30,12 @@ using argument = std::uintptr_t;
 #define CUCTX_GIVEN(n) a##n
 #define CUCTX_GIVEN_REAL(n) r##n
 #define CUCTX_KEPT(n) arguments[n]
+
+/// The program gets `errno` as the driver left it.
+struct driver_errno : immovable {
+  int value = errno;
+  ~driver_errno() { errno = value; }
+};
 
 std::atomic<front_table*> front{nullptr};
 
@@ -128,7 +136,7 @@ void report_at_exit() {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_ARGUMENT(CUCTX_ARGUMENT),
+extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_DECLARED(CUCTX_ARGUMENT),
                                                                      CUCTX_EACH_REAL(CUCTX_REAL),
                                                                      double tag) {
   front_entry* entry = nullptr;
@@ -137,12 +145,16 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
   if (front.load(std::memory_order_relaxed) != &table && front.exchange(&table) != &table) prepare(table);
   if (entry->real == nullptr) return CUDA_ERROR_NOT_FOUND;
 
-  argument arguments[] = {CUCTX_EACH_ARGUMENT(CUCTX_GIVEN)};
+  argument arguments[library::most_arguments] = {CUCTX_EACH_DECLARED(CUCTX_GIVEN)};
   argument result = 0;
+  driver_errno left;
+  library::read_further_arguments(__builtin_dwarf_cfa(), arguments);
   const auto forward = [&] {
+    errno = left.value;
     using any_function = argument (*)(CUCTX_EACH_ARGUMENT(CUCTX_ARGUMENT), CUCTX_EACH_REAL(CUCTX_REAL));
     result = reinterpret_cast<any_function>(entry->real)(CUCTX_EACH_ARGUMENT(CUCTX_KEPT),
                                                          CUCTX_EACH_REAL(CUCTX_GIVEN_REAL));
+    left.value = errno;
     return static_cast<int>(result);
   };
   pending_call pending;

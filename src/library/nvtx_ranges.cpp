@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <new>
 #include <string>
+#include <utility>
 
 #include "heap_scope.hpp"
 
@@ -20,10 +22,11 @@ struct open_range {
   int unkept;  // The ranges of its domain that were pushed inside it and had no room.
 };
 
-/// A library may still pop a range after the thread's objects were destroyed.
+/// A library may still pop a range after the thread's objects were destroyed. The ranges are on the heap
+/// while there are any, because this comes out of the stack of every thread.
 struct range_stack {
   static constexpr int most = 256;
-  open_range ranges[most];
+  open_range* ranges;
   int count;
 };
 thread_local range_stack stack;
@@ -39,7 +42,8 @@ open_range* innermost_in(nvtxDomainHandle_t domain) {
 int push(nvtxDomainHandle_t domain, const char* name) {
   open_range* outer = innermost_in(domain);
   const int level = outer != nullptr ? outer->level + outer->unkept + 1 : 0;
-  if (stack.count < range_stack::most) {
+  if (stack.ranges == nullptr) stack.ranges = new (std::nothrow) open_range[range_stack::most];
+  if (stack.ranges != nullptr && stack.count < range_stack::most) {
     stack.ranges[stack.count++] = {domain, heap_scope::open(name != nullptr ? name : "an NVTX range", "", 0),
                                    level, 0};
   } else if (outer != nullptr) {
@@ -57,6 +61,7 @@ int pop_in(nvtxDomainHandle_t domain) {
   const int level = range->level;
   delete range->scope;
   std::copy(range + 1, stack.ranges + stack.count--, range);
+  if (stack.count == 0) delete[] std::exchange(stack.ranges, nullptr);
   return level;
 }
 

@@ -111,7 +111,7 @@ void varying_frame() {
   for (int round = 0; round < opaque(30); ++round) seen[round] = relay<last>(floor, 2 - round % 3);
   for (int round = 0; round < 30; ++round)
     EXPECT(count_frames(seen[round]) == count_frames(seen[0]) - round % 3);
-  EXPECT(!remembers || last == reach_down_aligned || count_unwinds() == 3);
+  EXPECT(!remembers || count_unwinds() == 3);
 }
 
 void recursion() {

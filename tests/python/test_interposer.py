@@ -136,15 +136,38 @@ def test_a_first_call_through_a_library_counts(watched):
     assert w.launch["occurrence"] == 4
 
 
-def test_an_edited_file_gives_no_source(watched):
-    w = watched.script("""
+@pytest.mark.parametrize("steps", ["launch(kernel(), FAULT); edit()", "edit(); launch(kernel(), FAULT)"])
+def test_an_edited_file_gives_no_source(watched, steps):
+    w = watched.script(f"""
         import os, time
-        launch(kernel(), FAULT)
-        os.utime(__file__, (time.time() + 5,) * 2)
-        wait()
+        def edit(): time.sleep(1.1); os.utime(__file__)
+        {steps}; wait()
     """)
-    assert w.own_lines() == [3]
+    assert w.own_lines() == [4]
     assert "source" not in w.launch["stack"][-1]
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.12"])
+def test_a_launch_in_the_condition_of_a_loop(watched, version):
+    script = """
+        grids = [1, 1, FAULT, 1, 1]
+        while grids and not launch(kernel(), grids.pop()):
+            pass
+        wait()
+    """
+    assert watched.script(script, toolchain(f"python-{version}") / "bin" / "python").launch["occurrence"] == 3
+
+
+@pytest.mark.parametrize(("line", "owner"), [("sys.exit(main())", "Python"), ("main()", None)])
+def test_of_the_scripts_in_bin_only_a_packages_command_is_folded(watched, line, owner):
+    watched.write("site-packages/app.py", "def main(): launch(kernel(), FAULT); wait()")
+    w = watched.run(sys.executable, watched.write("bin/train", f"import sys; from app import main\n{line}"))
+    assert w.launch["stack"][-1].get("library") == owner
+
+
+def test_a_folder_whose_name_is_not_utf8(watched):
+    w = watched.run(sys.executable, watched.write(os.fsdecode(b"jos\xe9/program.py"), LOOP))
+    assert w.launch["stack"][-1]["source"] == "step(index == 211)"
 
 
 def test_the_source_of_a_notebooks_cell(watched):
@@ -265,6 +288,15 @@ def test_arguments_with_no_types_that_can_be_trusted(watched, name):
     assert w.values() == ["0x7f0000001000", -3, "bits 0x3f800000", 2**36]
 
 
+@pytest.mark.parametrize("age", ["new", "old"])
+def test_an_empty_pack_is_no_parameter(watched, drivers, age):
+    w = watched.script(
+        "launch(kernel('_Z1kIJEEviDpT_Pf', '4 8'), FAULT, c_int(7), c_void_p(16)); wait()",
+        LD_LIBRARY_PATH=drivers / age,
+    )
+    assert w.values() == [7, "0x10"]
+
+
 def test_a_reused_handle_is_read_anew(watched):
     w = watched.script("""
         launch(kernel("first", "8 8 8"), 1, c_long(1), c_long(2), c_long(3))
@@ -375,6 +407,7 @@ def test_a_driver_that_is_also_opened_by_its_path_weakens_the_verdict(watched):
     """)
     assert w.output.count("cuctx: some work isn't watched") == 1
     assert w.blame["verdict"] == "candidates"
+    assert "load the driver only as `libcuda.so.1`" in w.report["next_steps"][0]
 
 
 def test_an_old_driver_is_left_alone(watched):
@@ -392,6 +425,56 @@ def test_a_cache_that_cant_be_used_is_passed_over(watched, tmp_path, cache):
     os.chmod(tmp_path / "shared" / "cuctx", 0o777)
     w = watched.run("printenv", "LD_LIBRARY_PATH", XDG_CACHE_HOME=tmp_path / cache, HOME=tmp_path)
     assert w.output.startswith(f"{tmp_path}/.cache/cuctx/")
+
+
+def test_a_launch_with_the_gil_waits_for_no_lock_of_the_loader(watched):
+    w = watched.script("""
+        import threading, time
+        store, is_inside, may_leave = kernel(), threading.Event(), threading.Event()
+        with_gil = PyDLL("libcuda.so.1").cuLaunchKernel
+        launch(store)
+        visit = CFUNCTYPE(c_int)(lambda: is_inside.set() or may_leave.wait())
+        threading.Thread(target=CDLL(None).dl_iterate_phdr, args=(visit, None)).start()
+        is_inside.wait(); launch(store, FAULT, by=with_gil); may_leave.set()
+        while threading.active_count() > 1: time.sleep(0.01)
+        wait()
+    """)
+    assert w.own_lines() == [8]
+
+
+EXTENSION = """
+extern "C" int cuLaunchKernel(void*, int, int, int, int, int, int, int, void*, void*, void*);
+extern "C" void step(void* store, int grid) {
+  cuLaunchKernel(store, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
+  cuLaunchKernel(store, grid, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
+}
+"""
+
+
+@pytest.mark.parametrize("loader", ["CDLL", "PyDLL"])
+@pytest.mark.parametrize(
+    ("flag", "place", "occurrence"), [("-g", "step.cpp:5", 5), ("-g0", "program.py:3", 10)]
+)
+def test_the_occurrence_is_of_the_frames_that_are_shown(watched, loader, flag, place, occurrence):
+    (watched.folder / "step.cpp").write_text(EXTENSION)
+    run("g++", flag, "-shared", "-fPIC", "step.cpp", watched.driver, "-o", "step.so", cwd=watched.folder)
+    w = watched.script(f"""
+        store, extension = kernel(), {loader}("./step.so")
+        for index in range(9): extension.step(store, FAULT if index == 4 else 1)
+        wait()
+    """)
+    assert f"{w.launch['file']}:{w.launch['line']}" == str(watched.folder / place)
+    assert w.launch["occurrence"] == occurrence
+
+
+@pytest.mark.parametrize("case", ["errors", "fiber", "small_stack", "new_handler"])
+def test_what_a_program_may_count_on(watched, case):
+    source = ROOT / "tests" / "programs" / "driver_user.cpp"
+    # The driver comes first, so the program's symbols are looked up in cuctx before the C++ library.
+    run("g++", *WARNINGS, "-shared", "-fPIC", source, "-o", "libuser.so", cwd=watched.folder)
+    run("gcc", "-Wl,--no-as-needed", watched.driver, "./libuser.so", "-o", "user", cwd=watched.folder)
+    run("./user", case, cwd=watched.folder, **watched.variables)
+    watched.run("./user", case)
 
 
 NATIVE = """

@@ -623,8 +623,9 @@ inline bool read_parameters(std::string_view name, std::vector<typed_parameter>&
   for (std::size_t at = end; at-- > 0;) {
     const char c = name[at];
     if (depth == 0 && (c == ',' || c == '(')) {
-      if (at + 1 != end)
-        parameters.insert(parameters.begin(), parameter_called(trimmed(name.substr(at + 1, end - at - 1))));
+      // An empty pack leaves its comma.
+      const std::string_view type = trimmed(name.substr(at + 1, end - at - 1));
+      if (!type.empty()) parameters.insert(parameters.begin(), parameter_called(type));
       if (c == '(') return true;
       end = at;
     }
@@ -667,7 +668,10 @@ class launched_kernels {
     const launched_kernel* known = newest(handle);
     bool is_function = known != nullptr ? known->is_function : last_was_function_.load();
     if (!ask_name(handle, is_function, symbol)) ask_name(handle, is_function = !is_function, symbol);
-    return symbol != nullptr ? named(handle, symbol, is_function) : known;
+    if (symbol == nullptr) return known;
+    while (known != nullptr && (known->handle != handle || known->kernel->symbol != symbol))
+      known = known->next;
+    return known != nullptr ? known : named(handle, symbol, is_function);
   }
 
   const launched_kernel* named(const void* handle, const char* symbol, bool is_function) {

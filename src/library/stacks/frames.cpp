@@ -1,10 +1,13 @@
 // Turns a kept stack into the frames of a report, and decides which of them its reader needs.
+#include <pthread.h>
+
 #include <algorithm>
 #include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/collect/elf.hpp>
 #include <optional>
 
 #include "kept.hpp"
+#include "native_store.hpp"
 #include "owners.hpp"
 #include "sources.hpp"
 
@@ -14,6 +17,9 @@ using cuctx::frame_info;
 using cuctx::launch_info;
 
 namespace {
+
+/// Python doesn't keep when it read a file, and a script is often edited while its job is starting.
+const std::time_t loaded_at = std::time(nullptr);
 
 /// Under Python, frames with no line are left out: most are generated launchers.
 bool has_own_lines(std::string_view binary) {
@@ -99,6 +105,13 @@ bool read_generated(const python_place& place, launch_info& launch) {
   return true;
 }
 
+/// The few lines that pip writes for a package's command, such as `pytest`.
+bool is_command(const python_place& place) {
+  if (place.function != "<module>" || base_name(folder_of(std::string(place.file))) != "bin") return false;
+  const auto text = source_text(std::string(place.file), place.first_seen);
+  return text != nullptr && starts_with(source_line(*text, place.line), "sys.exit(");
+}
+
 /// What torch.compile runs in place of a function has its name, but the line of its start or of a graph
 /// break. After a break, the rest of it is a function that it calls.
 void fold_rewritten(std::vector<frame_info>& frames, std::size_t generated, std::size_t end) {
@@ -152,13 +165,14 @@ void add_python(const stack_parts& parts, launch_info& launch) {
       f.library = "torch";
       last_generated = i;
     }
+    if (f.library.empty() && is_command(place)) f.library = "Python";
   }
   if (last_generated) fold_rewritten(frames, *last_generated, own_thread);
   give_exec_to_callers(frames, last_generated.value_or(0));
   for (frame_info& f : frames) f.folded = !f.library.empty();
   unfold_caller_of_framework(frames);
   for (std::size_t i = 0; i < places.size(); ++i) {
-    add_source(frames[i], places[i]->first_seen);
+    add_source(frames[i], loaded_at);
     launch.stack.push_back(std::move(frames[i]));
   }
   if ((parts.backward_caller != nullptr ? parts.backward_caller : parts.python)->is_cut)
@@ -183,6 +197,7 @@ std::uint64_t with_copies(const launch_count& own, std::uint64_t occurrence, mom
   const std::string lines = others.empty() ? "" : own_lines(*own.of.native);
   for (const launch_count* other : others) {
     if (lines.empty() || other->first >= order || other->of.native == nullptr ||
+        other->of.python != own.of.python || other->of.backward_caller != own.of.backward_caller ||
         own_lines(*other->of.native) != lines)
       continue;
     if (other->last >= order) return 0;
@@ -192,29 +207,52 @@ std::uint64_t with_copies(const launch_count& own, std::uint64_t occurrence, mom
 }
 
 /// The first call of a function of `jax.jit` passes through frames of JAX's, which the later ones skip.
+/// Python 3.10 has a copy of a loop's condition for the first turn.
 std::uint64_t with_first_call(const launch_count& own, std::uint64_t occurrence, moment order) {
   const std::vector<const python_place*>& outer = own.of.python->places;
   const auto is_library = [](const python_place* place) { return !owner_of_script(place->file).empty(); };
-  if (is_library(outer[0])) return occurrence;
+  const auto is_same = [](const python_place* one, const python_place* other) {
+    return one->file == other->file && one->line == other->line && one->column == other->column;
+  };
   for (const launch_count* other : counts_beside(own)) {
-    if (other->of.python == nullptr || other->launches != 1 || other->last >= order) continue;
+    if (other->of.python == nullptr || other->of.native != own.of.native || other->launches != 1 ||
+        other->last >= order)
+      continue;
     const std::vector<const python_place*>& all = other->of.python->places;
-    const auto [own_end, inner] = std::mismatch(outer.rbegin(), outer.rend(), all.rbegin(), all.rend());
-    if (own_end == outer.rend() && std::all_of(inner, all.rend(), is_library)) ++occurrence;
+    const auto [own_end, inner] =
+        std::mismatch(outer.rbegin(), outer.rend(), all.rbegin(), all.rend(), is_same);
+    if (own_end != outer.rend()) continue;
+    if (inner == all.rend() || (!is_library(outer[0]) && std::all_of(inner, all.rend(), is_library)))
+      ++occurrence;
   }
   return occurrence;
 }
 
 }  // namespace
 
+bool library::has_binary_with_own_lines(const native_path& path) {
+  // To be cancelled at one of the reads would end the process, since a launch's caller can't throw.
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  bool found = false;
+  for (std::size_t i = 0; i < path.count && !found; ++i) {
+    const native_binary* binary = path.calls[i].binary;
+    if (i == 0 || binary != path.calls[i - 1].binary) attempt([&] { found = has_own_lines(binary->path); });
+  }
+  pthread_setcancelstate(cancel_state, nullptr);
+  return found;
+}
+
 void library::describe_stack(const stack_parts& parts, std::uint64_t occurrence, launch_info& launch) {
   const bool under_python = parts.python != nullptr || parts.backward_caller != nullptr;
   if (parts.native != nullptr) add_native(*parts.native, under_python || python_code() != nullptr, launch);
   if (under_python) add_python(parts, launch);
-  launch.occurrence = parts.count == nullptr    ? 0
-                      : parts.python != nullptr ? with_first_call(*parts.count, occurrence, launch.order)
-                      : under_python            ? occurrence
-                                                : with_copies(*parts.count, occurrence, launch.order);
+  launch.occurrence = parts.count != nullptr ? occurrence : 0;
+  if (launch.occurrence != 0 && parts.count->of.native != nullptr &&
+      (parts.python != nullptr || !under_python))
+    launch.occurrence = with_copies(*parts.count, launch.occurrence, launch.order);
+  if (launch.occurrence != 0 && parts.python != nullptr)
+    launch.occurrence = with_first_call(*parts.count, launch.occurrence, launch.order);
   if (parts.test != nullptr) {
     const std::string_view test = parts.test->text();
     launch.test = test.substr(0, test.rfind(" (call)"));

@@ -80,6 +80,22 @@ const site* current_test() {
   return last != nullptr && std::strcmp(last->text(), test) == 0 ? last : (last = site_with_text(test));
 }
 
+bool is_shown_under_python(const native_path* path) {
+  struct answer {
+    const native_path* of;
+    bool is_shown;
+  };
+  static interned<answer> answers;
+  if (path == nullptr) return false;
+  const answer* found = answers.find_or_add(
+      with(0, path), [&](const answer& known) { return known.of == path; },
+      [&](answer& added) {
+        added = {path, has_binary_with_own_lines(*path)};
+        return std::size_t{0};
+      });
+  return found == nullptr || found->is_shown;
+}
+
 launch_count* count_of(const launch_count::key& key, std::uint64_t digest) {
   launch_count* count = launch_counts.find_or_add(
       with(digest, key.native),
@@ -102,7 +118,8 @@ void take_parts(const site* where, const known_kernel* kernel, stack_parts& part
   if (parts.python == nullptr && (stack.count != 0 || stack.is_full)) return;
   parts.backward_caller = backward_caller();
   const std::uint64_t digest = with(with(with(with(0, kernel), where), parts.python), parts.backward_caller);
-  parts.native = this_native_path(python_code(), digest);
+  // A Python callback of dl_iterate_phdr, as in threadpoolctl, waits for the GIL with the loader's lock.
+  parts.native = this_native_path(python_code(), digest, !may_hold_gil());
   if (parts.native == nullptr) has_refused = true;
   for (const python_path* path : {parts.python, parts.backward_caller}) {
     if (path != nullptr && path->is_in_pytest) parts.test = current_test();
@@ -112,7 +129,8 @@ void take_parts(const site* where, const known_kernel* kernel, stack_parts& part
       parts.python != nullptr ||
       (parts.native != nullptr && (parts.backward_caller != nullptr || python_code() == nullptr));
   if (where == nullptr || !is_told) return;
-  const native_path* native = parts.python == nullptr ? parts.native : nullptr;
+  const native_path* native =
+      parts.python == nullptr || is_shown_under_python(parts.native) ? parts.native : nullptr;
   launch_count* count = count_of({parts.python, parts.backward_caller, native, kernel, where}, digest);
   if (count == nullptr) return;
   parts.count = count;
@@ -168,6 +186,8 @@ std::vector<const launch_count*> library::counts_beside(const launch_count& own)
 
 void library::keep_stacks() {
   static constexpr stack_keeper keeper{take, describe, add_notes};
+  // The search would clear the program's dlerror() at its first launch.
+  python_code();
   const stack_keeper* none = nullptr;
   this_process().stacks.compare_exchange_strong(none, &keeper);
 }

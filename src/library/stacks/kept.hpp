@@ -23,7 +23,7 @@ struct CUCTX_DETAIL_LOCAL launch_count {
   struct key {
     const python_path* python;
     const python_path* backward_caller;
-    const native_path* native;  ///< Null under Python frames, which tell the call by themselves.
+    const native_path* native;  ///< Null if a report shows only Python frames.
     const detail::known_kernel* kernel;
     const detail::site* where;
   } of;
@@ -45,6 +45,9 @@ struct CUCTX_DETAIL_LOCAL stack_parts {
 
 /// The counts of the same kernel from other stacks.
 std::vector<const launch_count*> counts_beside(const launch_count& own);
+
+/// Whether a report may show some of its frames under those of Python. It reads files.
+bool has_binary_with_own_lines(const native_path& path);
 
 /// Fills in the launch's stack and all that follows from it.
 void describe_stack(const stack_parts& parts, std::uint64_t occurrence, cuctx::launch_info& launch);

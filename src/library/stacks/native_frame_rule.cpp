@@ -38,6 +38,8 @@ enum instruction : std::uint8_t {
   def_cfa = 0x0c,
   def_cfa_register = 0x0d,
   def_cfa_offset = 0x0e,
+  def_cfa_expression = 0x0f,
+  expression = 0x10,
   offset_extended_sf = 0x11,
   args_size = 0x2e,
   advance_loc = 0x40,
@@ -86,23 +88,35 @@ class entry_reader {
     return (form == 0 || form == 3 || form == 4) && (encoding & 0x70) <= 0x10;
   }
 
+  /// False for any other expression than the frame pointer plus `offset`, with DW_OP_deref if `is_read`.
+  bool frame_pointer_plus(std::int64_t& offset, bool is_read) {
+    constexpr std::uint8_t breg0 = 0x70, deref = 0x06;
+    const std::uint64_t length = number();
+    const char* after = at + length;
+    if (length < 2 || fixed<std::uint8_t>() != breg0 + frame_pointer) return false;
+    offset = signed_number();
+    return (!is_read || (at < after && fixed<std::uint8_t>() == deref)) && at == after;
+  }
+
   const char* at;
   const char* end;
 };
 
 struct register_rule {
-  enum { untouched, saved, lost, elsewhere } state = untouched;
+  enum { untouched, saved, saved_at_frame_pointer, lost, elsewhere } state = untouched;
   std::int64_t offset = 0;
 };
 
 struct row {
   std::uint64_t base = 0;
   std::int64_t base_offset = 0;
+  bool is_stored = false;  ///< Then `stored_offset` counts in place of those two.
+  std::int64_t stored_offset = 0;
   register_rule registers[return_address + 1];
 };
 
-/// Follows the instructions up to one call, and gives up at any that it doesn't know. Those that compute an
-/// address are among them: signal frames have them, and frames that are both realigned and of varying size.
+/// Follows the instructions up to one call, and gives up at any that it doesn't know, such as the
+/// expressions of a signal's frame.
 class interpreter {
  public:
   interpreter(std::uint64_t target, std::int64_t data_factor) : target_(target), data_factor_(data_factor) {}
@@ -118,11 +132,14 @@ class interpreter {
     if (back.state == register_rule::lost) return {ending::outermost};
     if (back.state != register_rule::saved || back.offset != -8 ||
         now_.registers[stack_pointer].state != register_rule::untouched ||
-        (now_.base != stack_pointer && now_.base != frame_pointer))
+        (!now_.is_stored && now_.base != stack_pointer && now_.base != frame_pointer))
       return {};
     const register_rule& pointer = now_.registers[frame_pointer];
     frame_rule found{now_.base == stack_pointer ? ending::from_stack_pointer : ending::from_frame_pointer,
                      now_.base_offset, keeping::unknown, pointer.offset};
+    if (now_.is_stored) found = {ending::stored, now_.stored_offset, keeping::unknown, pointer.offset};
+    if (now_.is_stored && pointer.state == register_rule::saved_at_frame_pointer)
+      found.frame_pointer = keeping::saved_at_frame_pointer;
     if (pointer.state == register_rule::untouched) found.frame_pointer = keeping::untouched;
     if (pointer.state == register_rule::saved) found.frame_pointer = keeping::saved;
     return found;
@@ -156,9 +173,11 @@ class interpreter {
         set(in.number(), {register_rule::elsewhere});
         in.number();
         break;
-      case def_cfa: now_.base = in.number(); [[fallthrough]];
+      case expression: return save_at_frame_pointer(in);
+      case def_cfa_expression: return now_.is_stored = in.frame_pointer_plus(now_.stored_offset, true);
+      case def_cfa: set_base(in.number()); [[fallthrough]];
       case def_cfa_offset: now_.base_offset = static_cast<std::int64_t>(in.number()); break;
-      case def_cfa_register: now_.base = in.number(); break;
+      case def_cfa_register: set_base(in.number()); break;
       case remember_state:
         if (depth_ == std::size(remembered_)) return false;
         remembered_[depth_++] = now_;
@@ -174,6 +193,19 @@ class interpreter {
 
   void set(std::uint64_t index, register_rule rule) {
     if (index <= return_address) now_.registers[index] = rule;
+  }
+
+  void set_base(std::uint64_t index) {
+    now_.base = index;
+    now_.is_stored = false;
+  }
+
+  bool save_at_frame_pointer(entry_reader& in) {
+    const std::uint64_t index = in.number();
+    register_rule rule{register_rule::saved_at_frame_pointer};
+    if (!in.frame_pointer_plus(rule.offset, false)) return false;
+    set(index, rule);
+    return true;
   }
 
   void save(std::uint64_t index, entry_reader& in, bool is_signed) {

@@ -1,7 +1,9 @@
 #include "native_loader.hpp"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
+#include <unwind.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -44,6 +46,7 @@ int look_in(dl_phdr_info* object, std::size_t, void* data) {
   if (!range.holds(wanted.address)) return 0;
   wanted.found = range;
   wanted.name = object->dlpi_name;
+  wanted.found.name_digest = std::hash<std::string_view>()(wanted.name);
   for (const auto* notes = object->dlpi_phdr; notes != segments_end && wanted.build_id.empty(); ++notes) {
     // A program that edits binaries may leave notes outside of what is loaded.
     const auto loads_them = [&](const ElfW(Phdr) & segment) {
@@ -102,7 +105,62 @@ const native_binary* identify(const search& object) {
   return interned(binary);
 }
 
+#ifdef DLFO_EH_SEGMENT_TYPE
+bool unwinder_imports(std::string_view function) {
+  Dl_info place{};
+  void* unwinder = nullptr;
+  if (dladdr1(reinterpret_cast<void*>(_Unwind_GetCFA), &place, &unwinder, RTLD_DL_LINKMAP) == 0) return false;
+  const char* names = nullptr;
+  std::size_t size = 0;
+  for (const auto* entry = static_cast<link_map*>(unwinder)->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) names = reinterpret_cast<const char*>(entry->d_un.d_ptr);
+    if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
+  }
+  return names > place.dli_fbase && std::string_view(names, size).find(function) != std::string_view::npos;
+}
+
+bool find_without_lock(search& wanted) {
+  dl_find_object object{};
+  if (_dl_find_object(reinterpret_cast<void*>(wanted.address), &object) != 0) return false;
+  constexpr std::size_t smallest_page = 4096;
+  const auto* start = static_cast<const char*>(object.dlfo_map_start);
+  const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(start);
+  if (std::memcmp(start, ELFMAG, SELFMAG) != 0 ||
+      header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) > smallest_page)
+    return false;
+  dl_phdr_info listed{};
+  listed.dlpi_addr = object.dlfo_link_map->l_addr;
+  listed.dlpi_name = object.dlfo_link_map->l_name;
+  listed.dlpi_phdr = reinterpret_cast<const ElfW(Phdr)*>(start + header->e_phoff);
+  listed.dlpi_phnum = header->e_phnum;
+  return look_in(&listed, sizeof listed, &wanted) != 0;
+}
+#else
+bool unwinder_imports(std::string_view) { return false; }
+bool find_without_lock(search&) { return false; }
+#endif
+
 }  // namespace
+
+const bool unwinds_without_lock = unwinder_imports("_dl_find_object");
+
+loaded_binary binary_without_lock_at(std::uintptr_t address) noexcept {
+  search object{address};
+  if (!find_without_lock(object)) return {};
+  loaded_binary& found = object.found;
+  {
+    const std::lock_guard held(recent.lock);
+    for (std::size_t at = 0; at < std::min(recent.added, recent_binaries::most); ++at) {
+      const loaded_binary& known = recent.items[at];
+      if (known.begin == found.begin && known.end == found.end && known.name_digest == found.name_digest &&
+          known.binary != nullptr && known.binary->build_id == object.build_id)
+        return known;
+    }
+  }
+  found.binary = identify(object);
+  const std::lock_guard held(recent.lock);
+  return recent.items[recent.added++ % recent_binaries::most] = found;
+}
 
 loader_counts count_loads() noexcept {
   loader_counts counts;

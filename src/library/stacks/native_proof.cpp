@@ -25,10 +25,17 @@ void stack_proof::add_frame(std::uintptr_t return_address, std::uintptr_t stack_
     const frame_rule rule = rule_at(return_address_);
     const std::uintptr_t base = stack_pointer - static_cast<std::uintptr_t>(rule.end_offset);
     if (rule.end == ending::outermost && return_address == 0) return;
-    if (rule.end == ending::from_frame_pointer)
+    if (rule.end == ending::stored && frame_pointer_place_ != 0) {
+      const auto frame_pointer = *reinterpret_cast<const std::uintptr_t*>(frame_pointer_place_);
+      add_word(frame_pointer_place_, frame_pointer);
+      add_word(frame_pointer + static_cast<std::uintptr_t>(rule.end_offset), stack_pointer);
+      if (rule.frame_pointer == keeping::saved_at_frame_pointer)
+        frame_pointer_place_ = frame_pointer + static_cast<std::uintptr_t>(rule.saved_offset);
+    } else if (rule.end == ending::from_frame_pointer) {
       add_word(frame_pointer_place_, base);
-    else if (rule.end != ending::from_stack_pointer || base != stack_pointer_)
+    } else if (rule.end != ending::from_stack_pointer || base != stack_pointer_) {
       return give_up();
+    }
 
     if (rule.frame_pointer == keeping::saved)
       frame_pointer_place_ = stack_pointer + static_cast<std::uintptr_t>(rule.saved_offset);

@@ -1,9 +1,9 @@
 // The words of a stack that decide its path, so that a later call can compare them and not unwind.
 //
 // A frame's return address and stack pointer fix where it ends, unless its size varies: then its frame
-// pointer does, which an inner frame has saved. The words are therefore each return address and each such
-// pointer, innermost first. While all so far match, the next is one that the unwinder would read too. So it
-// is mapped, and is no leftover of an earlier call.
+// pointer does, which an inner frame has saved. The words are therefore each return address, each such
+// pointer, and the stored end of each realigned frame, innermost first. While all so far match, the next is
+// one that the unwinder would read too. So it is mapped, and is no leftover of an earlier call.
 #pragma once
 
 #include <cstddef>

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <optional>
 
 #include "native_fork_gate.hpp"
 #include "native_loader.hpp"
@@ -19,7 +20,8 @@ const char in_this_binary = 0;
 
 class stack_walk {
  public:
-  stack_walk(const void* stop_in, loader_counts now, stack_proof& proof)
+  /// With no counts, it takes no lock of the loader's.
+  stack_walk(const void* stop_in, std::optional<loader_counts> now, stack_proof& proof)
       : stop_in_(reinterpret_cast<std::uintptr_t>(stop_in)), now_(now), proof_(proof) {}
 
   const native_path* run() {
@@ -43,7 +45,7 @@ class stack_walk {
 
     // A return address may belong to the next line, or even to the next function.
     const std::uintptr_t call = interrupted != 0 ? next : next - 1;
-    if (!loaded_.holds(call)) loaded_ = binary_at(call, now_);
+    if (!loaded_.holds(call)) loaded_ = now_ ? binary_at(call, *now_) : binary_without_lock_at(call);
     if (!loaded_.holds(call)) return false;
     if (count_ == 0 && loaded_.holds(reinterpret_cast<std::uintptr_t>(&in_this_binary))) return true;
     if (loaded_.holds(stop_in_)) return false;
@@ -55,7 +57,7 @@ class stack_walk {
   }
 
   std::uintptr_t stop_in_;
-  loader_counts now_;
+  std::optional<loader_counts> now_;
   stack_proof& proof_;
   loaded_binary loaded_;
   native_call calls_[native_path::most_calls];
@@ -77,18 +79,25 @@ const native_path* find_path(stack_question question, std::uint64_t hint) {
   return path;
 }
 
+const native_path* find_path_without_lock(stack_question question) {
+  stack_proof none(question.frame, nullptr);
+  return unwinds_without_lock ? stack_walk(question.stop_in, {}, none).run() : interned(native_path{});
+}
+
 /// A signal handler must not enter what its thread has half changed.
 thread_local std::atomic<bool> busy{false};
 
 }  // namespace
 
 // Proofs begin at this function's frame, so it must have one of its own.
-[[gnu::noinline]] const native_path* this_native_path(const void* stop_in, std::uint64_t hint) noexcept {
+[[gnu::noinline]] const native_path* this_native_path(const void* stop_in, std::uint64_t hint,
+                                                      bool may_wait) noexcept {
   if (busy.load(std::memory_order_relaxed)) return nullptr;
   busy.store(true, std::memory_order_relaxed);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const int error = errno;
-  const native_path* path = find_path({__builtin_frame_address(0), stop_in}, hint);
+  const stack_question question{__builtin_frame_address(0), stop_in};
+  const native_path* path = may_wait ? find_path(question, hint) : find_path_without_lock(question);
   errno = error;
   busy.store(false, std::memory_order_release);
   return path;

@@ -14,8 +14,9 @@ struct native_path;
 
 /// The caller's stack, without the innermost frames that lie in this same binary, and ending before the first
 /// frame in the binary that holds `stop_in`, which may be null. `hint` is any number that tends to go with
-/// one stack. Null past the memory cap.
-const native_path* this_native_path(const void* stop_in, std::uint64_t hint) noexcept;
+/// one stack. Null past the memory cap. Unless it `may_wait` for the lock of dl_iterate_phdr, it is slower,
+/// and on older systems empty.
+const native_path* this_native_path(const void* stop_in, std::uint64_t hint, bool may_wait = true) noexcept;
 
 struct native_frame {
   std::string function;  ///< Demangled. It may be empty.

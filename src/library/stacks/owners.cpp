@@ -39,9 +39,8 @@ std::string library::owner_of_script(std::string_view file) {
     if (contains(file, part)) return "torch";
   }
   if (contains(file, "/cuctx/_")) return "cuctx";
-  const bool is_command = base_name(folder_of(std::string(file))) == "bin" && !contains(base_name(file), ".");
   const bool is_standard = contains(file, "/lib/python3.") || contains(file, "/lib64/python3.");
-  return is_command || is_standard || starts_with(file, "<frozen ") ? "Python" : "";
+  return is_standard || starts_with(file, "<frozen ") ? "Python" : "";
 }
 
 std::string library::owner_of_binary(std::string_view binary) {

@@ -82,6 +82,7 @@ bool describe(void* binary, python_interpreter& python) {
     std::snprintf(python.name, sizeof python.name, "PyPy");
     return true;
   }
+  find_symbol(binary, "PyGILState_Check", python.holds_gil);
   char version[32];
   copy_version(version_text, version);
   std::snprintf(python.name, sizeof python.name, "Python %s", version);

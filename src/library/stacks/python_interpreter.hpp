@@ -9,9 +9,10 @@
 namespace library {
 
 struct python_interpreter {
-  const void* code;  ///< An address in its binary.
-  char name[48];     ///< "Python 3.9.18"
-  bool is_known;     ///< If not, what follows must not be used.
+  const void* code;    ///< An address in its binary.
+  char name[48];       ///< "Python 3.9.18"
+  int (*holds_gil)();  ///< Null for PyPy.
+  bool is_known;       ///< If not, what follows must not be used.
   python_layout layout;
   std::uintptr_t code_type, string_type, bytes_type;
   // None of these needs the GIL.

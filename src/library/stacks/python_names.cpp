@@ -13,6 +13,9 @@ template <class Put>
 void encode(char32_t character, Put put) {
   if (character < 0x80) {
     put(character);
+  } else if (character >= 0xdc80 && character <= 0xdcff) {
+    // How Python keeps a byte of a file's name that isn't UTF-8.
+    put(character & 0xff);
   } else if (character >= 0xd800 && character < 0xe000) {
     put('\\');
     put('u');

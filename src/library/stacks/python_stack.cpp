@@ -39,6 +39,11 @@ const void* python_code() noexcept {
   return python == nullptr ? nullptr : python->code;
 }
 
+bool may_hold_gil() noexcept {
+  const python_interpreter* const python = find_python();
+  return python != nullptr && python->holds_gil != nullptr && python->holds_gil() != 0;
+}
+
 std::string python_problem() {
   const python_interpreter* const python = find_python();
   if (python == nullptr || python->is_known) return {};

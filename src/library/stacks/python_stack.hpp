@@ -34,6 +34,9 @@ bool read_backward_caller(python_stack& into) noexcept;
 /// An address inside the interpreter's own binary; null if the process has no Python.
 const void* python_code() noexcept;
 
+/// Whether other threads may be waiting for this one to release the GIL.
+bool may_hold_gil() noexcept;
+
 /// Empty, or one sentence when the process has an interpreter that isn't known.
 std::string python_problem();
 

@@ -20,7 +20,7 @@ class Text(ctypes.Structure):
     _fields_ = [("size", ctypes.c_size_t), ("data", ctypes.c_void_p)]
 
     def __str__(self):
-        return ctypes.string_at(self.data, self.size).decode()
+        return ctypes.string_at(self.data, self.size).decode(errors="surrogateescape")
 
 
 class Place(ctypes.Structure):
@@ -73,7 +73,7 @@ def expected(frame):
         if HAS_COLUMNS:
             column = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None), [None] * 4)[2]
         names = code.co_filename, code.co_qualname if HAS_COLUMNS else code.co_name
-        names = [name.encode(errors="backslashreplace").decode() for name in names]
+        names = [name.replace("\ud800", r"\ud800") for name in names]
         yield (*names, frame.f_lineno or 0, 0 if column is None else column + 1)
         frame = frame.f_back
 

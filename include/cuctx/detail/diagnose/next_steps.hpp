@@ -59,10 +59,15 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
 }
 
 /// For a fault or a hang. `program` is the name under which the process was started.
-inline std::vector<std::string> next_steps(const report& r, const std::string& program, graph_gap gap) {
+inline std::vector<std::string> next_steps(const report& r, const std::string& program, graph_gap gap,
+                                           bool is_bypassed) {
   std::vector<std::string> steps;
   const std::string command = shell_word(program);
-  if (r.blame.verdict != verdict::exact) steps.push_back(narrowing_step(r.blame, command, gap));
+  if (r.blame.verdict != verdict::exact) {
+    steps.push_back(is_bypassed
+                        ? "To have all work watched, load the driver only as `libcuda.so.1`, with no folder."
+                        : narrowing_step(r.blame, command, gap));
+  }
   if (!r.sticky) return steps;
   for (const hint& h : r.hints) {
     if (h.confidence == confidence::proven) return steps;

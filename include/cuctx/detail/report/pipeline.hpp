@@ -64,7 +64,8 @@ inline void compose(inquiry& q, report& r) {
     r.device = q.device->index;
     r.device_name = q.device->name;
   }
-  if (r.sticky || r.occasion == occasion::hang) r.next_steps = next_steps(r, q.program, q.graph_gap);
+  if (r.sticky || r.occasion == occasion::hang)
+    r.next_steps = next_steps(r, q.program, q.graph_gap, q.seen.is_bypassed);
   if (r.sticky) r.notes.push_back(restart_note);
 }
 

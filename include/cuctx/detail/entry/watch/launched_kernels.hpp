@@ -36,7 +36,10 @@ class launched_kernels {
     const launched_kernel* known = newest(handle);
     bool is_function = known != nullptr ? known->is_function : last_was_function_.load();
     if (!ask_name(handle, is_function, symbol)) ask_name(handle, is_function = !is_function, symbol);
-    return symbol != nullptr ? named(handle, symbol, is_function) : known;
+    if (symbol == nullptr) return known;
+    while (known != nullptr && (known->handle != handle || known->kernel->symbol != symbol))
+      known = known->next;
+    return known != nullptr ? known : named(handle, symbol, is_function);
   }
 
   const launched_kernel* named(const void* handle, const char* symbol, bool is_function) {

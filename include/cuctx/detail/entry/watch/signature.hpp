@@ -101,8 +101,9 @@ inline bool read_parameters(std::string_view name, std::vector<typed_parameter>&
   for (std::size_t at = end; at-- > 0;) {
     const char c = name[at];
     if (depth == 0 && (c == ',' || c == '(')) {
-      if (at + 1 != end)
-        parameters.insert(parameters.begin(), parameter_called(trimmed(name.substr(at + 1, end - at - 1))));
+      // An empty pack leaves its comma.
+      const std::string_view type = trimmed(name.substr(at + 1, end - at - 1));
+      if (!type.empty()) parameters.insert(parameters.begin(), parameter_called(type));
       if (c == '(') return true;
       end = at;
     }
