@@ -153,7 +153,9 @@ TEST_CASE("under a watch, a dependent launch overlaps its primary, and both are 
     cudaLaunchKernelEx(&config, pause<>, 0, stray);
   });
   REQUIRE(r.blame.launches.size() == 2);
-  CHECK(r.blame.launches[1].kernel == "test::pause<0>");
+  // The later one leads, for its stray argument.
+  CHECK(r.blame.launches[0].kernel == "test::pause<0>");
+  CHECK(r.blame.launches[1].kernel == "slow_primary");
 }
 
 TEST_CASE("under a watch, a launch that waits for the default stream's turn doesn't hang") {
