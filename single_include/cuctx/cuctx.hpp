@@ -6794,7 +6794,7 @@ CUCTX_DETAIL_COLD_BEGIN
 
 /// "train.py:11 in step".
 inline std::string frame_phrase(const frame_info& f) {
-  const std::string where =
+  std::string where =
       !f.file.empty() ? place(f.file, f.line) : words("{}+{}", base_name(f.binary), hex(f.offset));
   if (f.function.empty() || f.function == "<module>") return where;
   return where + " in " + shortened(f.is_python ? f.function : readable_kernel(f.function), 60);

@@ -117,7 +117,8 @@ void answer_with_stub(front_table& table, const made_call& lookup, void* real_lo
       return;
     }
   }
-  if ((place = table.used++) >= table.size())
+  place = table.used++;
+  if (place >= table.size())
     return library::note_bypass(
         "some work won't be watched: the program has asked for too many of the driver's functions");
   front_entry& entry = table.entry(place);

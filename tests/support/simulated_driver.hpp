@@ -224,6 +224,8 @@ inline detail::open_launch open(simulated_stream& stream, int number, cuctx::mod
   detail::open_launch opened;
   detail::admit(detail::way_in(), {request, where, number, m}, opened, thread);
   if (opened.thread == nullptr) std::abort();
+  // It would point to this copy.
+  thread.enclosing.lacking_arguments = nullptr;
   return opened;
 }
 
