@@ -226,7 +226,7 @@ inline detail::open_launch open(simulated_stream& stream, int number, cuctx::mod
   if (opened.thread == nullptr) std::abort();
   // It would point to this copy.
   thread.enclosing.lacking_arguments = nullptr;
-  return opened;
+  return opened;  // NOLINT(clang-analyzer-core.StackAddressEscape)
 }
 
 inline void launch(simulated_driver& gpu, simulated_stream& stream, int number,
