@@ -1,9 +1,6 @@
 #include "call_arguments.hpp"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <cuctx/detail/base/platform.hpp>
 
 namespace {
 
@@ -14,11 +11,9 @@ constexpr std::size_t in_registers = 6;
 #endif
 constexpr std::uintptr_t smallest_page = 4096;
 
-/// Where the system refuses the question, a stack is taken to go on.
 bool is_readable(const void* address) {
   char byte = 0;
-  const iovec local{&byte, 1}, remote{const_cast<void*>(address), 1};
-  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == 1 || errno != EFAULT;
+  return cuctx::detail::platform::copy_readable(&byte, static_cast<const char*>(address), 1) == 1;
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ constexpr std::size_t declared_arguments = 8;
 constexpr std::size_t most_arguments = 24;
 
 /// Copies what may be the others. `stack` is the caller's stack pointer. The stack may end among them, as a
-/// fiber's does, and then the rest are left alone. It may change `errno`.
+/// fiber's does, and then the rest are left alone.
 void read_further_arguments(const void* stack, std::uintptr_t (&arguments)[most_arguments]) noexcept;
 
 }  // namespace library

@@ -67,7 +67,6 @@ void start(front_table& table, void* real) {
 
 /// It runs as the front's initializer, so no later call meets the loader.
 void prepare(front_table& table) {
-  const int program_errno = errno;
   const char* path = table.at(table.driver_path);
   void* real = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
   if (real == nullptr) return;
@@ -78,7 +77,6 @@ void prepare(front_table& table) {
     std::fputs("cuctx: kernels won't be watched: there is no memory\n", stderr);
   }
   library::release_driver(real, path);
-  errno = program_errno;
 }
 
 /// The row of the function that cuGetProcAddress gave. A later version of a function takes other arguments,
@@ -140,6 +138,7 @@ void report_at_exit() {
 extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_DECLARED(CUCTX_ARGUMENT),
                                                                      CUCTX_EACH_REAL(CUCTX_REAL),
                                                                      double tag) {
+  driver_errno left;
   front_entry* entry = nullptr;
   std::memcpy(static_cast<void*>(&entry), &tag, sizeof tag);
   front_table& table = front_table::of(*entry);
@@ -148,7 +147,6 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
 
   argument arguments[library::most_arguments] = {CUCTX_EACH_DECLARED(CUCTX_GIVEN)};
   argument result = 0;
-  driver_errno left;
   library::read_further_arguments(__builtin_dwarf_cfa(), arguments);
   const auto forward = [&] {
     errno = left.value;

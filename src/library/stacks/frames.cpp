@@ -1,6 +1,4 @@
 // Turns a kept stack into the frames of a report, and decides which of them its reader needs.
-#include <pthread.h>
-
 #include <algorithm>
 #include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/collect/elf.hpp>
@@ -228,18 +226,23 @@ std::uint64_t with_first_call(const launch_count& own, std::uint64_t occurrence,
   return occurrence;
 }
 
+/// Adds the launches that were counted apart, but that a reader would take for the same call.
+std::uint64_t with_like_stacks(const launch_count& own, std::uint64_t occurrence, moment order) {
+  if (own.of.python == nullptr)
+    return own.of.backward_caller != nullptr ? occurrence : with_copies(own, occurrence, order);
+  if (own.of.native != nullptr) occurrence = with_copies(own, occurrence, order);
+  return occurrence != 0 ? with_first_call(own, occurrence, order) : 0;
+}
+
 }  // namespace
 
 bool library::has_binary_with_own_lines(const native_path& path) {
-  // To be cancelled at one of the reads would end the process, since a launch's caller can't throw.
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  const platform::uncancelled whole;
   bool found = false;
   for (std::size_t i = 0; i < path.count && !found; ++i) {
     const native_binary* binary = path.calls[i].binary;
     if (i == 0 || binary != path.calls[i - 1].binary) attempt([&] { found = has_own_lines(binary->path); });
   }
-  pthread_setcancelstate(cancel_state, nullptr);
   return found;
 }
 
@@ -247,12 +250,7 @@ void library::describe_stack(const stack_parts& parts, std::uint64_t occurrence,
   const bool under_python = parts.python != nullptr || parts.backward_caller != nullptr;
   if (parts.native != nullptr) add_native(*parts.native, under_python || python_code() != nullptr, launch);
   if (under_python) add_python(parts, launch);
-  launch.occurrence = parts.count != nullptr ? occurrence : 0;
-  if (launch.occurrence != 0 && parts.count->of.native != nullptr &&
-      (parts.python != nullptr || !under_python))
-    launch.occurrence = with_copies(*parts.count, launch.occurrence, launch.order);
-  if (launch.occurrence != 0 && parts.python != nullptr)
-    launch.occurrence = with_first_call(*parts.count, launch.occurrence, launch.order);
+  launch.occurrence = parts.count != nullptr ? with_like_stacks(*parts.count, occurrence, launch.order) : 0;
   if (parts.test != nullptr) {
     const std::string_view test = parts.test->text();
     launch.test = test.substr(0, test.rfind(" (call)"));
