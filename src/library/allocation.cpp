@@ -11,7 +11,6 @@
 namespace {
 
 using std::align_val_t;
-using std::nothrow_t;
 
 template <class... Alignment>
 class allocator {
@@ -25,14 +24,11 @@ class allocator {
   }
 
   void* make(std::size_t size, Alignment... alignment) const {
+    if (make_ != nullptr) return make_(size, alignment...);
     void* block = nullptr;
     const std::size_t boundary =
         std::max({alignof(std::max_align_t), static_cast<std::size_t>(alignment)...});
-    if (make_ != nullptr)
-      block = make_(size, alignment..., std::nothrow);
-    else if (posix_memalign(&block, boundary, std::max<std::size_t>(size, 1)) != 0)
-      block = nullptr;
-    if (block == nullptr) throw std::bad_alloc();
+    if (posix_memalign(&block, boundary, std::max<std::size_t>(size, 1)) != 0) throw std::bad_alloc();
     return block;
   }
 
@@ -41,15 +37,16 @@ class allocator {
   }
 
  private:
-  void* (*make_)(std::size_t, Alignment..., const nothrow_t&);
+  void* (*make_)(std::size_t, Alignment...);
   void (*release_)(void*, Alignment...);
 };
 
-/// The other forms lead to these.
+/// The other forms lead to these. The program's nothrow forms may be a sanitizer's, which don't pair with its
+/// `delete`.
 struct allocators {
-  allocator<> plain{"_ZnwmRKSt9nothrow_t", "_ZdlPv"};
-  allocator<> array{"_ZnamRKSt9nothrow_t", "_ZdaPv"};
-  allocator<align_val_t> aligned{"_ZnwmSt11align_val_tRKSt9nothrow_t", "_ZdlPvSt11align_val_t"};
+  allocator<> plain{"_Znwm", "_ZdlPv"};
+  allocator<> array{"_Znam", "_ZdaPv"};
+  allocator<align_val_t> aligned{"_ZnwmSt11align_val_t", "_ZdlPvSt11align_val_t"};
 };
 
 const allocators& of_program() {

@@ -2,6 +2,7 @@
 // has NVTX_INJECTION64_PATH.
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -22,14 +23,24 @@ struct open_range {
   int unkept;  // The ranges of its domain that were pushed inside it and had no room.
 };
 
-/// A library may still pop a range after the thread's objects were destroyed. The ranges are on the heap
-/// while there are any, because this comes out of the stack of every thread.
+/// A library may still pop a range after the thread's objects were destroyed, which is before its keys are.
+/// The ranges are on the heap, because this comes out of the stack of every thread.
 struct range_stack {
   static constexpr int most = 256;
   open_range* ranges;
   int count;
 };
 thread_local range_stack stack;
+
+pthread_key_t thread_end;
+const bool has_key =
+    pthread_key_create(&thread_end, [](void*) { delete[] std::exchange(stack, {}).ranges; }) == 0;
+
+bool has_room() {
+  if (stack.ranges == nullptr && has_key && pthread_setspecific(thread_end, &stack) == 0)
+    stack.ranges = new (std::nothrow) open_range[range_stack::most];
+  return stack.ranges != nullptr && stack.count < range_stack::most;
+}
 
 /// Each domain has a stack of its own, so this need not be the innermost scope.
 open_range* innermost_in(nvtxDomainHandle_t domain) {
@@ -42,8 +53,7 @@ open_range* innermost_in(nvtxDomainHandle_t domain) {
 int push(nvtxDomainHandle_t domain, const char* name) {
   open_range* outer = innermost_in(domain);
   const int level = outer != nullptr ? outer->level + outer->unkept + 1 : 0;
-  if (stack.ranges == nullptr) stack.ranges = new (std::nothrow) open_range[range_stack::most];
-  if (stack.ranges != nullptr && stack.count < range_stack::most) {
+  if (has_room()) {
     stack.ranges[stack.count++] = {domain, heap_scope::open(name != nullptr ? name : "an NVTX range", "", 0),
                                    level, 0};
   } else if (outer != nullptr) {
@@ -61,7 +71,6 @@ int pop_in(nvtxDomainHandle_t domain) {
   const int level = range->level;
   delete range->scope;
   std::copy(range + 1, stack.ranges + stack.count--, range);
-  if (stack.count == 0) delete[] std::exchange(stack.ranges, nullptr);
   return level;
 }
 

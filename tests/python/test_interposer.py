@@ -158,6 +158,26 @@ def test_a_launch_in_the_condition_of_a_loop(watched, version):
     assert watched.script(script, toolchain(f"python-{version}") / "bin" / "python").launch["occurrence"] == 3
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.12"])
+def test_a_loop_that_is_entered_again(watched, version):
+    script = """
+        for grids in [1, 1, 1], [1, 1, 1], [1, FAULT, 1]:
+            while grids and not launch(kernel(), grids.pop()):
+                pass
+        wait()
+    """
+    assert watched.script(script, toolchain(f"python-{version}") / "bin" / "python").launch["occurrence"] == 8
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.12"])
+def test_two_calls_in_one_expression_are_counted_apart(watched, version):
+    script = """
+        def chain(grid): launch(kernel(), grid); return chain
+        chain(1)(FAULT); wait()
+    """
+    assert watched.script(script, toolchain(f"python-{version}") / "bin" / "python").launch["occurrence"] == 1
+
+
 @pytest.mark.parametrize(("line", "owner"), [("sys.exit(main())", "Python"), ("main()", None)])
 def test_of_the_scripts_in_bin_only_a_packages_command_is_folded(watched, line, owner):
     watched.write("site-packages/app.py", "def main(): launch(kernel(), FAULT); wait()")
@@ -465,6 +485,38 @@ def test_the_occurrence_is_of_the_frames_that_are_shown(watched, loader, flag, p
     """)
     assert f"{w.launch['file']}:{w.launch['line']}" == str(watched.folder / place)
     assert w.launch["occurrence"] == occurrence
+
+
+@pytest.mark.parametrize(("steps", "occurrence"), [(5, 10), (9, None)])
+def test_calls_with_no_lines_in_an_extension_that_has_some(watched, steps, occurrence):
+    (watched.folder / "step.cpp").write_text(EXTENSION)
+    (watched.folder / "other.cpp").write_text("void other() {}")
+    run("g++", "-g", "-fPIC", "-c", "other.cpp", cwd=watched.folder)
+    run("g++", "-shared", "-fPIC", "step.cpp", "other.o", watched.driver, "-o", "step.so", cwd=watched.folder)
+    w = watched.script(f"""
+        store, extension = kernel(), CDLL("./step.so")
+        for index in range({steps}): extension.step(store, FAULT if index == 4 else 1)
+        wait()
+    """)
+    assert (w.launch["line"], w.launch.get("occurrence")) == (3, occurrence)
+
+
+OWN_OPERATORS = """
+#include <cstdlib>
+void* operator new(std::size_t size) { return std::malloc(size); }
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, std::size_t) noexcept { std::free(block); }
+"""
+
+
+def test_a_program_with_its_own_operator_new_and_a_sanitizer(watched):
+    (watched.folder / "main.cpp").write_text(OWN_OPERATORS + NATIVE)
+    run("g++", "-fsanitize=address", "main.cpp", watched.driver, cwd=watched.folder)
+    # As in .ci/sanitize, the sanitizer needs fixed addresses where the system allows them.
+    fixed = 'setarch -R true 2>/dev/null && exec setarch -R "$0"; exec "$0"'
+    assert (
+        watched.run("sh", "-c", fixed, "./a.out", ASAN_OPTIONS="detect_leaks=0").launch["kernel"] == "store"
+    )
 
 
 @pytest.mark.parametrize("case", ["errors", "fiber", "small_stack", "new_handler"])

@@ -177,10 +177,10 @@ void add_python(const stack_parts& parts, launch_info& launch) {
     add_cut(launch.stack, true);
 }
 
-/// The program's frames as text. Empty unless they have lines.
-std::string own_lines(const native_path& path) {
+/// The program's native frames as text. Empty unless they have lines.
+std::string own_lines(const launch_count& count) {
   launch_info scratch;
-  add_native(path, false, scratch);
+  if (count.of.native != nullptr) add_native(*count.of.native, false, scratch);
   std::string lines;
   for (const frame_info& f : scratch.stack) {
     if (!f.folded && f.line != 0) lines += words("{}:{}\n", f.file, f.line);
@@ -188,16 +188,29 @@ std::string own_lines(const native_path& path) {
   return lines;
 }
 
-/// An optimizer copies calls, as when it unrolls a loop, and each copy is counted apart. Returns 0 if the
+/// Python 3.10 copies the condition of a loop, and has no columns by which to know the copy.
+bool is_same_call(const python_place* one, const python_place* other) {
+  if (one == other) return true;
+  if (one->column != 0 || one->line != other->line || one->file != other->file) return false;
+  const auto text = source_text(std::string(one->file), one->first_seen);
+  return text != nullptr && starts_with(source_line(*text, one->line), "while ");
+}
+
+bool is_same_path(const python_path* one, const python_path* other) {
+  if (one == nullptr || other == nullptr) return one == other;
+  return std::equal(one->places.begin(), one->places.end(), other->places.begin(), other->places.end(),
+                    is_same_call);
+}
+
+/// A compiler copies calls, as when it unrolls a loop, and each copy is counted apart. Returns 0 if the
 /// copies took turns, so that their counts at the launch aren't known.
 std::uint64_t with_copies(const launch_count& own, std::uint64_t occurrence, moment order) {
-  const std::vector<const launch_count*> others = counts_beside(own);
-  const std::string lines = others.empty() ? "" : own_lines(*own.of.native);
-  for (const launch_count* other : others) {
-    if (lines.empty() || other->first >= order || other->of.native == nullptr ||
-        other->of.python != own.of.python || other->of.backward_caller != own.of.backward_caller ||
-        own_lines(*other->of.native) != lines)
+  for (const launch_count* other : counts_beside(own)) {
+    if (other->first >= order || other->of.backward_caller != own.of.backward_caller ||
+        !is_same_path(other->of.python, own.of.python))
       continue;
+    const std::string lines = own_lines(own);
+    if ((lines.empty() && own.of.python == nullptr) || own_lines(*other) != lines) continue;
     if (other->last >= order) return 0;
     occurrence += other->launches;
   }
@@ -205,22 +218,15 @@ std::uint64_t with_copies(const launch_count& own, std::uint64_t occurrence, mom
 }
 
 /// The first call of a function of `jax.jit` passes through frames of JAX's, which the later ones skip.
-/// Python 3.10 has a copy of a loop's condition for the first turn.
 std::uint64_t with_first_call(const launch_count& own, std::uint64_t occurrence, moment order) {
   const std::vector<const python_place*>& outer = own.of.python->places;
   const auto is_library = [](const python_place* place) { return !owner_of_script(place->file).empty(); };
-  const auto is_same = [](const python_place* one, const python_place* other) {
-    return one->file == other->file && one->line == other->line && one->column == other->column;
-  };
+  if (is_library(outer[0])) return occurrence;
   for (const launch_count* other : counts_beside(own)) {
-    if (other->of.python == nullptr || other->of.native != own.of.native || other->launches != 1 ||
-        other->last >= order)
-      continue;
+    if (other->of.python == nullptr || other->launches != 1 || other->last >= order) continue;
     const std::vector<const python_place*>& all = other->of.python->places;
-    const auto [own_end, inner] =
-        std::mismatch(outer.rbegin(), outer.rend(), all.rbegin(), all.rend(), is_same);
-    if (own_end != outer.rend()) continue;
-    if (inner == all.rend() || (!is_library(outer[0]) && std::all_of(inner, all.rend(), is_library)))
+    const auto [own_end, inner] = std::mismatch(outer.rbegin(), outer.rend(), all.rbegin(), all.rend());
+    if (own_end == outer.rend() && inner != all.rend() && std::all_of(inner, all.rend(), is_library))
       ++occurrence;
   }
   return occurrence;
@@ -228,10 +234,9 @@ std::uint64_t with_first_call(const launch_count& own, std::uint64_t occurrence,
 
 /// Adds the launches that were counted apart, but that a reader would take for the same call.
 std::uint64_t with_like_stacks(const launch_count& own, std::uint64_t occurrence, moment order) {
-  if (own.of.python == nullptr)
-    return own.of.backward_caller != nullptr ? occurrence : with_copies(own, occurrence, order);
-  if (own.of.native != nullptr) occurrence = with_copies(own, occurrence, order);
-  return occurrence != 0 ? with_first_call(own, occurrence, order) : 0;
+  if (own.of.python == nullptr && own.of.backward_caller != nullptr) return occurrence;
+  occurrence = with_copies(own, occurrence, order);
+  return occurrence != 0 && own.of.python != nullptr ? with_first_call(own, occurrence, order) : occurrence;
 }
 
 }  // namespace
