@@ -166,6 +166,10 @@ struct launch_info {
   std::string backward_node;
   std::string test;      ///< pytest's id of the test that launched it.
   frame_info generated;  ///< Where torch.compile wrote the kernel. Its `source` lists the operators.
+  std::string op;        ///< PyTorch's operator, such as "embedding".
+  std::string model;     ///< The class of the outermost module that was running,
+  std::string module;    ///< the path from it to the innermost,
+  std::string weight;    ///< and that one's weight, such as "float32[1000, 64]".
 
   bool captured() const { return graph != 0 && kind != launch_kind::replay; }
 };

@@ -59,7 +59,7 @@ struct hint {
   std::string fix;
 };
 
-/// The first `CUCTX_DEVICE_ASSERT` that failed.
+/// The first `CUCTX_DEVICE_ASSERT` that failed. Under `cuctx run` it may be any assertion, with no sizes.
 struct assertion_info {
   std::string condition;
   std::string file;
@@ -98,6 +98,7 @@ struct report {
   std::string device_name;
   std::vector<named_value> environment;
   std::optional<machine_info> machine;  ///< For audits and set-up errors.
+  bool is_watched = false;              ///< A watch saw all work, as far as cuctx knows.
 
   CUCTX_DETAIL_LOCAL std::string text() const;
   CUCTX_DETAIL_LOCAL std::string json() const;

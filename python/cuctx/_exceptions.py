@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from . import _torch
-from ._native import c_text, native
+from ._native import PREFIX, attach_under_run, c_text, native
 from ._report import Report, fault_noticed_at, take
 
 _ABOUT_CUDA = re.compile(r"cuda|cublas|cudnn|cufft|cusolver|cusparse|nccl", re.IGNORECASE)
@@ -26,18 +26,23 @@ def _raised_at(error: BaseException, frame: FrameType | None) -> tuple[str, int]
     while frame is not None:
         places.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
-    return next((place for place in places if "-packages/" not in place[0]), places[0] if places else ("", 0))
+    own = (
+        place for place in places if "-packages/" not in place[0] and not place[0].startswith(f"{PREFIX}/")
+    )
+    return next(own, places[0] if places else ("", 0))
 
 
 def _find(error: BaseException, frame: FrameType | None = None) -> Report | None:
-    known = getattr(error, "cuctx_report", None)
-    if isinstance(known, Report) or not isinstance(error, RuntimeError):
-        return known
-    message = str(error)
-    if not _ABOUT_CUDA.search(message):
-        return None
-    if thrown := take(native().cuctx_find_thrown(c_text(message))):
-        return thrown
+    if not hasattr(error, "cuctx_report"):
+        message = str(error)
+        if not isinstance(error, RuntimeError) or not _ABOUT_CUDA.search(message):
+            return None
+        if thrown := take(native().cuctx_find_thrown(c_text(message))):
+            return thrown
+        attach_under_run()(error)
+    if (known := getattr(error, "cuctx_report", None)) is not None:
+        # `cuctx run` has a class of its own.
+        return known if isinstance(known, Report) else Report(known.text, known.data)
     file, line = _raised_at(error, frame)
     source = linecache.getline(file, line).strip() or type(error).__name__
     return fault_noticed_at(source, file, line)
@@ -54,7 +59,7 @@ def attach(error: BaseException, frame: FrameType | None = None) -> None:
         return
     with contextlib.suppress(Exception):
         report = None if hasattr(error, "cuctx_report") else _find(error, frame)
-        if report is None:
+        if report is None or hasattr(error, "cuctx_report"):
             return
         error.cuctx_report = report  # type: ignore[attr-defined]
         if report.text not in str(error) and error.args and isinstance(error.args[0], str):

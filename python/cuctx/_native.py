@@ -44,6 +44,12 @@ def native() -> ctypes.CDLL:
     return library
 
 
+@functools.cache
+def attach_under_run() -> Any:
+    """Takes an exception. Unlike the other functions, it keeps the GIL."""
+    return ctypes.PYFUNCTYPE(None, ctypes.py_object)(("cuctx_detail_attach", native()))
+
+
 def c_text(text: str) -> bytes:
     """A NUL would end the string early, and a lone surrogate has no UTF-8."""
     return text.encode(errors="backslashreplace").replace(b"\0", b"\\x00")

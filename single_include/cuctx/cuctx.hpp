@@ -418,6 +418,10 @@ struct launch_info {
   std::string backward_node;
   std::string test;      ///< pytest's id of the test that launched it.
   frame_info generated;  ///< Where torch.compile wrote the kernel. Its `source` lists the operators.
+  std::string op;        ///< PyTorch's operator, such as "embedding".
+  std::string model;     ///< The class of the outermost module that was running,
+  std::string module;    ///< the path from it to the innermost,
+  std::string weight;    ///< and that one's weight, such as "float32[1000, 64]".
 
   bool captured() const { return graph != 0 && kind != launch_kind::replay; }
 };
@@ -667,7 +671,7 @@ struct hint {
   std::string fix;
 };
 
-/// The first `CUCTX_DEVICE_ASSERT` that failed.
+/// The first `CUCTX_DEVICE_ASSERT` that failed. Under `cuctx run` it may be any assertion, with no sizes.
 struct assertion_info {
   std::string condition;
   std::string file;
@@ -706,6 +710,7 @@ struct report {
   std::string device_name;
   std::vector<named_value> environment;
   std::optional<machine_info> machine;  ///< For audits and set-up errors.
+  bool is_watched = false;              ///< A watch saw all work, as far as cuctx knows.
 
   CUCTX_DETAIL_LOCAL std::string text() const;
   CUCTX_DETAIL_LOCAL std::string json() const;
@@ -4487,6 +4492,11 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
+// The assumptions that hold by themselves while a watch sees all work.
+inline constexpr const char* no_work_beside =
+    "no unwrapped work ran at the same time, on another stream or from another thread";
+inline constexpr const char* all_work_watched = "the watch saw all work on the stream";
+
 /// "embed.cu:41".
 inline std::string place(const std::string& file, int line) {
   return line > 0 ? words("{}:{}", base_name(file), line) : base_name(file);
@@ -5853,19 +5863,19 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline std::string rank_in_job() {
+inline std::string rank_in_job(const char* if_none) {
   for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
     const char* rank = std::getenv(name);
     if (rank != nullptr && *rank != '\0') return rank;
   }
-  return "0";
+  return if_none;
 }
 
 /// A placeholder's value stays one part of a file name, whatever it holds.
 inline std::string report_path(std::string_view pattern) {
   const std::string values[][2] = {{"{pid}", words("{}", platform::process_id())},
                                    {"{host}", platform::host_name()},
-                                   {"{rank}", rank_in_job()}};
+                                   {"{rank}", rank_in_job("0")}};
   std::string path;
   while (!pattern.empty()) {
     const std::string* found = nullptr;
@@ -6600,6 +6610,7 @@ inline void write_launch(json_writer& out, const launch_info& l) {
       .count("occurrence", l.occurrence)
       .text("backward_node", l.backward_node)
       .text("test", l.test);
+  out.text("operator", l.op).text("model", l.model).text("module", l.module).text("weight", l.weight);
   if (!l.generated.file.empty()) {
     out.key("generated_source").object({{"file", l.generated.file}, {"line", l.generated.line}});
     out.text("operators", l.generated.source).end_object();
@@ -6833,6 +6844,24 @@ inline std::string ordinal(std::uint64_t number) {
   return words("{}{}", number, last == 1 ? "st" : last == 2 ? "nd" : last == 3 ? "rd" : "th");
 }
 
+/// Whether its reader called an operator, and has never seen the kernel.
+inline bool is_of_framework(const launch_info& launch) {
+  return !launch.op.empty() || !launch.generated.file.empty();
+}
+
+/// "in encoder.tokens of Model".
+inline std::string module_phrase(const launch_info& launch) {
+  if (launch.module.empty()) return "in " + launch.model;
+  return words("in {}{} of {}", launch.module[0] <= '9' ? "module " : "", launch.module, launch.model);
+}
+
+/// "embedding in tokens of Model (weight float32[1000, 64])".
+inline std::string operator_phrase(const launch_info& launch) {
+  std::string text = launch.op.empty() ? "compiled code" : launch.op;
+  if (!launch.model.empty()) text += " " + module_phrase(launch);
+  return launch.weight.empty() ? text : words("{} (weight {})", text, launch.weight);
+}
+
 inline void show_origin(page& out, const launch_info& launch, std::size_t most_frames) {
   if (!launch.test.empty()) out.line("in the test " + shortened(launch.test, 200));
   bool has_frames = false;
@@ -6930,23 +6959,32 @@ inline void show_arguments(page& out, const std::vector<argument_info>& argument
   if (!row.empty()) out.line("  " + row);
 }
 
-inline std::string launch_line(const launch_info& launch) {
+inline std::string kernel_phrase(const launch_info& launch) {
   std::string text = shortened(launch.kernel, 160);
   if (launch.kind == launch_kind::kernel && (launch.stream != 0 || launch.captured())) {
     text += words("<<<{}, {}{}>>>", triple(launch.grid), triple(launch.block),
                   launch.shared_bytes != 0 ? words(", {}", launch.shared_bytes) : "");
   }
-  if (launch.cluster[0] != 0) text += " in clusters of " + triple(launch.cluster);
+  return launch.cluster[0] != 0 ? text + " in clusters of " + triple(launch.cluster) : text;
+}
+
+inline std::string launch_line(const launch_info& launch, bool with_stream = true) {
+  std::string text = is_of_framework(launch) ? operator_phrase(launch) : kernel_phrase(launch);
   if (!launch.file.empty()) text += " at " + place(launch.file, launch.line);
-  if (!launch.captured()) return text + ", " + stream_phrase(launch.stream);
+  if (!launch.captured()) return with_stream ? text + ", " + stream_phrase(launch.stream) : text;
   return text + (launch.stream != 0 ? ", captured in a graph" : ", a node of a graph");
 }
 
-inline void show_launch(page& out, const launch_info& launch, std::size_t most_frames = 8) {
-  out.line(launch_line(launch));
+inline void show_launch(page& out, const launch_info& launch, std::size_t most_frames, bool with_stream) {
+  out.line(launch_line(launch, with_stream));
   show_origin(out, launch, most_frames);
-  show_tensors(out, launch.tensors);
-  show_arguments(out, launch.arguments, launch.arguments_cut, false);
+  if (is_of_framework(launch)) {
+    out.line((launch.kind == launch_kind::kernel ? "kernel " : "by ") + kernel_phrase(launch));
+  } else {
+    show_tensors(out, launch.tensors);
+    show_arguments(out, launch.arguments, launch.arguments_cut, false);
+    if (!launch.model.empty()) out.line(module_phrase(launch));
+  }
   show_scopes(out, launch.scopes, launch.scopes_cut);
 }
 
@@ -6978,7 +7016,7 @@ inline void show_candidates(page& out, const std::vector<launch_info>& launches)
     const group& g = groups[index];
     out.label("  -");
     if (index < 3) {
-      show_launch(out, *g.first, 2);
+      show_launch(out, *g.first, 2, true);
     } else {
       out.line(launch_line(*g.first));
     }
@@ -6992,13 +7030,14 @@ inline void show_candidates(page& out, const std::vector<launch_info>& launches)
   if (others != 0) out.line(words("and {} more; the JSON report has them all", others));
 }
 
-inline void show_streams(page& out, const std::vector<stream_info>& streams) {
+inline void show_streams(page& out, const std::vector<stream_info>& streams, bool with_idle) {
   constexpr std::size_t most = 8;
   std::size_t shown = 0;
   out.label("streams");
   for (const bool busy : {true, false}) {
     for (const stream_info& s : streams) {
-      if ((s.running + s.unmarked + s.not_started != 0) != busy || ++shown > most) continue;
+      if ((s.running + s.unmarked + s.not_started != 0) != busy || (!busy && !with_idle) || ++shown > most)
+        continue;
       out.line(words("cuda:{} {}: {} done, {} running, {} not started{}", s.device,
                      s.graph != 0 ? "in a graph" : stream_phrase(s.stream), s.done, s.running, s.not_started,
                      s.unmarked != 0 ? words(", {} unmarked", s.unmarked) : ""));
@@ -7008,9 +7047,10 @@ inline void show_streams(page& out, const std::vector<stream_info>& streams) {
   out.label("");
 }
 
-inline void show_neighbour(page& out, const char* label, const std::optional<launch_info>& launch) {
+inline void show_neighbour(page& out, const char* label, const std::optional<launch_info>& launch,
+                           bool with_stream = true) {
   if (!launch) return;
-  out.label(label).line(launch_line(*launch));
+  out.label(label).line(launch_line(*launch, with_stream));
   show_origin(out, *launch, 2);
   show_scopes(out, launch->scopes, launch->scopes_cut, false);
 }
@@ -7018,9 +7058,11 @@ inline void show_neighbour(page& out, const char* label, const std::optional<lau
 inline void show_blame(page& out, const report& r) {
   const blame_info& blame = r.blame;
   const bool is_state = r.occasion == occasion::state;
+  // Then streams and unwrapped work have no bearing on the verdict.
+  const bool is_plain = r.is_watched && r.occasion == occasion::failure;
   out.label(r.occasion == occasion::hang ? "hangs" : is_state ? "running" : r.sticky ? "faulted" : "refused");
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
-    if (!blame.launches.empty()) show_launch(out, blame.launches[0]);
+    if (!blame.launches.empty()) show_launch(out, blame.launches[0], 8, !is_plain);
   } else if (blame.verdict == verdict::outside) {
     bool any_ran = false;
     for (const stream_info& stream : blame.streams) any_ran = any_ran || (r.sticky && stream.running != 0);
@@ -7037,7 +7079,9 @@ inline void show_blame(page& out, const report& r) {
     const std::string count =
         blame.launches.size() == 1 ? "this launch" : words("one of these {} launches", blame.launches.size());
     out.line(is_state ? counted(blame.launches.size(), "launch", "launches")
-                      : count + ", or unwrapped work beside " + (blame.launches.size() == 1 ? "it" : "them"));
+             : is_plain
+                 ? count
+                 : count + ", or unwrapped work beside " + (blame.launches.size() == 1 ? "it" : "them"));
   } else if (r.sticky || r.occasion != occasion::failure) {
     out.line("not known: no launch has been recorded");
   }
@@ -7047,13 +7091,17 @@ inline void show_blame(page& out, const report& r) {
     const assertion_info& a = *r.assertion;
     out.label("assert").line(words("`{}` failed at {} in block {}, thread {}", a.condition,
                                    place(a.file, a.line), triple(a.block), triple(a.thread)));
-    if (!a.values.empty()) out.line("  " + values_phrase(a.values));
+    if (!a.values.empty() && a.grid_size[0] != 0) out.line("  " + values_phrase(a.values));
   }
   if (blame.replay && (blame.launches.size() != 1 || blame.launches[0].order != blame.replay->order))
-    show_neighbour(out, "replay", blame.replay);
-  if (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates)
-    show_streams(out, blame.streams);
-  if (!blame.assumptions.empty() && !is_state) out.label("assumes").line(joined(blame.assumptions, "; "));
+    show_neighbour(out, "replay", blame.replay, !is_plain);
+  if (!is_plain && (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates))
+    show_streams(out, blame.streams, !r.sticky);
+  std::vector<std::string> assumed;
+  for (const std::string& one : blame.assumptions) {
+    if (!is_plain || (one != no_work_beside && one != all_work_watched)) assumed.push_back(one);
+  }
+  if (!assumed.empty() && !is_state) out.label("assumes").line(joined(assumed, "; "));
 }
 
 inline std::string call_phrase(const call_info& call) {
@@ -7076,10 +7124,17 @@ inline void show_noticed(page& out, const report& r) {
       !blame.launches[0].captured()) {
     return out.label("noticed").line("at once, by the synchronization after it");
   }
-  std::string lead = blame.verdict == verdict::call ? "" : "by ";
-  if (blame.launches_since != 0 && !r.first_noticed)
-    lead = counted(blame.launches_since, "launch", "launches") + " later, by ";
-  out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(lead + call_phrase(r.noticed));
+  std::string text = blame.launches_since != 0 && !r.first_noticed
+                         ? counted(blame.launches_since, "launch", "launches") + " later, "
+                         : "";
+  if (r.sticky && !r.noticed.file.empty() && !r.noticed.stack.empty() && r.noticed.stack.back().is_python) {
+    text += "at " + place(r.noticed.file, r.noticed.line);
+    if (!own_line && blame.verdict == verdict::exact)
+      text += ": the traceback points there, not at the fault";
+  } else {
+    text += (blame.verdict == verdict::call ? "" : "by ") + call_phrase(r.noticed);
+  }
+  out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(text);
   if (!r.sticky && blame.launches.empty()) show_frames(out, r.noticed.stack, 8);
   if (!r.sticky) show_arguments(out, r.noticed.arguments, 0, true);
   show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
@@ -7094,6 +7149,9 @@ inline std::string headline(const report& r) {
   const auto phrase = [](const status_info& s) { return words("{} ({}, {})", s.message, s.name, s.code); };
   std::string text = "CUDA error: " + phrase(r.fault ? *r.fault : r.status);
   if (r.device >= 0) text += words(" on cuda:{} {}", r.device, r.device_name);
+  for (const named_value& value : r.environment) {
+    if (value.name == "rank") text += ", rank " + value_phrase(value);
+  }
   return r.fault ? text + ", reported as " + phrase(r.status) : text;
 }
 
@@ -7108,6 +7166,8 @@ inline std::string report_text(const report& r) {
   }
   out.paragraph();
   for (const hint& h : r.hints) {
+    // Another hint explains this assertion.
+    if (h.id == "device-assert" && h.fix.empty()) continue;
     out.label("cause").prose(words("[{}] {}: {}", name_of(h.confidence), h.id, h.evidence));
     if (!h.fix.empty()) out.label("fix").prose(h.fix);
   }
@@ -8137,7 +8197,7 @@ CUCTX_DETAIL_BEGIN
 /// The section of a call stack. Its parts are the keeper's, and last as long as the process.
 struct kept_stack {
   section_head head;
-  const void* parts[5];
+  const void* parts[11];
   std::uint64_t occurrence;
 };
 
@@ -8146,7 +8206,8 @@ struct stack_keeper {
   /// It counts the launch as one more of `kernel` at `where`, unless that is null.
   bool (*take)(const site* where, const known_kernel* kernel, kept_stack& into) noexcept;
   void (*describe)(const kept_stack& kept, launch_info& into);
-  void (*add_notes)(report& r);
+  /// Adds what only that library knows, such as PyTorch's causes.
+  void (*finish)(report& r);
 };
 
 /// Handed to a new thread when its own is gone.
@@ -8184,6 +8245,8 @@ struct process {
   std::atomic<bool> interposed{false};   // By `cuctx run`, whose watch never ends.
   std::atomic<bool> is_bypassed{false};  // Some work may have reached the driver behind that watch.
   std::atomic<const stack_keeper*> stacks{nullptr};
+  /// Under `cuctx run`, puts a report on a Python exception. It takes the object, with the GIL.
+  std::atomic<void (*)(void*)> attach{nullptr};
   int id = platform::process_id();
 
   platform::mutex loans_lock;
@@ -13832,19 +13895,22 @@ inline finding device_assert(const evidence& e) {
         words("`{}` is false{}{}.", a.condition, a.values.empty() ? "" : " for ", values_phrase(a.values)),
         "Mend the input, or the earlier work that wrote it: the kernel that asserts may only have noticed.");
   }
+  // With no launch recorded, the kernel is probably a library's.
   const char* better =
-      "`CUCTX_DEVICE_ASSERT(condition, values...)` puts the condition and its values in this report.";
+      e.blame.verdict == verdict::unknown && e.blame.launches_lost == 0
+          ? ""
+          : " `CUCTX_DEVICE_ASSERT(condition, values...)` puts the condition and its values in this report.";
   // The code proves the assertion, but not its kernel: the blame rests on assumptions.
   if (code == cuda_error::assertion) {
     return proven("device-assert",
                   "An assertion on the device failed. CUDA prints its kernel, line and condition to stderr.",
-                  std::string("Mend the input that breaks it. ") + better);
+                  std::string("Mend the input that breaks it.") + better);
   }
   if (code != cuda_error::launch_failure) return {};
   return possible(
       "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",
       std::string(
-          "Look for an assertion on stderr, and for a trap in the kernel and the libraries that it uses. ") +
+          "Look for an assertion on stderr, and for a trap in the kernel and the libraries that it uses.") +
           better);
 }
 
@@ -15802,8 +15868,7 @@ class judge {
   }
 
   void state_assumptions_of_fault() {
-    assume(blame_.verdict == verdict::exact,
-           "no unwrapped work ran at the same time, on another stream or from another thread");
+    assume(blame_.verdict == verdict::exact, no_work_beside);
     assume(blame_.after || blame_.before, "the unwrapped work was on the stream of its two neighbours");
     assume(seen_.shares_gpu && !q_.assertion,
            "the fault is this process's, though under MPS another's ends it too");
@@ -15829,7 +15894,7 @@ class judge {
         assume(launch.kind == launch_kind::expression && launch.blocks == 0,
                "CUCTX_ASYNC was given the stream that its expression uses");
         if (launch.marks != marking::end_only || launch.dependent) continue;
-        assume(true, launch.watched ? "the watch saw all work on the stream"
+        assume(true, launch.watched ? all_work_watched
                                     : "all work on a stream given to assume_all_wrapped is wrapped");
       }
     }
@@ -15998,6 +16063,7 @@ class live_witness final : public witness {
 
   shared_report conclude(const shared_report& r) override {
     attempt([&] { add_environment(*r); });
+    if (const stack_keeper* keeper = this_process().stacks) attempt([&] { keeper->finish(*r); });
     if (r->occasion != occasion::failure) return {};
     if (has_driver_) failed_.log_position = driver_log_position();
     const locked held(failed_.lock);
@@ -16183,11 +16249,13 @@ class live_witness final : public witness {
     if (is_driver_loaded() && driver_version() != 0) add("driver", version_phrase(driver_version()));
     r.environment.push_back(value_of("pid", {item::integer, magnitude(platform::process_id())}));
     r.environment.push_back(value_of("history", {item::integer, chosen.history}));
+    const std::string rank = rank_in_job("");
+    if (!rank.empty() && rank.find_first_not_of("0123456789") == std::string::npos)
+      r.environment.push_back(value_of("rank", {item::integer, std::strtoull(rank.c_str(), nullptr, 10)}));
     for (const char* name : {"CUCTX_MODE", "CUCTX_SYNC", "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING"}) {
       if (const char* value = std::getenv(name)) add(name, value);
     }
     for (const std::string& complaint : chosen.complaints) add_once(r.notes, complaint);
-    if (const stack_keeper* keeper = this_process().stacks) keeper->add_notes(r);
     const context_entry* context = this_thread().context;
     if (context != nullptr && context->refuses_write_value)
       r.notes.push_back("This driver has no stream write-value operations, so the marks are slower memsets.");
@@ -16215,7 +16283,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0xed414709;
+constexpr unsigned long long layout_digest = 0x89b55ec4;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

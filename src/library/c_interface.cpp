@@ -166,3 +166,10 @@ const char* cuctx_report_json(const cuctx_report* report) {
   return report != nullptr ? report->json.c_str() : nullptr;
 }
 void cuctx_report_free(cuctx_report* report) { delete report; }
+
+/// For the Python package, which holds the GIL. Only under `cuctx run` does it do anything.
+extern "C" [[gnu::visibility("default")]] void cuctx_detail_attach(void* error) {
+  void (*attach)(void*) = nullptr;
+  attempt([&] { attach = this_process().attach; });
+  if (attach != nullptr) attach(error);
+}

@@ -5,8 +5,11 @@
 
 #include "bypass.hpp"
 #include "call_arguments.hpp"
+#include "driver_output.hpp"
+#include "fatal_error.hpp"
 #include "front_table.hpp"
 #include "missing_code.hpp"
+#include "python/exceptions.hpp"
 #include "stacks/keeper.hpp"
 
 using namespace cuctx::detail;
@@ -45,22 +48,34 @@ const driver_call& meaning_of(const front_entry& entry) {
   return meaning != nullptr ? *static_cast<const driver_call*>(meaning) : none;
 }
 
+/// Any of these queries may be the first call to return a fault, whose exception must have the report.
+driver_call with_queries(driver_call call, std::string_view symbol) {
+  if (call.role == call_role::ignored &&
+      is_listed(symbol, "Func* Kernel* Occupancy* Pointer* StreamGet* StreamIsCapturing TensorMap*"))
+    call.where = site_with_text(words("\x1f{}", plain_name(symbol)));
+  return call;
+}
+
+bool is_followed(const driver_call& call) { return call.role != call_role::ignored || call.where != nullptr; }
+
 void start(front_table& table, void* real) {
   resolve_driver(real, platform::symbol_in);
   const own_work mine;
   for (std::uint32_t place = 1; place < table.named; ++place) {
     front_entry& entry = table.entry(place);
-    const driver_call call = describe_export(table.at(entry.name));
-    if (call.role != call_role::ignored) entry.meaning = new driver_call(call);
+    const driver_call call = with_queries(describe_export(table.at(entry.name)), table.at(entry.name));
+    if (is_followed(call)) entry.meaning = new driver_call(call);
     // Calls of this one show who uses the driver.
     const bool is_telling = std::strcmp(table.at(entry.name), "cuGetExportTable") == 0;
-    if (call.role == call_role::ignored && entry.real != nullptr && !is_telling) entry.target = entry.real;
+    if (!is_followed(call) && entry.real != nullptr && !is_telling) entry.target = entry.real;
   }
+  library::hear_assertions(real);
   watcher& w = watcher::only();
   w.sees_first_launches = true;
   w.before_fault_report = library::look_for_bypass;
   ++w.reporters;
   library::keep_stacks();
+  library::postpone_reports();
   watcher::begin();
   this_process().interposed = true;
 }
@@ -103,9 +118,10 @@ void answer_with_stub(front_table& table, const made_call& lookup, void* real_lo
   const auto* address = static_cast<const char*>(answer);
   if (answer == nullptr || (address >= table.stub(0) && address < table.stub(table.size()))) return;
   const bool per_thread = (lookup.arguments[3] & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
-  const driver_call call =
-      describe_call(lookup.at<const char*>(0), row_of(lookup, real_lookup, per_thread), per_thread);
-  if (call.role == call_role::ignored) return;
+  const driver_call call = with_queries(
+      describe_call(lookup.at<const char*>(0), row_of(lookup, real_lookup, per_thread), per_thread),
+      lookup.at<const char*>(0));
+  if (!is_followed(call)) return;
   std::uint32_t place = 1;
   for (const std::uint32_t used = std::min(table.used.load(), table.size()); place < used; ++place) {
     const driver_call& known = meaning_of(table.entry(place));
@@ -130,7 +146,14 @@ void answer_with_stub(front_table& table, const made_call& lookup, void* real_lo
 void report_at_exit() {
   static std::atomic<bool> registered{false};
   if (registered.load(std::memory_order_relaxed) || registered.exchange(true)) return;
+  library::follow_python_exit();
   std::atexit([] { attempt([] { watcher::only().report_unseen_fault("the end of the program"); }); });
+}
+
+void report_query(int status, const driver_call& query) {
+  if (this_thread().own_work != 0) return;
+  const own_work mine;
+  watcher::only().report_fault(status, query.name());
 }
 
 }  // namespace
@@ -160,6 +183,11 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
   pending.call = {&meaning_of(*entry), arguments};
   pending.symbol = nullptr;
   thread_state* thread = nullptr;
+  if (pending.call.role() == call_role::ignored && is_followed(*pending.call.function)) {
+    if (const int status = forward(); is_sticky(status))
+      attempt([&] { report_query(status, *pending.call.function); });
+    return result;
+  }
   if (pending.call.role() == call_role::ignored || pending.call.role() == call_role::lookup)
     library::note_user_of_driver(__builtin_return_address(0));
   if (pending.call.role() == call_role::ignored || !attempt([&] { thread = &this_thread(); }))
@@ -180,6 +208,8 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
   if (pending.marked != nullptr) status = pending.marked->retry(status, forward);
   attempt([&] {
     watcher::only().leave(*thread, pending, status);
+    if (status == cuda_error::out_of_memory)
+      library::note_shortage(pending.call.function->name() == "cuMemAlloc" ? arguments[1] : 0);
     if (status != 0 || pending.call.role() == call_role::load_code)
       library::follow_loading(*thread, pending.call, status);
   });

@@ -1,5 +1,7 @@
 // A libcuda.so.1 with no GPU, for the tests of `cuctx run`. Its one stream runs each operation at once. After
 // a fault it takes work and runs none, until a wait returns the error. With OLD_DRIVER it names no handle.
+// A grid of 14 fails an assertion, whose line is the variable ASSERTION, and one of 15 never ends. It runs
+// cuctx's scan on the host.
 #include <dlfcn.h>
 
 #include <cstdint>
@@ -12,8 +14,8 @@
 
 namespace {
 
-constexpr int invalid_value = 1, not_found = 500, illegal_address = 700;
-constexpr unsigned faulting_grid = 13;
+constexpr int invalid_value = 1, out_of_memory = 2, not_found = 500, illegal_address = 700, assertion = 710;
+constexpr unsigned faulting_grid = 13, asserting_grid = 14, endless_grid = 15;
 
 /// A module's image is the sizes of the parameters of its kernels, as text.
 struct function {
@@ -21,12 +23,53 @@ struct function {
   std::vector<std::size_t> sizes;
 };
 
-bool has_faulted = false;
+int fault = 0;
+bool is_fault_known = false;
 int context = 0;
+void* busy_stream = &context;
+function scanner{"cuctx_mark_bad_value", {}};
+/// The device's only allocation lies in the middle.
+alignas(4096) char pages[3][4096];
+char* const device_memory = pages[1];
+
+int learn_of_fault() {
+  const char* line = std::getenv("ASSERTION");
+  if (fault == assertion && !is_fault_known && line != nullptr) std::fprintf(stderr, "%s\n", line);
+  is_fault_known = fault != 0;
+  return fault;
+}
+
+/// The parameter of the kernel in src/library/pytorch/scan.cpp.
+struct scan_job {
+  const char* address;
+  std::uint64_t strides[4];
+  std::int64_t least, most, ignored;
+  std::int64_t* results;
+  std::uint32_t sizes[4], count, bytes, ticket;
+};
+
+int scan(const scan_job& job) {
+  if (std::getenv("SHOW_SCANS") != nullptr) std::printf("a scan of %u\n", job.count);
+  for (std::uint32_t position = 0; position < job.count && fault == 0; ++position) {
+    const char* at = job.address;
+    for (std::uint32_t d = 0, rest = position; d < 4; rest /= job.sizes[d++])
+      at += rest % job.sizes[d] * job.strides[d];
+    if (at < device_memory || at + job.bytes > device_memory + sizeof pages[1]) std::abort();
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, at, job.bytes);
+    const std::uint64_t sign = job.bytes > 1 ? std::uint64_t{1} << (8 * job.bytes - 1) : 0;
+    const auto value = static_cast<std::int64_t>((bits ^ sign) - sign);
+    if ((value >= job.least && value <= job.most) || value == job.ignored) continue;
+    job.results[0] = std::int64_t{job.ticket} << 32 | position;
+    job.results[1] = value;
+    break;
+  }
+  return 0;
+}
 
 int launch(unsigned x, unsigned y) {
   if (y > 65535) return invalid_value;
-  has_faulted = has_faulted || x == faulting_grid;
+  if (fault == 0) fault = x == faulting_grid ? illegal_address : x == asserting_grid ? assertion : 0;
   return 0;
 }
 
@@ -69,19 +112,40 @@ int cuStreamGetId(void* stream, std::uint64_t* id) {
 }
 int cuMemHostRegister_v2(void*, std::size_t, unsigned) { return 0; }
 int cuMemHostGetDevicePointer_v2(void** address, void* host, unsigned) { return answer(address, host); }
-int cuPointerGetAttributes(unsigned, int*, void**, void*) { return 0; }
-int cuStreamWriteValue32_v2(void*, std::uint32_t* word, std::uint32_t value, unsigned) {
-  return has_faulted ? 0 : answer(word, value);
+int cuPointerGetAttributes(unsigned count, const int* asked, void** answers, const char* address) {
+  constexpr int owner = 1, memory_type = 2, ordinal = 9, start = 11, size = 12;
+  for (unsigned i = 0; i < count && address >= device_memory && address < device_memory + sizeof pages[1];
+       ++i) {
+    if (asked[i] == memory_type || asked[i] == ordinal)
+      answer(static_cast<int*>(answers[i]), asked[i] == ordinal ? 0 : 2);
+    if (asked[i] == owner || asked[i] == start) answer(static_cast<void**>(answers[i]), device_memory);
+    if (asked[i] == size) answer(static_cast<std::size_t*>(answers[i]), sizeof pages[1]);
+  }
+  return 0;
 }
-int cuStreamQuery(void*) { return has_faulted ? illegal_address : 0; }
-int cuCtxSynchronize() { return has_faulted ? illegal_address : 0; }
+int cuMemAlloc_v2(void** address, std::size_t bytes) {
+  return bytes > sizeof pages[1] ? out_of_memory : answer(address, device_memory);
+}
+int cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
+  return answer(free, 1024) + answer(total, 1U << 30U);
+}
+int cuFuncGetAttribute(int* value, int, const function* f) {
+  return f == &scanner ? answer(value, 0) : not_found;
+}
+int cuStreamGetPriority(void*, int* priority) { return answer(priority, 0) + learn_of_fault(); }
+int cuStreamWriteValue32_v2(void* stream, std::uint32_t* word, std::uint32_t value, unsigned) {
+  return fault != 0 || stream == busy_stream ? 0 : answer(word, value);
+}
+int cuStreamQuery(void*) { return learn_of_fault(); }
+int cuCtxSynchronize() { return learn_of_fault(); }
 
 int cuModuleLoadData(const char** module, const char* image) {
-  return std::strstr(image, ".version") != nullptr ? not_found : answer(module, image);
+  return std::strstr(image, "cuctx_mark(") != nullptr ? not_found : answer(module, image);
 }
 /// Like the real one after an unload, it gives the same handle again.
 int cuModuleGetFunction(function** handle, const char* module, const char* name) {
   static function handles[2];
+  if (scanner.name == name) return answer(handle, &scanner);
   function& made = handles[std::strstr(name, "other") != nullptr ? 1 : 0] = {name, {}};
   std::istringstream sizes(module);
   for (std::size_t size = 0; sizes >> size;) made.sizes.push_back(size);
@@ -100,7 +164,11 @@ int cuFuncGetParamInfo(const function* f, std::size_t place, std::size_t* offset
 }
 #endif
 
-int cuLaunchKernel(void*, unsigned x, unsigned y) { return launch(x, y); }
+int cuLaunchKernel(const function* f, unsigned x, unsigned y, unsigned, unsigned, unsigned, unsigned,
+                   unsigned, void* stream, void** arguments) {
+  if (f != &scanner && x == endless_grid) busy_stream = stream;
+  return f == &scanner ? scan(*static_cast<const scan_job*>(arguments[0])) : launch(x, y);
+}
 int cuLaunchKernel_ptsz(void*, unsigned x, unsigned y) { return launch(x, y); }
 int cuMemcpyWithAttributesAsync(void*, void*, std::size_t bytes) {
   return launch(static_cast<unsigned>(bytes), 1);
@@ -132,4 +200,21 @@ int cuGetProcAddress_v2(const char* name, void** found, int version, std::uint64
   return cuGetProcAddress(name, found, version, flags);
 }
 }
+
+// Like PyTorch's operators, these stand between Python and a launch.
+using launcher = int (*)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
+                         void**, void**);
+#define OPERATOR(name)                                                                     \
+  namespace at::_ops::name {                                                               \
+  int call(launcher by, void* f, unsigned x, unsigned y, void* stream, void** arguments) { \
+    return by(f, x, y, 1, 1, 1, 1, 0, stream, arguments, nullptr);                         \
+  }                                                                                        \
+  }
+OPERATOR(embedding)
+OPERATOR(cross_entropy_loss)
+OPERATOR(gather)
+OPERATOR(index_Tensor)
+OPERATOR(binary_cross_entropy)
+OPERATOR(multinomial)
+OPERATOR(scaled_dot_product_attention)
 // NOLINTEND(readability-identifier-naming)

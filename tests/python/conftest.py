@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from watched import Watched
 
-from tools import HOST, ROOT, made_once, run
+from tools import HOST, ROOT, WARNINGS, made_once, run
 
 
 @pytest.fixture(scope="session")
@@ -84,3 +85,21 @@ def gpu():
         or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode != 0
     ):
         (pytest.fail if os.environ.get("CUCTX_TEST_REQUIRE_GPU") == "1" else pytest.skip)("no GPU")
+
+
+@pytest.fixture(scope="session")
+def drivers(shared):
+    def build(folder):
+        for name, flags in {"new": [], "old": ["-DOLD_DRIVER"]}.items():
+            (folder / name).mkdir()
+            source = ROOT / "tests" / "programs" / "stand_in_driver.cpp"
+            linking = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
+            run("g++", *WARNINGS, *flags, *linking, source, "-o", folder / name / "libcuda.so.1")
+            (folder / name / "libcuda.so").symlink_to("libcuda.so.1")
+
+    return made_once(shared / "drivers", build)
+
+
+@pytest.fixture
+def watched(site, drivers, tmp_path):
+    return Watched(site, drivers, tmp_path)

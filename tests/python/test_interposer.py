@@ -1,76 +1,12 @@
 """`cuctx run` in front of a stand-in driver. See test_run.py for the real one."""
 
-import json
 import os
 import sys
-import textwrap
 
 import pytest
+from watched import SCRIPTS
 
-from tools import ROOT, WARNINGS, made_once, run, toolchain
-
-SCRIPTS = ROOT / "tests" / "python" / "scripts"
-PRELUDE = "from ctypes import *; from stand_in import *\n"
-
-
-@pytest.fixture(scope="session")
-def drivers(shared):
-    def build(folder):
-        for name, flags in {"new": [], "old": ["-DOLD_DRIVER"]}.items():
-            (folder / name).mkdir()
-            source = ROOT / "tests" / "programs" / "stand_in_driver.cpp"
-            linking = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
-            run("g++", *WARNINGS, *flags, *linking, source, "-o", folder / name / "libcuda.so.1")
-            (folder / name / "libcuda.so").symlink_to("libcuda.so.1")
-
-    return made_once(shared / "drivers", build)
-
-
-class Watched:
-    def __init__(self, site, drivers, folder):
-        self.command = site / "cuctx" / "bin" / "cuctx"
-        self.driver = drivers / "new" / "libcuda.so.1"
-        self.folder = folder
-        self.variables = {
-            "LD_LIBRARY_PATH": drivers / "new",
-            "XDG_CACHE_HOME": folder / "cache",
-            "PYTHONPATH": f"{SCRIPTS}:{site}:{folder}/site-packages",
-        }
-
-    def run(self, *command, code=0, **variables):
-        report = self.folder / "report.json"
-        self.output = run(
-            *["timeout", "60", self.command, "run", "--report", report, "--", *command],
-            code=code,
-            cwd=self.folder,
-            **self.variables | variables,
-        )
-        self.report = json.loads(report.read_text()) if report.exists() else None
-        self.blame = self.report and self.report["blame"]
-        self.launch = self.blame and self.blame["launches"] and self.blame["launches"][0]
-        return self
-
-    def write(self, name, text):
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(PRELUDE + textwrap.dedent(text).lstrip("\n"))
-        return path
-
-    def script(self, text, python=sys.executable, **variables):
-        """The text begins at line 2."""
-        return self.run(python, self.write("program.py", text), **variables)
-
-    def own_lines(self):
-        return [frame["line"] for frame in self.launch["stack"] if frame["file"].endswith("program.py")]
-
-    def values(self):
-        return [argument["value"] for argument in self.launch["arguments"]]
-
-
-@pytest.fixture
-def watched(site, drivers, tmp_path):
-    return Watched(site, drivers, tmp_path)
-
+from tools import ROOT, WARNINGS, run, toolchain
 
 LOOP = """
     def step(bad):

@@ -46,7 +46,8 @@ def blamed(watched, tmp_path):
         output = watched(script, program)
         assert "cuctx: " not in output
         assert "the program caught its error" in output
-        assert len(re.findall("^(faulted|refused) ", output, re.MULTILINE)) == 1
+        # A refusal that the program handles stays quiet.
+        assert len(re.findall("^(faulted|refused) ", output, re.MULTILINE)) == (verdict != "call")
         report = json.loads((tmp_path / "report.json").read_text())
         assert report["blame"]["verdict"] == verdict
         return report["blame"]["launches"][0], report
@@ -61,7 +62,7 @@ def is_embedding(launch):
 def test_an_ordinary_script(blamed):
     launch, report = blamed("serve")
     assert is_embedding(launch)
-    assert report["hints"][0]["id"] == "device-assert"
+    assert [hint["id"] for hint in report["hints"]] == ["index-out-of-range", "device-assert"]
     assert (launch["file"], launch["line"], launch["occurrence"]) == (str(SCRIPT), line_of("# serve"), 122)
     assert 30000 in [argument["value"] for argument in launch["arguments"]]
 

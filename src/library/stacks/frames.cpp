@@ -4,6 +4,7 @@
 #include <cuctx/detail/collect/elf.hpp>
 #include <optional>
 
+#include "../pytorch/knowledge.hpp"
 #include "kept.hpp"
 #include "native_store.hpp"
 #include "owners.hpp"
@@ -49,6 +50,19 @@ std::string backward_node_in(const std::vector<native_frame>& frames) {
   return {};
 }
 
+/// "index", from the outermost frame such as `at::_ops::index_Tensor::call`. Some operators call the
+/// program's own kernels.
+std::string operator_in(const std::vector<native_frame>& frames) {
+  constexpr std::string_view prefix = "at::_ops::";
+  std::string name;
+  for (const native_frame& frame : frames) {
+    if (name.empty() && is_own_binary(frame.binary) && frame.line != 0) return {};
+    if (starts_with(frame.function, prefix))
+      name = frame.function.substr(prefix.size(), frame.function.find("::", prefix.size()) - prefix.size());
+  }
+  return operator_of_overload(name);
+}
+
 /// The runtime's own functions have no names in a stripped program, but they lie inside those that have.
 /// After nvcc's stub comes a function with the kernel's name and line.
 void fold_runtime(std::vector<frame_info>& stack, const std::string& kernel) {
@@ -71,6 +85,7 @@ void fold_runtime(std::vector<frame_info>& stack, const std::string& kernel) {
 void add_native(const native_path& path, bool under_python, launch_info& launch) {
   const std::vector<native_frame> frames = native_frames(path, under_python ? has_own_lines : is_own_binary);
   launch.backward_node = backward_node_in(frames);
+  if (under_python && launch.file.empty()) launch.op = operator_in(frames);
   std::vector<frame_info> stack;
   stack.reserve(frames.size());
   for (const native_frame& f : frames)

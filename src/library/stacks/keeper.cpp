@@ -5,6 +5,10 @@
 #include <algorithm>
 #include <cuctx/detail/record/sites.hpp>
 
+#include "../python/calls.hpp"
+#include "../pytorch/explain.hpp"
+#include "../pytorch/modules.hpp"
+#include "../pytorch/scan.hpp"
 #include "interned.hpp"
 #include "kept.hpp"
 
@@ -116,6 +120,7 @@ void take_parts(const site* where, const known_kernel* kernel, stack_parts& part
   parts.python = path_of(stack);
   // The rest alone would pass for the whole.
   if (parts.python == nullptr && (stack.count != 0 || stack.is_full)) return;
+  parts.modules = stack.modules;
   parts.backward_caller = backward_caller();
   const std::uint64_t digest = with(with(with(with(0, kernel), where), parts.python), parts.backward_caller);
   // A Python callback of dl_iterate_phdr, as in threadpoolctl, waits for the GIL with the loader's lock.
@@ -155,10 +160,10 @@ void describe(const kept_stack& kept, cuctx::launch_info& into) {
   stack_parts parts{};
   std::memcpy(&parts, static_cast<const void*>(kept.parts), sizeof parts);
   describe_stack(parts, kept.occurrence, into);
+  note_modules(into.order, parts.modules);
 }
 
 void add_notes(cuctx::report& r) {
-  if (r.occasion == cuctx::occasion::audit) return;
   if (std::string problem = python_problem(); !problem.empty()) r.notes.push_back(std::move(problem));
   if (has_refused)
     r.notes.emplace_back(
@@ -170,6 +175,14 @@ void add_notes(cuctx::report& r) {
                             base_name(frame.binary)));
     return;
   }
+}
+
+void finish(cuctx::report& r) {
+  if (r.occasion == cuctx::occasion::audit) return;
+  r.is_watched = this_process().watches != 0 && !this_process().is_bypassed;
+  attempt([&] { explain_for_pytorch(r); });
+  forget_modules();
+  add_notes(r);
 }
 
 }  // namespace
@@ -185,9 +198,11 @@ std::vector<const launch_count*> library::counts_beside(const launch_count& own)
 }
 
 void library::keep_stacks() {
-  static constexpr stack_keeper keeper{take, describe, add_notes};
+  static constexpr stack_keeper keeper{take, describe, finish};
   // The search would clear the program's dlerror() at its first launch.
   python_code();
+  prepare_python_calls();
+  scan_launches();
   const stack_keeper* none = nullptr;
   this_process().stacks.compare_exchange_strong(none, &keeper);
 }

@@ -41,6 +41,7 @@ struct CUCTX_DETAIL_LOCAL stack_parts {
   const native_path* native;
   const launch_count* count;
   const detail::site* test;
+  python_modules modules;
 };
 
 /// The counts of the same kernel from other stacks.

@@ -13,6 +13,7 @@ namespace library {
 inline void clear(python_stack& stack) {
   stack.count = stack.cut = 0;
   stack.is_full = false;
+  stack.modules = {};
 }
 
 template <class Memory>
@@ -22,13 +23,14 @@ class python_frames {
   python_frames(const python_interpreter& python, std::uintptr_t innermost, bool is_main_interpreter)
       : python_(python),
         next_(innermost),
+        is_main_interpreter_(is_main_interpreter),
         uses_versions_(is_main_interpreter && python.layout.code.version != 0) {}
 
   /// Goes outward to the next frame that a traceback would show.
   bool advance() {
     while (next_ != 0 && steps_++ < most_steps) {
-      const std::uintptr_t frame = next_;
-      const bool is_shown = enter(frame);
+      frame_ = next_;
+      const bool is_shown = enter(frame_);
       if (memory_.has_failed()) return false;
       if (is_shown) return true;
     }
@@ -57,6 +59,7 @@ class python_frames {
       into.is_full = place == nullptr;
       if (into.is_full) return;
       into.places[count++] = place;
+      if (place->may_run_module && is_main_interpreter_) add_first_argument(into.modules);
     }
     while (advance()) ++cut;
     if (memory_.has_failed()) return;
@@ -67,6 +70,7 @@ class python_frames {
  private:
   using buffer = typename Memory::buffer;
   static constexpr std::size_t most_steps = 4096;
+  static constexpr std::uintptr_t tag_bits = 3;  // 3.14 marks references in them.
 
   template <class Value>
   Value read(std::uintptr_t address) {
@@ -74,9 +78,23 @@ class python_frames {
   }
   std::uintptr_t pointer(std::uintptr_t address) { return read<std::uintptr_t>(address); }
 
+  void add_first_argument(python_modules& into) {
+    if (read<int>(code_ + python_.layout.code.argument_count) == 0) return;
+    const std::uintptr_t object = pointer(frame_ + python_.layout.frame.locals) & ~tag_bits;
+    if (object == 0 || object > python_modules::address_bits) return;
+    const std::uintptr_t type = pointer(object + python_layout::object_type);
+    const std::uint64_t marked = python_modules::mark(object, type);
+    if (type == python_.cell_type || (modules_ != 0 && into.marked[modules_ - 1] == marked)) return;
+    if (modules_ == python_modules::most) {
+      for (std::size_t i = python_modules::most / 2; i + 1 < python_modules::most; ++i)
+        into.marked[i] = into.marked[i + 1];
+      --modules_;
+    }
+    into.marked[modules_++] = marked;
+  }
+
   bool enter(std::uintptr_t frame) {
     constexpr std::uint8_t owned_by_generator = 1, first_owner_of_shims = 3;
-    constexpr std::uintptr_t tag_bits = 3;  // 3.14 marks references in them.
     const python_layout& layout = python_.layout;
     code_ = pointer(frame + layout.frame.code) & ~tag_bits;
     next_ = pointer(frame + layout.frame.previous);
@@ -124,7 +142,10 @@ class python_frames {
 
   const python_interpreter& python_;
   std::uintptr_t next_;
+  bool is_main_interpreter_;
   bool uses_versions_;
+  std::size_t modules_ = 0;
+  std::uintptr_t frame_ = 0;
   std::size_t steps_ = 0;
   std::uintptr_t code_ = 0;
   int instruction_ = 0;

@@ -58,6 +58,7 @@ bool learn_layout(void* binary, std::uint32_t version, python_interpreter& pytho
                            find_symbol(binary, "PyCode_Type", python.code_type) &&
                            find_symbol(binary, "PyUnicode_Type", python.string_type) &&
                            find_symbol(binary, "PyBytes_Type", python.bytes_type) &&
+                           find_symbol(binary, "PyCell_Type", python.cell_type) &&
                            find_symbol(binary, "Py_IsInitialized", python.is_initialized) &&
                            find_symbol(binary, "PyGILState_GetThisThreadState", python.this_thread) &&
                            find_symbol(binary, "PyInterpreterState_Main", python.main_interpreter) &&
@@ -82,6 +83,7 @@ bool describe(void* binary, python_interpreter& python) {
     std::snprintf(python.name, sizeof python.name, "PyPy");
     return true;
   }
+  python.binary = binary;
   find_symbol(binary, "PyGILState_Check", python.holds_gil);
   char version[32];
   copy_version(version_text, version);

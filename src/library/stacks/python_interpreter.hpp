@@ -10,11 +10,12 @@ namespace library {
 
 struct python_interpreter {
   const void* code;    ///< An address in its binary.
+  void* binary;        ///< For `dlsym`.
   char name[48];       ///< "Python 3.9.18"
   int (*holds_gil)();  ///< Null for PyPy.
   bool is_known;       ///< If not, what follows must not be used.
   python_layout layout;
-  std::uintptr_t code_type, string_type, bytes_type;
+  std::uintptr_t code_type, string_type, bytes_type, cell_type;
   // None of these needs the GIL.
   int (*is_initialized)();
   void* (*this_thread)();

@@ -7,11 +7,11 @@ namespace {
 
 // The instructions of a frame are found from `code.size`, which the interpreter's own type confirms.
 constexpr python_layout known_layouts[] = {
-    {10, {0, 24}, {24, 32, 96, 0}, {104, 112, 120, 40, 0, 0, 176}, {48, 72}},
-    {11, {56, 8}, {48, 32, 56, 69}, {112, 128, 136, 72, 168, 0, 184}, {48, 72}},
-    {12, {56, 0}, {8, 0, 56, 70}, {112, 128, 136, 68, 176, 92, 192}, {40, 56}},
-    {13, {0, 72}, {8, 0, 56, 70}, {112, 128, 136, 68, 184, 92, 200}, {40, 56}},
-    {14, {0, 72}, {8, 0, 56, 74}, {112, 128, 136, 68, 192, 92, 208}, {40, 56}},
+    {10, {0, 24, 64}, {24, 32, 96, 0, 352}, {104, 112, 120, 40, 0, 0, 176, 16}, {48, 72}},
+    {11, {56, 8, 72}, {48, 32, 56, 69, 72}, {112, 128, 136, 72, 168, 0, 184, 56}, {48, 72}},
+    {12, {56, 0, 0}, {8, 0, 56, 70, 72}, {112, 128, 136, 68, 176, 92, 192, 52}, {40, 56}},
+    {13, {0, 72, 0}, {8, 0, 56, 70, 72}, {112, 128, 136, 68, 184, 92, 200, 52}, {40, 56}},
+    {14, {0, 72, 0}, {8, 0, 56, 74, 80}, {112, 128, 136, 68, 192, 92, 208, 52}, {40, 56}},
 };
 
 /// Where `_Py_DebugOffsets` has each of its parts.
@@ -34,6 +34,7 @@ bool is_confirmed(const python_layout& layout, const char* published) {
          has(parts.thread, 3, python_layout::thread_interpreter) &&
          has(parts.thread, 4, layout.thread.frame) && has(parts.frame, 1, layout.frame.previous) &&
          has(parts.frame, 2, layout.frame.code) && has(parts.frame, 3, layout.frame.instruction) &&
+         has(parts.frame, 4, layout.frame.locals) && has(parts.code, 6, layout.code.argument_count) &&
          has(parts.frame, 5, layout.frame.owner) && has(parts.code, 1, layout.code.file) &&
          has(parts.code, 3, layout.code.function) && has(parts.code, 4, layout.code.line_table) &&
          has(parts.code, 5, layout.code.first_line) && has(parts.code, 9, layout.code.size) &&

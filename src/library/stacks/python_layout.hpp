@@ -13,12 +13,14 @@ struct python_layout {
   struct {
     std::size_t c_frame;  ///< 0 if there is none. Else `frame` is an offset in it.
     std::size_t frame;
+    std::size_t tracer;  ///< The C function of `sys.settrace`, up to 3.11.
   } thread;
   struct {
     std::size_t previous;
     std::size_t code;
     std::size_t instruction;  ///< An index in 3.10; a pointer since.
     std::size_t owner;        ///< Since 3.11.
+    std::size_t locals;
   } frame;
   struct {
     std::size_t file;
@@ -28,6 +30,7 @@ struct python_layout {
     std::size_t first_traceable;  ///< Since 3.11.
     std::size_t version;          ///< 0 if there is none.
     std::size_t size;             ///< The instructions begin here, since 3.11.
+    std::size_t argument_count;
   } code;
   struct {
     std::size_t ascii_size;

@@ -84,8 +84,10 @@ const known_place* intern_place(const python_source& source, const python_positi
         return known.file == file && known.function == function && known.position == position;
       },
       [&](known_place& known, char*) {
-        const python_place place{file->utf8, function->utf8, position.line, position.column,
-                                 file->first_seen};
+        const std::string_view name = function->utf8.substr(function->utf8.rfind('.') + 1);
+        const python_place place{file->utf8,       function->utf8,
+                                 position.line,    position.column,
+                                 file->first_seen, name == "forward" || name == "_wrapped_call_impl"};
         known = {place, file, function, position};
       });
 }

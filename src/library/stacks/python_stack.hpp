@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <ctime>
 #include <string>
 #include <string_view>
@@ -15,6 +16,19 @@ struct python_place {
   int line;                   ///< 0 if unknown.
   int column;                 ///< From 1, in bytes of UTF-8; 0 if unknown.
   std::time_t first_seen;     ///< When this file name was first met.
+  bool may_run_module;        ///< Its first argument may be a `torch.nn.Module`.
+};
+
+/// The objects whose `forward` is running, innermost first: the three innermost and the three outermost. They
+/// may be freed at any time, so each is an address with a digest of its type in the top bits. The rest is 0.
+struct python_modules {
+  static constexpr std::size_t most = 6;
+  std::uint64_t marked[most];
+
+  static std::uint64_t mark(std::uintptr_t object, std::uintptr_t type) {
+    return object | (type * 0x9e3779b97f4a7c15U & ~address_bits);
+  }
+  static constexpr std::uint64_t address_bits = (std::uint64_t{1} << 48U) - 1;
 };
 
 struct python_stack {
@@ -23,6 +37,7 @@ struct python_stack {
   std::size_t count;
   std::size_t cut;  ///< Outer frames past `most`. Counting stops at a bound.
   bool is_full;     ///< The cap on memory refused a place: `count` is 0.
+  python_modules modules;
 };
 
 /// The calling thread's frames. `count` is 0 if there is no Python, or the thread has no frames.

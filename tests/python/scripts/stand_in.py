@@ -33,3 +33,9 @@ def look_up(name, version, flags=0, by=driver.cuGetProcAddress_v2):
 
 def wait():
     return driver.cuCtxSynchronize()
+
+
+def check(status):
+    """As a framework does."""
+    if status != 0:
+        raise RuntimeError(f"CUDA error: status {status}")

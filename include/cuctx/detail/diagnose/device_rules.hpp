@@ -19,19 +19,22 @@ inline finding device_assert(const evidence& e) {
         words("`{}` is false{}{}.", a.condition, a.values.empty() ? "" : " for ", values_phrase(a.values)),
         "Mend the input, or the earlier work that wrote it: the kernel that asserts may only have noticed.");
   }
+  // With no launch recorded, the kernel is probably a library's.
   const char* better =
-      "`CUCTX_DEVICE_ASSERT(condition, values...)` puts the condition and its values in this report.";
+      e.blame.verdict == verdict::unknown && e.blame.launches_lost == 0
+          ? ""
+          : " `CUCTX_DEVICE_ASSERT(condition, values...)` puts the condition and its values in this report.";
   // The code proves the assertion, but not its kernel: the blame rests on assumptions.
   if (code == cuda_error::assertion) {
     return proven("device-assert",
                   "An assertion on the device failed. CUDA prints its kernel, line and condition to stderr.",
-                  std::string("Mend the input that breaks it. ") + better);
+                  std::string("Mend the input that breaks it.") + better);
   }
   if (code != cuda_error::launch_failure) return {};
   return possible(
       "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",
       std::string(
-          "Look for an assertion on stderr, and for a trap in the kernel and the libraries that it uses. ") +
+          "Look for an assertion on stderr, and for a trap in the kernel and the libraries that it uses.") +
           better);
 }
 

@@ -1,6 +1,7 @@
 // From the suspects to the blame.
 #pragma once
 
+#include "../model/phrases.hpp"
 #include "suspects.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -125,8 +126,7 @@ class judge {
   }
 
   void state_assumptions_of_fault() {
-    assume(blame_.verdict == verdict::exact,
-           "no unwrapped work ran at the same time, on another stream or from another thread");
+    assume(blame_.verdict == verdict::exact, no_work_beside);
     assume(blame_.after || blame_.before, "the unwrapped work was on the stream of its two neighbours");
     assume(seen_.shares_gpu && !q_.assertion,
            "the fault is this process's, though under MPS another's ends it too");
@@ -152,7 +152,7 @@ class judge {
         assume(launch.kind == launch_kind::expression && launch.blocks == 0,
                "CUCTX_ASYNC was given the stream that its expression uses");
         if (launch.marks != marking::end_only || launch.dependent) continue;
-        assume(true, launch.watched ? "the watch saw all work on the stream"
+        assume(true, launch.watched ? all_work_watched
                                     : "all work on a stream given to assume_all_wrapped is wrapped");
       }
     }

@@ -5,6 +5,11 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
+// The assumptions that hold by themselves while a watch sees all work.
+inline constexpr const char* no_work_beside =
+    "no unwrapped work ran at the same time, on another stream or from another thread";
+inline constexpr const char* all_work_watched = "the watch saw all work on the stream";
+
 /// "embed.cu:41".
 inline std::string place(const std::string& file, int line) {
   return line > 0 ? words("{}:{}", base_name(file), line) : base_name(file);

@@ -15,7 +15,7 @@ CUCTX_DETAIL_BEGIN
 /// The section of a call stack. Its parts are the keeper's, and last as long as the process.
 struct kept_stack {
   section_head head;
-  const void* parts[5];
+  const void* parts[11];
   std::uint64_t occurrence;
 };
 
@@ -24,7 +24,8 @@ struct stack_keeper {
   /// It counts the launch as one more of `kernel` at `where`, unless that is null.
   bool (*take)(const site* where, const known_kernel* kernel, kept_stack& into) noexcept;
   void (*describe)(const kept_stack& kept, launch_info& into);
-  void (*add_notes)(report& r);
+  /// Adds what only that library knows, such as PyTorch's causes.
+  void (*finish)(report& r);
 };
 
 /// Handed to a new thread when its own is gone.
@@ -62,6 +63,8 @@ struct process {
   std::atomic<bool> interposed{false};   // By `cuctx run`, whose watch never ends.
   std::atomic<bool> is_bypassed{false};  // Some work may have reached the driver behind that watch.
   std::atomic<const stack_keeper*> stacks{nullptr};
+  /// Under `cuctx run`, puts a report on a Python exception. It takes the object, with the GIL.
+  std::atomic<void (*)(void*)> attach{nullptr};
   int id = platform::process_id();
 
   platform::mutex loans_lock;

@@ -94,6 +94,7 @@ inline void write_launch(json_writer& out, const launch_info& l) {
       .count("occurrence", l.occurrence)
       .text("backward_node", l.backward_node)
       .text("test", l.test);
+  out.text("operator", l.op).text("model", l.model).text("module", l.module).text("weight", l.weight);
   if (!l.generated.file.empty()) {
     out.key("generated_source").object({{"file", l.generated.file}, {"line", l.generated.line}});
     out.text("operators", l.generated.source).end_object();

@@ -48,6 +48,24 @@ inline std::string ordinal(std::uint64_t number) {
   return words("{}{}", number, last == 1 ? "st" : last == 2 ? "nd" : last == 3 ? "rd" : "th");
 }
 
+/// Whether its reader called an operator, and has never seen the kernel.
+inline bool is_of_framework(const launch_info& launch) {
+  return !launch.op.empty() || !launch.generated.file.empty();
+}
+
+/// "in encoder.tokens of Model".
+inline std::string module_phrase(const launch_info& launch) {
+  if (launch.module.empty()) return "in " + launch.model;
+  return words("in {}{} of {}", launch.module[0] <= '9' ? "module " : "", launch.module, launch.model);
+}
+
+/// "embedding in tokens of Model (weight float32[1000, 64])".
+inline std::string operator_phrase(const launch_info& launch) {
+  std::string text = launch.op.empty() ? "compiled code" : launch.op;
+  if (!launch.model.empty()) text += " " + module_phrase(launch);
+  return launch.weight.empty() ? text : words("{} (weight {})", text, launch.weight);
+}
+
 inline void show_origin(page& out, const launch_info& launch, std::size_t most_frames) {
   if (!launch.test.empty()) out.line("in the test " + shortened(launch.test, 200));
   bool has_frames = false;

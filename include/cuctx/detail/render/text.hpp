@@ -79,23 +79,32 @@ inline void show_arguments(page& out, const std::vector<argument_info>& argument
   if (!row.empty()) out.line("  " + row);
 }
 
-inline std::string launch_line(const launch_info& launch) {
+inline std::string kernel_phrase(const launch_info& launch) {
   std::string text = shortened(launch.kernel, 160);
   if (launch.kind == launch_kind::kernel && (launch.stream != 0 || launch.captured())) {
     text += words("<<<{}, {}{}>>>", triple(launch.grid), triple(launch.block),
                   launch.shared_bytes != 0 ? words(", {}", launch.shared_bytes) : "");
   }
-  if (launch.cluster[0] != 0) text += " in clusters of " + triple(launch.cluster);
+  return launch.cluster[0] != 0 ? text + " in clusters of " + triple(launch.cluster) : text;
+}
+
+inline std::string launch_line(const launch_info& launch, bool with_stream = true) {
+  std::string text = is_of_framework(launch) ? operator_phrase(launch) : kernel_phrase(launch);
   if (!launch.file.empty()) text += " at " + place(launch.file, launch.line);
-  if (!launch.captured()) return text + ", " + stream_phrase(launch.stream);
+  if (!launch.captured()) return with_stream ? text + ", " + stream_phrase(launch.stream) : text;
   return text + (launch.stream != 0 ? ", captured in a graph" : ", a node of a graph");
 }
 
-inline void show_launch(page& out, const launch_info& launch, std::size_t most_frames = 8) {
-  out.line(launch_line(launch));
+inline void show_launch(page& out, const launch_info& launch, std::size_t most_frames, bool with_stream) {
+  out.line(launch_line(launch, with_stream));
   show_origin(out, launch, most_frames);
-  show_tensors(out, launch.tensors);
-  show_arguments(out, launch.arguments, launch.arguments_cut, false);
+  if (is_of_framework(launch)) {
+    out.line((launch.kind == launch_kind::kernel ? "kernel " : "by ") + kernel_phrase(launch));
+  } else {
+    show_tensors(out, launch.tensors);
+    show_arguments(out, launch.arguments, launch.arguments_cut, false);
+    if (!launch.model.empty()) out.line(module_phrase(launch));
+  }
   show_scopes(out, launch.scopes, launch.scopes_cut);
 }
 
@@ -127,7 +136,7 @@ inline void show_candidates(page& out, const std::vector<launch_info>& launches)
     const group& g = groups[index];
     out.label("  -");
     if (index < 3) {
-      show_launch(out, *g.first, 2);
+      show_launch(out, *g.first, 2, true);
     } else {
       out.line(launch_line(*g.first));
     }
@@ -141,13 +150,14 @@ inline void show_candidates(page& out, const std::vector<launch_info>& launches)
   if (others != 0) out.line(words("and {} more; the JSON report has them all", others));
 }
 
-inline void show_streams(page& out, const std::vector<stream_info>& streams) {
+inline void show_streams(page& out, const std::vector<stream_info>& streams, bool with_idle) {
   constexpr std::size_t most = 8;
   std::size_t shown = 0;
   out.label("streams");
   for (const bool busy : {true, false}) {
     for (const stream_info& s : streams) {
-      if ((s.running + s.unmarked + s.not_started != 0) != busy || ++shown > most) continue;
+      if ((s.running + s.unmarked + s.not_started != 0) != busy || (!busy && !with_idle) || ++shown > most)
+        continue;
       out.line(words("cuda:{} {}: {} done, {} running, {} not started{}", s.device,
                      s.graph != 0 ? "in a graph" : stream_phrase(s.stream), s.done, s.running, s.not_started,
                      s.unmarked != 0 ? words(", {} unmarked", s.unmarked) : ""));
@@ -157,9 +167,10 @@ inline void show_streams(page& out, const std::vector<stream_info>& streams) {
   out.label("");
 }
 
-inline void show_neighbour(page& out, const char* label, const std::optional<launch_info>& launch) {
+inline void show_neighbour(page& out, const char* label, const std::optional<launch_info>& launch,
+                           bool with_stream = true) {
   if (!launch) return;
-  out.label(label).line(launch_line(*launch));
+  out.label(label).line(launch_line(*launch, with_stream));
   show_origin(out, *launch, 2);
   show_scopes(out, launch->scopes, launch->scopes_cut, false);
 }
@@ -167,9 +178,11 @@ inline void show_neighbour(page& out, const char* label, const std::optional<lau
 inline void show_blame(page& out, const report& r) {
   const blame_info& blame = r.blame;
   const bool is_state = r.occasion == occasion::state;
+  // Then streams and unwrapped work have no bearing on the verdict.
+  const bool is_plain = r.is_watched && r.occasion == occasion::failure;
   out.label(r.occasion == occasion::hang ? "hangs" : is_state ? "running" : r.sticky ? "faulted" : "refused");
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
-    if (!blame.launches.empty()) show_launch(out, blame.launches[0]);
+    if (!blame.launches.empty()) show_launch(out, blame.launches[0], 8, !is_plain);
   } else if (blame.verdict == verdict::outside) {
     bool any_ran = false;
     for (const stream_info& stream : blame.streams) any_ran = any_ran || (r.sticky && stream.running != 0);
@@ -186,7 +199,9 @@ inline void show_blame(page& out, const report& r) {
     const std::string count =
         blame.launches.size() == 1 ? "this launch" : words("one of these {} launches", blame.launches.size());
     out.line(is_state ? counted(blame.launches.size(), "launch", "launches")
-                      : count + ", or unwrapped work beside " + (blame.launches.size() == 1 ? "it" : "them"));
+             : is_plain
+                 ? count
+                 : count + ", or unwrapped work beside " + (blame.launches.size() == 1 ? "it" : "them"));
   } else if (r.sticky || r.occasion != occasion::failure) {
     out.line("not known: no launch has been recorded");
   }
@@ -196,13 +211,17 @@ inline void show_blame(page& out, const report& r) {
     const assertion_info& a = *r.assertion;
     out.label("assert").line(words("`{}` failed at {} in block {}, thread {}", a.condition,
                                    place(a.file, a.line), triple(a.block), triple(a.thread)));
-    if (!a.values.empty()) out.line("  " + values_phrase(a.values));
+    if (!a.values.empty() && a.grid_size[0] != 0) out.line("  " + values_phrase(a.values));
   }
   if (blame.replay && (blame.launches.size() != 1 || blame.launches[0].order != blame.replay->order))
-    show_neighbour(out, "replay", blame.replay);
-  if (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates)
-    show_streams(out, blame.streams);
-  if (!blame.assumptions.empty() && !is_state) out.label("assumes").line(joined(blame.assumptions, "; "));
+    show_neighbour(out, "replay", blame.replay, !is_plain);
+  if (!is_plain && (blame.streams.size() > 1 || is_state || blame.verdict == verdict::candidates))
+    show_streams(out, blame.streams, !r.sticky);
+  std::vector<std::string> assumed;
+  for (const std::string& one : blame.assumptions) {
+    if (!is_plain || (one != no_work_beside && one != all_work_watched)) assumed.push_back(one);
+  }
+  if (!assumed.empty() && !is_state) out.label("assumes").line(joined(assumed, "; "));
 }
 
 inline std::string call_phrase(const call_info& call) {
@@ -225,10 +244,17 @@ inline void show_noticed(page& out, const report& r) {
       !blame.launches[0].captured()) {
     return out.label("noticed").line("at once, by the synchronization after it");
   }
-  std::string lead = blame.verdict == verdict::call ? "" : "by ";
-  if (blame.launches_since != 0 && !r.first_noticed)
-    lead = counted(blame.launches_since, "launch", "launches") + " later, by ";
-  out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(lead + call_phrase(r.noticed));
+  std::string text = blame.launches_since != 0 && !r.first_noticed
+                         ? counted(blame.launches_since, "launch", "launches") + " later, "
+                         : "";
+  if (r.sticky && !r.noticed.file.empty() && !r.noticed.stack.empty() && r.noticed.stack.back().is_python) {
+    text += "at " + place(r.noticed.file, r.noticed.line);
+    if (!own_line && blame.verdict == verdict::exact)
+      text += ": the traceback points there, not at the fault";
+  } else {
+    text += (blame.verdict == verdict::call ? "" : "by ") + call_phrase(r.noticed);
+  }
+  out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(text);
   if (!r.sticky && blame.launches.empty()) show_frames(out, r.noticed.stack, 8);
   if (!r.sticky) show_arguments(out, r.noticed.arguments, 0, true);
   show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
@@ -243,6 +269,9 @@ inline std::string headline(const report& r) {
   const auto phrase = [](const status_info& s) { return words("{} ({}, {})", s.message, s.name, s.code); };
   std::string text = "CUDA error: " + phrase(r.fault ? *r.fault : r.status);
   if (r.device >= 0) text += words(" on cuda:{} {}", r.device, r.device_name);
+  for (const named_value& value : r.environment) {
+    if (value.name == "rank") text += ", rank " + value_phrase(value);
+  }
   return r.fault ? text + ", reported as " + phrase(r.status) : text;
 }
 
@@ -257,6 +286,8 @@ inline std::string report_text(const report& r) {
   }
   out.paragraph();
   for (const hint& h : r.hints) {
+    // Another hint explains this assertion.
+    if (h.id == "device-assert" && h.fix.empty()) continue;
     out.label("cause").prose(words("[{}] {}: {}", name_of(h.confidence), h.id, h.evidence));
     if (!h.fix.empty()) out.label("fix").prose(h.fix);
   }

@@ -62,6 +62,7 @@ class live_witness final : public witness {
 
   shared_report conclude(const shared_report& r) override {
     attempt([&] { add_environment(*r); });
+    if (const stack_keeper* keeper = this_process().stacks) attempt([&] { keeper->finish(*r); });
     if (r->occasion != occasion::failure) return {};
     if (has_driver_) failed_.log_position = driver_log_position();
     const locked held(failed_.lock);
@@ -247,11 +248,13 @@ class live_witness final : public witness {
     if (is_driver_loaded() && driver_version() != 0) add("driver", version_phrase(driver_version()));
     r.environment.push_back(value_of("pid", {item::integer, magnitude(platform::process_id())}));
     r.environment.push_back(value_of("history", {item::integer, chosen.history}));
+    const std::string rank = rank_in_job("");
+    if (!rank.empty() && rank.find_first_not_of("0123456789") == std::string::npos)
+      r.environment.push_back(value_of("rank", {item::integer, std::strtoull(rank.c_str(), nullptr, 10)}));
     for (const char* name : {"CUCTX_MODE", "CUCTX_SYNC", "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING"}) {
       if (const char* value = std::getenv(name)) add(name, value);
     }
     for (const std::string& complaint : chosen.complaints) add_once(r.notes, complaint);
-    if (const stack_keeper* keeper = this_process().stacks) keeper->add_notes(r);
     const context_entry* context = this_thread().context;
     if (context != nullptr && context->refuses_write_value)
       r.notes.push_back("This driver has no stream write-value operations, so the marks are slower memsets.");

@@ -5,19 +5,19 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline std::string rank_in_job() {
+inline std::string rank_in_job(const char* if_none) {
   for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
     const char* rank = std::getenv(name);
     if (rank != nullptr && *rank != '\0') return rank;
   }
-  return "0";
+  return if_none;
 }
 
 /// A placeholder's value stays one part of a file name, whatever it holds.
 inline std::string report_path(std::string_view pattern) {
   const std::string values[][2] = {{"{pid}", words("{}", platform::process_id())},
                                    {"{host}", platform::host_name()},
-                                   {"{rank}", rank_in_job()}};
+                                   {"{rank}", rank_in_job("0")}};
   std::string path;
   while (!pattern.empty()) {
     const std::string* found = nullptr;

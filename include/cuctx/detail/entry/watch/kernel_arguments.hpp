@@ -8,6 +8,22 @@
 
 CUCTX_DETAIL_BEGIN
 
+/// Of a real that is narrower than a `double`.
+inline double real_from(std::uint64_t bits, dtype type) {
+  if (type == dtype::float16) {
+    const int exponent = static_cast<int>(bits >> 10U & 31U);
+    const auto fraction = static_cast<double>(bits & 1023U);
+    const double size = exponent == 31  ? fraction != 0 ? NAN : INFINITY
+                        : exponent == 0 ? std::ldexp(fraction, -24)
+                                        : std::ldexp(fraction + 1024, exponent - 25);
+    return bits >> 15U != 0 ? -size : size;
+  }
+  const auto narrow = static_cast<std::uint32_t>(type == dtype::bfloat16 ? bits << 16U : bits);
+  float real = 0;
+  std::memcpy(&real, &narrow, sizeof real);
+  return real;
+}
+
 class kernel_arguments {
  public:
   /// Null if they can't be read. The section lasts until the next call.
@@ -36,21 +52,6 @@ class kernel_arguments {
     std::memcpy(&bits, value, bytes);
     const std::uint64_t sign = is_signed ? std::uint64_t{1} << (8 * bytes - 1) : 0;
     return (bits ^ sign) - sign;
-  }
-
-  static double real_from(std::uint64_t bits, dtype type) {
-    if (type == dtype::float16) {
-      const int exponent = static_cast<int>(bits >> 10U & 31U);
-      const auto fraction = static_cast<double>(bits & 1023U);
-      const double size = exponent == 31  ? fraction != 0 ? NAN : INFINITY
-                          : exponent == 0 ? std::ldexp(fraction, -24)
-                                          : std::ldexp(fraction + 1024, exponent - 25);
-      return bits >> 15U != 0 ? -size : size;
-    }
-    const auto narrow = static_cast<std::uint32_t>(type == dtype::bfloat16 ? bits << 16U : bits);
-    float real = 0;
-    std::memcpy(&real, &narrow, sizeof real);
-    return real;
   }
 
   static void write_one(wire_writer& out, std::string_view name, const parameter_head& head,

@@ -21,6 +21,21 @@ struct pending_call {
   marked_call* marked;
 };
 
+/// Delivers the reports of a program whose errors become exceptions.
+struct postponer {
+  bool (*is_possible)();
+  void (*report)(const incident& i);
+  /// Another call has returned the fault that was reported.
+  void (*repeat)();
+};
+
+/// Reads what a kernel is about to use.
+struct scanner {
+  /// No kernel is running, so it may load code.
+  void (*prepare)(context_entry& context);
+  void (*scan)(const pending_call& launch);
+};
+
 /// One for each library, and never destroyed: a call may be running on another thread when a watch ends.
 /// Its callers raise `own_work`.
 class watcher {
@@ -35,6 +50,9 @@ class watcher {
   std::atomic<bool> sees_first_launches{false};
   /// Called once, before a fault is reported.
   std::atomic<void (*)()> before_fault_report{nullptr};
+
+  std::atomic<const postponer*> later{nullptr};
+  std::atomic<const scanner*> ahead{nullptr};
 
   static void begin() {
     this_history().tick();
@@ -51,7 +69,10 @@ class watcher {
     // Before a context's first launch, loading waits for nothing.
     if (sees_first_launches && (is_work(role) || instantiates(role))) {
       context_entry* context = current_context(thread).entry;
-      if (context != nullptr && context->tried_ptx_in != context->id) load_ptx_marker(*context);
+      if (context != nullptr && context->tried_ptx_in != context->id) {
+        load_ptx_marker(*context);
+        prepare_scanner(*context);
+      }
     }
     if (is_work(role)) return open(thread, pending);
     // Any other call may make a stream wait, so the next launch needs a first mark.
@@ -81,6 +102,7 @@ class watcher {
                         call.waits_for_device() && covers_all_work(pending.ticket);
       context_entry* context = idle ? current_context(thread).entry : nullptr;
       if (context != nullptr && !has_best_marker(*context)) load_ptx_marker(*context);
+      if (context != nullptr) prepare_scanner(*context);
     } else if (marked_call* marked = std::exchange(pending.marked, nullptr)) {
       marked->leave(status);
       delete marked;
@@ -99,8 +121,8 @@ class watcher {
             arguments.write(*kernel, call.kernel_arguments(), call.kernel_extra());
       report_refusal(thread, status, *call.function, pending.request,
                      kernel != nullptr ? kernel->kernel : nullptr, nullptr);
-    } else if (breaks_capture(status) && !has_capture_report_.exchange(true)) {
-      report_incident(incident_at("", 0, call.function->name(), nullptr, status), on_failure::warn);
+    } else if (breaks_capture(status) && may_report(broken_captures_)) {
+      announce(incident_at("", 0, call.function->name(), nullptr, status));
     }
   }
 
@@ -109,14 +131,14 @@ class watcher {
   void report_refusal(thread_state& thread, int status, const driver_call& function,
                       const launch_request& request, const known_kernel* kernel, const void* code) {
     if (status == cudaErrorMemoryAllocation || status == cudaErrorCudartUnloading || is_wrapped(thread) ||
-        has_refusal_report_.exchange(true))
+        !may_report(refusals_))
       return;
     const relaxed_capture relaxed;
     const launch_plan plan{request, function.where, 0, mode_in_force(thread, mode::trace), true, kernel};
     incident i = incident_at("", 0, function.name(), code, status);
     i.launch = &plan;
     i.function = function_behind(request.function);
-    report_incident(i, on_failure::warn);
+    announce(i);
   }
 
   void report_fault(int status, std::string_view function) {
@@ -124,9 +146,10 @@ class watcher {
       // A thread that gets the error may end the process, as NCCL's watchdog does, so it waits for the
       // report.
       for (int tries = 0; tries < 10000 && !fault_is_out_; ++tries) platform::sleep_for(0.001);
+      if (const postponer* p = postponing()) p->repeat();
     } else {
       if (const auto prepare = before_fault_report.load()) prepare();
-      report_incident(incident_at("", 0, function, nullptr, status), on_failure::warn);
+      announce(incident_at("", 0, function, nullptr, status));
     }
     fault_is_out_ = true;
   }
@@ -143,6 +166,25 @@ class watcher {
     const known_kernel* known;
     const known_kernel* kernel(context_entry&) const { return known; }
   };
+
+  const postponer* postponing() const {
+    const postponer* p = later;
+    return p != nullptr && p->is_possible() ? p : nullptr;
+  }
+
+  void announce(const incident& i) const {
+    if (const postponer* p = postponing()) return p->report(i);
+    report_incident(i, on_failure::warn);
+  }
+
+  /// A program with exceptions may handle some errors, and die of a later one.
+  bool may_report(std::atomic<std::uint64_t>& count) const {
+    return count++ < (postponing() != nullptr ? 100 : 1);
+  }
+
+  void prepare_scanner(context_entry& context) const {
+    if (const scanner* s = ahead) s->prepare(context);
+  }
 
   /// A macro's own launch has a richer record already. A replay's wrapper may not know its exec.
   static bool is_wrapped(const thread_state& thread) {
@@ -171,6 +213,8 @@ class watcher {
     admit(way{{}, kernel != nullptr ? kernel->kernel : nullptr},
           {request, call.function->where, 0, mode::trace, true}, pending.opened, thread);
     pending.is_open = pending.opened.thread != nullptr;
+    const scanner* s = ahead.load(std::memory_order_relaxed);
+    if (s != nullptr && kernel != nullptr && pending.is_open) s->scan(pending);
   }
 
   /// It stays a candidate until the device is synchronized, so one record will do for all calls until then.
@@ -207,8 +251,8 @@ class watcher {
   launched_kernels kernels_;
   std::atomic<bool> has_fault_report_{false};
   std::atomic<bool> fault_is_out_{false};
-  std::atomic<bool> has_refusal_report_{false};
-  std::atomic<bool> has_capture_report_{false};
+  std::atomic<std::uint64_t> refusals_{0};
+  std::atomic<std::uint64_t> broken_captures_{0};
 };
 
 CUCTX_DETAIL_END

@@ -1,0 +1,252 @@
+"""The part of `cuctx run` that works inside a Python program. It is built into libcuctx.so.
+
+It is loaded only after a failure, perhaps on a thread of cuctx's, so its first imports must not wait.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+LIBRARIES = ("cuda", "cublas", "cudnn", "cufft", "cusolver", "cusparse", "nccl")
+
+
+def parts_of(module: object, name: str) -> dict[str, Any]:
+    """Reads past the attribute hooks of the module, which are the program's code."""
+    found: dict[str, Any] = object.__getattribute__(module, "__dict__").get(name, {})
+    return found
+
+
+def is_module(candidate: object) -> bool:
+    return any(
+        kind.__name__ == "Module" and kind.__module__.startswith("torch") for kind in type(candidate).__mro__
+    )
+
+
+def below(root: object) -> dict[int, tuple[list[str], object]]:
+    """Each module by its id, with its shortest path."""
+    queue: list[tuple[list[str], object]] = [([], root)]
+    found = {id(root): queue[0]}
+    for path, parent in queue:
+        for name, child in list(parts_of(parent, "_modules").items()):
+            if child is not None and id(child) not in found:
+                found[id(child)] = ([*path, name], child)
+                queue.append(found[id(child)])
+    return found
+
+
+def describe_modules(*running: object) -> tuple[str, str, str, str] | None:
+    """From those that were running, outermost first: the model's class, the path to the innermost, its
+    weight, and a line with the rows and the path of each embedding table below it."""
+    modules = [module for module in running if is_module(module)]
+    if not modules:
+        return None
+    root = last = modules[0]
+    path: list[str] = []
+    for module in modules[1:]:
+        if step := below(last).get(id(module)):
+            path = path + step[0]
+        elif step := below(root).get(id(module)):
+            path = step[0]
+        else:
+            root, path = module, []
+        last = module
+    tables = "".join(
+        f"{table.shape[0]} {'.'.join(path + inner) or type(module).__name__}\n"
+        for inner, module in below(last).values()
+        if "Embedding" in type(module).__name__
+        and (table := parts_of(module, "_parameters").get("weight")) is not None
+    )
+    weight = parts_of(last, "_parameters").get("weight")
+    shape = "" if weight is None else f"{str(weight.dtype).removeprefix('torch.')}{list(weight.shape)}"
+    return type(root).__name__, ".".join(path), shape, tables
+
+
+class Report:
+    """Like the package's class, which may not be installed."""
+
+    def __init__(self, text: str, json: str) -> None:
+        self.text, self._json = text, json
+
+    @property
+    def data(self) -> Any:
+        import json
+
+        return json.loads(self._json)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.data[key]
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The process that unpickles the exception doesn't have this class."""
+        return type(sys.implementation), (), {"text": self.text, "data": self.data}
+
+
+def chain_of(error: BaseException | None) -> list[BaseException]:
+    """The error and those behind it, the earliest first."""
+    chain: list[BaseException] = []
+    while error is not None and not any(error is known for known in chain):
+        chain.insert(0, error)
+        error = error.__cause__ or error.__context__
+    return chain
+
+
+def shows(output: object, report: Report) -> bool:
+    """Launchers put a prefix on each line."""
+    lines = report.text.splitlines()
+    return isinstance(output, str) and lines[2] in output and lines[-1] in output
+
+
+def replace_in_message(error: BaseException, old: str, new: str) -> None:
+    if error.args and isinstance(error.args[0], str):
+        error.args = (error.args[0].replace(old, new), *error.args[1:])
+
+
+def append_to_message(error: BaseException, text: str) -> None:
+    if error.args and isinstance(error.args[0], str):
+        error.args = (f"{error.args[0].rstrip()}\n\n{text}", *error.args[1:])
+
+
+def watch_output(report: Report, on_shown: Callable[[], object]) -> None:
+    """Notices when the program itself prints the report where stderr goes. All text passes unchanged."""
+
+    def listen(stream: Any) -> None:
+        write = stream.write
+
+        def listening(text: str) -> Any:
+            count = write(text)
+            if shows(text, report):
+                stream.flush()
+                on_shown()
+                if stream.write is listening:
+                    stream.write = write
+            return count
+
+        stream.write = listening
+
+    for stream in (sys.__stderr__, sys.__stdout__):
+        if stream is not None and not stream.closed and os.path.sameopenfile(stream.fileno(), 2):
+            listen(stream)
+
+
+class Agent:
+    """A *fault* has ended the GPU's context. A *refusal* is any other error, which the program may handle."""
+
+    describe_modules = staticmethod(describe_modules)
+
+    def __init__(
+        self,
+        claim: Callable[[bool], tuple[bool, str, str, str] | None],
+        hold: Callable[[bool, str], None],
+        release: Callable[[bool], bool],
+        explain: Callable[[str, str, int, str], bool],
+    ) -> None:
+        self.claim, self.hold, self.release, self.explain = claim, hold, release, explain
+        self.fault: Report | None = None
+        self.refusal: Report | None = None
+        self.brief = ""
+        self.is_hooked = False
+
+    def attach(self, error: BaseException) -> None:
+        """Only the first error after a fault gets the whole text. A refusal's message stays as it is."""
+        message = str(error)
+        lower = message.lower()
+        if hasattr(error, "cuctx_report") or not any(name in lower for name in LIBRARIES):
+            return
+        claimed = self.claim(("error" in lower or "_status_" in lower) and "out of memory" not in lower)
+        if claimed is None:
+            return
+        is_fault, text, brief, json = claimed
+        is_first = not is_fault or self.fault is None
+        report = Report(text, json) if is_first or self.fault is None else self.fault
+        error.cuctx_report = report  # type: ignore[attr-defined]
+        if not is_fault:
+            self.refusal = report
+            if hasattr(error, "add_note"):
+                error.add_note(f"\n{text}")
+        else:
+            self.fault, self.brief = report, brief
+            if text.splitlines()[2] not in message and brief not in message:
+                append_to_message(error, text if is_first else brief)
+        self.hook_uncaught()
+        if is_fault and is_first:
+            watch_output(report, lambda: self.release(True))
+
+    def hook_uncaught(self) -> None:
+        if self.is_hooked:
+            return
+        self.is_hooked = True
+        earlier = sys.excepthook
+        # A hook of the program's may send the exception anywhere, so it gets the report too.
+        only_prints = earlier is sys.__excepthook__ or str(getattr(earlier, "__module__", "")).startswith(
+            "torch."
+        )
+
+        def uncaught(kind: Any, error: BaseException, trace: Any) -> None:
+            try:
+                if not hasattr(sys, "ps1"):
+                    self.put_last(chain_of(error), only_prints)
+            finally:
+                earlier(kind, error, trace)
+
+        sys.excepthook = uncaught
+
+    def put_last(self, chain: list[BaseException], moves: bool) -> None:
+        """Moves the report from the traceback to the end of the output."""
+        fault, refusal = self.fault, self.refusal
+        if refusal is not None:
+            for error in chain:
+                if getattr(error, "cuctx_report", None) is not refusal:
+                    continue
+                self.hold(False, refusal.text)
+                if moves and f"\n{refusal.text}" in (notes := getattr(error, "__notes__", [])):
+                    notes.remove(f"\n{refusal.text}")
+                elif not moves:
+                    watch_output(refusal, lambda: self.release(False))
+        if fault is None or not moves:
+            return
+        is_due = self.release(True)
+        if is_due:
+            self.hold(True, fault.text)
+        for error in chain:
+            replace_in_message(error, f"\n\n{self.brief}", "" if is_due else f"\n\n{self.brief}")
+            replace_in_message(error, f"\n\n{fault.text}", "" if is_due else f"\n\n{self.brief}")
+
+    def at_exit(self, last: BaseException) -> None:
+        """Explains the exception that ended the program, if it has no report yet."""
+        chain = chain_of(last)
+        # Prompts and test runners also keep their last exception, which they have handled.
+        top = last.__traceback__.tb_frame.f_code.co_name if last.__traceback__ else ""
+        if hasattr(sys, "ps1") or top not in ("<module>", "_run_module_as_main"):
+            return
+        if any(hasattr(error, "cuctx_report") for error in chain):
+            return
+        for error in reversed(chain):
+            if self.explain(c_text(str(error)), *raised_at(error)):
+                return
+
+
+def c_text(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def raised_at(error: BaseException) -> tuple[str, int, str]:
+    """The file, line and source of the innermost place outside installed packages."""
+    import linecache
+
+    file, line = "", 0
+    trace = error.__traceback__
+    while trace is not None:
+        name = trace.tb_frame.f_code.co_filename
+        if not file or not ("-packages/" in name or "/lib/python3." in name or name.startswith("<frozen ")):
+            file, line = name, trace.tb_lineno
+        trace = trace.tb_next
+    return c_text(file), line, c_text(linecache.getline(file, line).strip() or type(error).__name__)

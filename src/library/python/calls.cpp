@@ -1,0 +1,110 @@
+#include "calls.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cuctx/detail/base/platform.hpp>
+#include <memory>
+
+#include "../stacks/python_memory.hpp"
+
+using namespace cuctx::detail;
+using namespace library;
+
+namespace {
+
+std::atomic<const python_calls*> found{nullptr};
+std::atomic<bool> has_ended{false};
+
+template <class Pointer>
+bool find(const python_interpreter& python, const char* name, Pointer& into) {
+  into = reinterpret_cast<Pointer>(dlsym(python.binary, name));
+  return into != nullptr;
+}
+
+struct job {
+  std::function<void()> step;
+  std::atomic<bool> is_done{false};
+};
+
+/// The collector would run the program's destructors.
+void run_undisturbed(const std::function<void()>& step) {
+  py_object *type = nullptr, *value = nullptr, *trace = nullptr;
+  py().PyErr_Fetch(&type, &value, &trace);
+  const bool collects = py().PyGC_Disable() != 0;
+  attempt(step);
+  if (collects) py().PyGC_Enable();
+  py().PyErr_Restore(type, value, trace);
+}
+
+void* run_job(void* given) {
+  const std::unique_ptr<std::shared_ptr<job>> own(static_cast<std::shared_ptr<job>*>(given));
+  if (running_python() == nullptr) return nullptr;
+  const int state = py().PyGILState_Ensure();
+  run_undisturbed((*own)->step);
+  py().PyGILState_Release(state);
+  (*own)->is_done = true;
+  return nullptr;
+}
+
+/// The caller may hold a lock that the owner of the GIL waits for, so it never waits for the GIL itself.
+bool run_on_own_thread(std::function<void()> step) {
+  const auto shared = std::make_shared<job>();
+  shared->step = std::move(step);
+  auto given = std::make_unique<std::shared_ptr<job>>(shared);
+  platform::thread_handle thread{};
+  sigset_t inherited;
+  if (!platform::start_thread(thread, inherited, run_job, given.get())) return false;
+  static_cast<void>(given.release());  // NOLINT(bugprone-unused-return-value): the thread has it.
+  platform::detach_thread(thread);
+  const double deadline = platform::monotonic_seconds() + 1;
+  while (!shared->is_done && platform::monotonic_seconds() < deadline) platform::sleep_for(0.0005);
+  return shared->is_done;
+}
+
+}  // namespace
+
+void library::prepare_python_calls() noexcept {
+  const python_interpreter* python = find_python();
+  if (found != nullptr || python == nullptr || !python->is_known) return;
+  python_calls calls{};
+  calls.interpreter = python;
+  const int minor = python->layout.minor;
+  bool has_all = find(*python, minor < 13 ? "_PyThreadState_UncheckedGet" : "PyThreadState_GetUnchecked",
+                      calls.running_thread) &&
+                 (minor > 11 || find(*python, "_PyEval_SetTrace", calls.set_trace_of)) &&
+                 find(*python, "PyExc_Exception", calls.exception) &&
+                 find(*python, "PyExc_RuntimeError", calls.runtime_error);
+#define CUCTX_FIND(name, ...) has_all = has_all && find(*python, #name, calls.name);
+  CUCTX_PYTHON_FUNCTIONS(CUCTX_FIND)
+#undef CUCTX_FIND
+  if (has_all) found = new (std::nothrow) python_calls(calls);
+}
+
+const python_calls* library::running_python() noexcept {
+  prepare_python_calls();
+  const python_calls* calls = found;
+  return calls != nullptr && !has_ended && calls->interpreter->is_initialized() != 0 ? calls : nullptr;
+}
+
+void library::note_end_of_python() { has_ended = true; }
+
+const python_calls& library::py() { return *found; }
+
+bool library::run_with_gil(python_work kind, std::function<void()> step) {
+  if (running_python() == nullptr) return false;
+  const platform::uncancelled whole;
+  const python_interpreter& python = *py().interpreter;
+  void* own = python.this_thread();
+  if (own == nullptr || py().running_thread() != own) return run_on_own_thread(std::move(step));
+  void* main = python.main_interpreter();
+  if (still_memory::read<void*>(reinterpret_cast<std::uintptr_t>(own) + python_layout::thread_interpreter) !=
+      main)
+    return false;
+  // Bytecode would hand the GIL to any other thread, which might then wait for a lock of this one's.
+  if (kind == python_work::with_bytecode &&
+      (python.first_thread(main) != own || py().PyThreadState_Next(own) != nullptr))
+    return false;
+  run_undisturbed(step);
+  return true;
+}
