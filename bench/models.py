@@ -55,12 +55,23 @@ def encoder(batch: str) -> Callable[[], None]:
     return passes
 
 
+def lookups(batch: str) -> Callable[[], None]:
+    model = torch.nn.Sequential(torch.nn.Embedding(32000, 256), torch.nn.Linear(256, 10)).cuda()
+    ids, labels = (torch.randint(bound, (int(batch),), device="cuda") for bound in (32000, 10))
+
+    def steps() -> None:
+        for _ in range(10):
+            torch.nn.functional.cross_entropy(model(ids), labels).backward()
+
+    return steps
+
+
 def main() -> None:
     made: dict[str, Callable[[], None]] = {}
     for line in sys.stdin:
         kind, argument = line.split()
         if line not in made:
-            made[line] = {"training": training, "encoder": encoder}[kind](argument)
+            made[line] = {"training": training, "encoder": encoder, "lookups": lookups}[kind](argument)
         torch.cuda.synchronize()
         start = time.perf_counter()
         made[line]()

@@ -118,11 +118,11 @@ def compare(
 
 
 def pytorch(parts: list[str]) -> None:
-    workers = plain, watched, blocking = (
+    plain, watched, blocking = workers = [
         Worker(),
         Worker(sys.executable, "-m", "cuctx", "run", "--"),
         Worker("env", "CUDA_LAUNCH_BLOCKING=1"),
-    )
+    ]
     instead = "`CUDA_LAUNCH_BLOCKING=1` instead"
     if "training" in parts:
         variants = {
@@ -142,12 +142,21 @@ def pytorch(parts: list[str]) -> None:
                 instead: blocking.doing(work),
             },
         )
+    if "lookups" in parts:
+        unscanned = Worker(
+            "env", "CUCTX_SKIP_CHECKS=index-out-of-range", sys.executable, "-m", "cuctx", "run", "--"
+        )
+        workers.append(unscanned)
+        for batch in 1024, 262144:
+            work = f"lookups {batch}"
+            what = f"the scans for bad values, in a step that looks up {batch} tokens"
+            compare("`cuctx run` without them", 10, unscanned.doing(work), {what: watched.doing(work)})
     for worker in workers:
         worker.process.communicate()
 
 
 def main() -> None:
-    every = [*NATIVE, "compile", "training", "encoder"]
+    every = [*NATIVE, "compile", "training", "encoder", "lookups"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(every)}; all by default")
     parts = parser.parse_args().parts or every
@@ -159,7 +168,7 @@ def main() -> None:
     for part in NATIVE:
         if part in parts:
             native(part)
-    if "training" in parts or "encoder" in parts:
+    if {"training", "encoder", "lookups"} & set(parts):
         pytorch(parts)
     if "compile" in parts:
         compile_times()

@@ -28,13 +28,18 @@ def is_module(candidate: object) -> bool:
     )
 
 
+def uncompiled(module: object) -> object:
+    """torch.compile's wrapper is no part of the model that its author knows."""
+    return parts_of(module, "_modules").get("_orig_mod", module)
+
+
 def below(root: object) -> dict[int, tuple[list[str], object]]:
     """Each module by its id, with its shortest path."""
     queue: list[tuple[list[str], object]] = [([], root)]
     found = {id(root): queue[0]}
     for path, parent in queue:
         for name, child in list(parts_of(parent, "_modules").items()):
-            if child is not None and id(child) not in found:
+            if child is not None and id(child := uncompiled(child)) not in found:
                 found[id(child)] = ([*path, name], child)
                 queue.append(found[id(child)])
     return found
@@ -43,7 +48,7 @@ def below(root: object) -> dict[int, tuple[list[str], object]]:
 def describe_modules(*running: object) -> tuple[str, str, str, str] | None:
     """From those that were running, outermost first: the model's class, the path to the innermost, its
     weight, and a line with the rows and the path of each embedding table below it."""
-    modules = [module for module in running if is_module(module)]
+    modules = [uncompiled(module) for module in running if is_module(module)]
     if not modules:
         return None
     root = last = modules[0]

@@ -57,6 +57,7 @@ void explain_shortage(cuctx::report& r, std::string_view callee) {
       {"out-of-memory", cuctx::confidence::likely,
        words("{}: the GPU had {} free of {}.", failure, byte_size(shortage.free), byte_size(shortage.total)),
        "Use a smaller batch, or free memory first. `nvidia-smi` shows other processes."}};
+  r.driver_log.clear();
   library::suit_advice(r);
 }
 

@@ -195,6 +195,7 @@ def test_a_bad_value_picks_among_streams(fail, other, verdict):
             "Module",
             ".".join(9 * "x"),
         ),
+        ("m = Module(_orig_mod=Module(e=Embedding(5))); m('_orig_mod.e', [9])", "Module", "e"),
         ("import gc; m = Module(e=Embedding(5)); gc.freeze(); m('e', [9])", "Module", "e"),
         ("Module(e=Embedding(5))('e', [9]); filler = [bytes(n % 99) for n in range(99999)]", None, None),
         ("Embedding(5)([9]); m = Embedding(6)", None, None),

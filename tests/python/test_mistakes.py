@@ -70,7 +70,8 @@ def test_the_bad_value(make, mistake, operator, value, position, bound):
 
 @pytest.mark.parametrize("allocator", ["expandable_segments:True", "backend:cudaMallocAsync"])
 def test_other_allocators(make, allocator):
-    _, report = make("token_among_millions", PYTORCH_CUDA_ALLOC_CONF=allocator)
+    # The second one aborts as it frees a tensor.
+    _, report = make("token_among_millions", code=None, PYTORCH_CUDA_ALLOC_CONF=allocator)
     assert report["assertion"]["values"]["position"] == 2_000_001
 
 
@@ -79,7 +80,7 @@ def test_other_allocators(make, allocator):
     [
         ("position", "index-out-of-range", "embedding in parts.wpe of Text (weight float32[128, 64])"),
         ("replayed", "index-out-of-range", "embedding in parts.tokens of Text"),
-        ("compiled", "index-out-of-range", "parts.tokens"),
+        ("compiled", "index-out-of-range", "the embedding parts.tokens."),
         ("multinomial", "probability-out-of-range", "hold NaN"),
         ("multinomial_of_zeros", "probability-out-of-range", "sums to 0"),
         ("multinomial_replacing", "probability-out-of-range", "hold NaN"),
@@ -97,6 +98,13 @@ def test_other_causes(make, mistake, hint, words):
 
 def test_no_visible_device(make):
     assert make("token", CUDA_VISIBLE_DEVICES="")[1]["hints"][0]["id"] == "no-visible-device"
+
+
+def test_without_the_command_the_package_says_that_it_is_needed(site):
+    start = f"import cuctx, runpy; cuctx.install(); runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
+    output = run(sys.executable, "-c", start, "token", code=1, PYTHONPATH=site)
+    assert output.count("run `cuctx run -- ") == 1
+    assert "CUCTX_DEVICE_ASSERT" not in output
 
 
 @pytest.mark.parametrize("allocator", ["", "expandable_segments:True"])

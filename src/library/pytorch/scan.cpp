@@ -216,7 +216,7 @@ void scan(const pending_call& launch) {
 }  // namespace
 
 void library::scan_launches() {
-  static constexpr scanner hooks{prepare, scan};
+  static constexpr look_ahead hooks{prepare, scan};
   watcher::only().ahead = &hooks;
 }
 

@@ -66,6 +66,13 @@ inline std::string operator_phrase(const launch_info& launch) {
   return launch.weight.empty() ? text : words("{} (weight {})", text, launch.weight);
 }
 
+inline bool passes_through(const launch_info& launch, const call_info& call) {
+  for (const frame_info& f : launch.stack) {
+    if (f.line == call.line && f.file == call.file) return true;
+  }
+  return false;
+}
+
 inline void show_origin(page& out, const launch_info& launch, std::size_t most_frames) {
   if (!launch.test.empty()) out.line("in the test " + shortened(launch.test, 200));
   bool has_frames = false;
