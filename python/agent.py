@@ -207,15 +207,13 @@ class Agent:
     def put_last(self, chain: list[BaseException], moves: bool) -> None:
         """Moves the report from the traceback to the end of the output."""
         fault, refusal = self.fault, self.refusal
-        if refusal is not None:
-            for error in chain:
-                if getattr(error, "cuctx_report", None) is not refusal:
-                    continue
-                self.hold(False, refusal.text)
-                if moves and f"\n{refusal.text}" in (notes := getattr(error, "__notes__", [])):
-                    notes.remove(f"\n{refusal.text}")
-                elif not moves:
-                    watch_output(refusal, lambda: self.release(False))
+        refused = [error for error in chain if getattr(error, "cuctx_report", None) is refusal]
+        if refusal is not None and refused:
+            self.hold(False, refusal.text)
+            if not moves:
+                watch_output(refusal, lambda: self.release(False))
+            elif f"\n{refusal.text}" in (notes := getattr(refused[0], "__notes__", [])):
+                notes.remove(f"\n{refusal.text}")
         if fault is None or not moves:
             return
         is_due = self.release(True)

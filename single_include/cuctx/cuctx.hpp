@@ -83,7 +83,7 @@
 
 // Changes with the layout of the public types, so that two versions can share a process.
 #if !defined(CUCTX_DETAIL_ABI)
-#define CUCTX_DETAIL_ABI abi3
+#define CUCTX_DETAIL_ABI abi4
 #endif
 
 // Header-only, every file compiles the code that no healthy launch runs. Optimizing it would double the time.
@@ -6862,6 +6862,13 @@ inline std::string operator_phrase(const launch_info& launch) {
   return launch.weight.empty() ? text : words("{} (weight {})", text, launch.weight);
 }
 
+inline bool passes_through(const launch_info& launch, const call_info& call) {
+  for (const frame_info& f : launch.stack) {
+    if (f.line == call.line && f.file == call.file) return true;
+  }
+  return false;
+}
+
 inline void show_origin(page& out, const launch_info& launch, std::size_t most_frames) {
   if (!launch.test.empty()) out.line("in the test " + shortened(launch.test, 200));
   bool has_frames = false;
@@ -7129,7 +7136,7 @@ inline void show_noticed(page& out, const report& r) {
                          : "";
   if (r.sticky && !r.noticed.file.empty() && !r.noticed.stack.empty() && r.noticed.stack.back().is_python) {
     text += "at " + place(r.noticed.file, r.noticed.line);
-    if (!own_line && blame.verdict == verdict::exact)
+    if (blame.verdict == verdict::exact && !passes_through(blame.launches[0], r.noticed))
       text += ": the traceback points there, not at the fault";
   } else {
     text += (blame.verdict == verdict::call ? "" : "by ") + call_phrase(r.noticed);
@@ -12099,6 +12106,12 @@ inline int sticky_error_of(CUcontext handle, const context_entry* entry, bool& a
   CUresult status = driver().cuCtxGetId(handle, &id);
   if (status == CUDA_SUCCESS && entry != nullptr && entry->id == id && entry->own_stream != nullptr) {
     status = driver().cuStreamQuery(entry->own_stream);
+  } else if (status == CUDA_SUCCESS && handle == current_handle()) {
+    // With no stream of its own there, cuctx can still ask what the driver has learned. This breaks no
+    // capture.
+    CUstreamCaptureStatus capture{};
+    const CUresult known = driver().cuStreamIsCapturing(CU_STREAM_LEGACY, &capture);
+    if (is_sticky(static_cast<int>(known))) status = known;
   }
   alive = status == CUDA_SUCCESS || status == CUDA_ERROR_NOT_READY;
   return is_sticky(static_cast<int>(status)) ? static_cast<int>(status) : 0;

@@ -1,4 +1,4 @@
-"""PyTorch's operators, modules and bad values, with the stand-in driver. See test_mistakes.py for the real ones."""
+"""PyTorch's operators, modules and bad values, with the stand-in driver. test_mistakes.py has real ones."""
 
 import configparser
 import re
@@ -228,8 +228,8 @@ def test_the_data_is_well_formed():
     keys = {
         "overloads": "suffixes",
         "check": "name kernel assertion operator",
-        "scan": "check kernel parameters int32 int64 uint8 float16 bfloat16 float32 float64 values sizes strides"
-        " iterator below wraps ignored tensors closure_of",
+        "scan": "check kernel parameters int32 int64 uint8 float16 bfloat16 float32 float64 values sizes"
+        " strides iterator below wraps ignored tensors closure_of",
         "cause": "check operator innermost assertion value hint found cause fix",
         "fix": "hint library operator evidence fix",
         "next": "library step",

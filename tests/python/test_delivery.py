@@ -10,6 +10,7 @@ from tools import toolchain
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 FAULTS = "launch(kernel(), FAULT)\n"
+CATCHES = FAULTS + "try: check(wait())\nexcept RuntimeError as error: "
 REFUSED = "check(launch(kernel(), y=65536))"
 LAST_LINE = "CUDA cannot be used again in this process: restart it.\n"
 
@@ -60,21 +61,20 @@ def test_a_server_logs_it_from_any_thread(watched, version, waits):
 
 
 def test_a_query_may_be_the_first_to_notice(watched):
-    script = "try: check(driver.cuStreamGetPriority(None, byref(c_int())))\nexcept RuntimeError as e: print(e.cuctx_report['sticky'])"
+    script = "try: check(driver.cuStreamGetPriority(None, byref(c_int())))\n"
+    script += "except RuntimeError as e: print(e.cuctx_report['sticky'])"
     assert "True\n" in watched.script(FAULTS + script).output
 
 
 @pytest.mark.parametrize("shows", ["print(error)", "traceback.print_exc()", "logging.exception('')"])
 @pytest.mark.parametrize("then", ["pass", "raise"])
 def test_what_the_program_has_printed_is_not_repeated(watched, shows, then):
-    script = f"import logging, traceback\n{FAULTS}try: check(wait())\nexcept RuntimeError as error: {shows}; {then}"
+    script = f"import logging, traceback\n{CATCHES}{shows}; {then}"
     assert watched.script(script, code=int(then == "raise")).output.count("\nfaulted ") == 1
 
 
 def test_printing_to_another_file_does_not_count(watched):
-    path = watched.write(
-        "program.py", f"{FAULTS}try: check(wait())\nexcept RuntimeError as error: print(error)"
-    )
+    path = watched.write("program.py", f"{CATCHES}print(error)")
     assert watched.run("sh", "-c", f"{sys.executable} {path} >out").output.count("\nfaulted ") == 1
 
 
@@ -101,8 +101,8 @@ def test_a_program_that_goes_on_need_not_end_for_it(watched):
 
 
 def test_the_programs_own_hook_gets_it(watched):
-    script = f"import sys\nsys.excepthook = lambda *given: print(given[1], file=open('log', 'w'))\n{FAULTS}check(wait())"
-    w = watched.script(script, code=1)
+    hook = "import sys\nsys.excepthook = lambda *given: print(given[1], file=open('log', 'w'))\n"
+    w = watched.script(f"{hook}{FAULTS}check(wait())", code=1)
     assert (w.output.count("\nfaulted "), (w.folder / "log").read_text().count("\nfaulted ")) == (1, 1)
 
 
@@ -123,9 +123,7 @@ def test_the_package_adds_no_second_one(watched):
 
 
 def test_the_exception_can_be_sent_to_another_process(watched):
-    watched.script(
-        f"import pickle\n{FAULTS}try: check(wait())\nexcept RuntimeError as e: open('e', 'wb').write(pickle.dumps(e))"
-    )
+    watched.script(f"import pickle\n{CATCHES}open('e', 'wb').write(pickle.dumps(error))")
     reads = "import pickle; print(pickle.load(open('e', 'rb')).cuctx_report.data['status']['code'])"
     assert watched.run(sys.executable, "-I", "-c", reads).output == "700\n"
 
@@ -175,7 +173,8 @@ ERRORS = [
     (
         "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
         "out-of-memory",
-        "cublasCreate failed because an allocation of 8.00 MiB inside it did: the GPU had 1.00 KiB free of 1.00 GiB.",
+        "cublasCreate failed because an allocation of 8.00 MiB inside it did: "
+        "the GPU had 1.00 KiB free of 1.00 GiB.",
     ),
 ]
 
@@ -219,7 +218,8 @@ def test_a_healthy_program_has_no_hook(watched):
 
 
 def test_a_debuggers_tracer_stays(watched):
-    script = f"import sys\nsys.settrace(tracer := lambda *given: None)\n{FAULTS}wait(); print(sys.gettrace() is tracer)"
+    script = "import sys\nsys.settrace(tracer := lambda *given: None)\n"
+    script += f"{FAULTS}wait(); print(sys.gettrace() is tracer)"
     assert "True\n" in watched.script(script, python("3.11")).output
 
 

@@ -884,7 +884,7 @@ struct postponer {
 };
 
 /// Reads what a kernel is about to use.
-struct scanner {
+struct look_ahead {
   /// No kernel is running, so it may load code.
   void (*prepare)(context_entry& context);
   void (*scan)(const pending_call& launch);
@@ -906,7 +906,7 @@ class watcher {
   std::atomic<void (*)()> before_fault_report{nullptr};
 
   std::atomic<const postponer*> later{nullptr};
-  std::atomic<const scanner*> ahead{nullptr};
+  std::atomic<const look_ahead*> ahead{nullptr};
 
   static void begin() {
     this_history().tick();
@@ -925,7 +925,7 @@ class watcher {
       context_entry* context = current_context(thread).entry;
       if (context != nullptr && context->tried_ptx_in != context->id) {
         load_ptx_marker(*context);
-        prepare_scanner(*context);
+        prepare_scans(*context);
       }
     }
     if (is_work(role)) return open(thread, pending);
@@ -956,7 +956,7 @@ class watcher {
                         call.waits_for_device() && covers_all_work(pending.ticket);
       context_entry* context = idle ? current_context(thread).entry : nullptr;
       if (context != nullptr && !has_best_marker(*context)) load_ptx_marker(*context);
-      if (context != nullptr) prepare_scanner(*context);
+      if (context != nullptr) prepare_scans(*context);
     } else if (marked_call* marked = std::exchange(pending.marked, nullptr)) {
       marked->leave(status);
       delete marked;
@@ -1036,8 +1036,8 @@ class watcher {
     return count++ < (postponing() != nullptr ? 100 : 1);
   }
 
-  void prepare_scanner(context_entry& context) const {
-    if (const scanner* s = ahead) s->prepare(context);
+  void prepare_scans(context_entry& context) const {
+    if (const look_ahead* s = ahead) s->prepare(context);
   }
 
   /// A macro's own launch has a richer record already. A replay's wrapper may not know its exec.
@@ -1067,7 +1067,7 @@ class watcher {
     admit(way{{}, kernel != nullptr ? kernel->kernel : nullptr},
           {request, call.function->where, 0, mode::trace, true}, pending.opened, thread);
     pending.is_open = pending.opened.thread != nullptr;
-    const scanner* s = ahead.load(std::memory_order_relaxed);
+    const look_ahead* s = ahead.load(std::memory_order_relaxed);
     if (s != nullptr && kernel != nullptr && pending.is_open) s->scan(pending);
   }
 

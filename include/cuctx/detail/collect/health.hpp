@@ -19,7 +19,8 @@ inline int sticky_error_of(CUcontext handle, const context_entry* entry, bool& a
   if (status == CUDA_SUCCESS && entry != nullptr && entry->id == id && entry->own_stream != nullptr) {
     status = driver().cuStreamQuery(entry->own_stream);
   } else if (status == CUDA_SUCCESS && handle == current_handle()) {
-    // With no stream of its own there, cuctx can still ask what the driver has learned. This breaks no capture.
+    // With no stream of its own there, cuctx can still ask what the driver has learned. This breaks no
+    // capture.
     CUstreamCaptureStatus capture{};
     const CUresult known = driver().cuStreamIsCapturing(CU_STREAM_LEGACY, &capture);
     if (is_sticky(static_cast<int>(known))) status = known;

@@ -249,7 +249,8 @@ inline void show_noticed(page& out, const report& r) {
                          : "";
   if (r.sticky && !r.noticed.file.empty() && !r.noticed.stack.empty() && r.noticed.stack.back().is_python) {
     text += "at " + place(r.noticed.file, r.noticed.line);
-    if (blame.verdict == verdict::exact && !passes_through(blame.launches[0], r.noticed)) text += ": the traceback points there, not at the fault";
+    if (blame.verdict == verdict::exact && !passes_through(blame.launches[0], r.noticed))
+      text += ": the traceback points there, not at the fault";
   } else {
     text += (blame.verdict == verdict::call ? "" : "by ") + call_phrase(r.noticed);
   }
