@@ -1,6 +1,8 @@
 """The part of `cuctx run` that works inside a Python program. It is built into libcuctx.so.
 
 It is loaded only after a failure, perhaps on a thread of cuctx's, so its first imports must not wait.
+An exception from a frame of another file passes for a signal handler's, and is raised in the program. So
+whatever may run other Python code is guarded.
 """
 
 from __future__ import annotations
@@ -11,6 +13,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any
 
 LIBRARIES = ("cuda", "cublas", "cudnn", "cufft", "cusolver", "cusparse", "nccl")
@@ -45,6 +48,14 @@ def below(root: object) -> dict[int, tuple[list[str], object]]:
     return found
 
 
+def weight_of(module: object) -> tuple[str, list[int]] | None:
+    try:
+        weight = parts_of(module, "_parameters")["weight"]
+        return str(weight.dtype).removeprefix("torch."), list(weight.shape)
+    except Exception:
+        return None
+
+
 def describe_modules(*running: object) -> tuple[str, str, str, str] | None:
     """From those that were running, outermost first: the model's class, the path to the innermost, its
     weight, and a line with the rows and the path of each embedding table below it."""
@@ -62,13 +73,12 @@ def describe_modules(*running: object) -> tuple[str, str, str, str] | None:
             root, path = module, []
         last = module
     tables = "".join(
-        f"{table.shape[0]} {'.'.join(path + inner) or type(module).__name__}\n"
+        f"{table[1][0]} {'.'.join(path + inner) or type(module).__name__}\n"
         for inner, module in below(last).values()
-        if "Embedding" in type(module).__name__
-        and (table := parts_of(module, "_parameters").get("weight")) is not None
+        if "Embedding" in type(module).__name__ and (table := weight_of(module)) and table[1]
     )
-    weight = parts_of(last, "_parameters").get("weight")
-    shape = "" if weight is None else f"{str(weight.dtype).removeprefix('torch.')}{list(weight.shape)}"
+    weight = weight_of(last)
+    shape = f"{weight[0]}{weight[1]}" if weight else ""
     return type(root).__name__, ".".join(path), shape, tables
 
 
@@ -104,6 +114,31 @@ def chain_of(error: BaseException | None) -> list[BaseException]:
     return chain
 
 
+def message_of(error: BaseException) -> str:
+    return c_text(" ".join([part for part in error.args if isinstance(part, str)]))
+
+
+def is_about_cuda(error: BaseException) -> bool:
+    if type(error).__module__ == "builtins" and not isinstance(error, RuntimeError):
+        return False
+    text = message_of(error).lower()
+    return any(name in text for name in LIBRARIES) and ("error" in text or "_status_" in text)
+
+
+def places_of(error: BaseException) -> str:
+    """Its traceback so far, and the frames that it has yet to leave."""
+    places = []
+    trace = error.__traceback__
+    while trace is not None:
+        places.append(f"{trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}")
+        trace = trace.tb_next
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        places.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+        frame = frame.f_back
+    return c_text("\n".join(["", *places, ""]))
+
+
 def shows(output: object, report: Report) -> bool:
     """Launchers put a prefix on each line."""
     lines = report.text.splitlines()
@@ -115,9 +150,22 @@ def replace_in_message(error: BaseException, old: str, new: str) -> None:
         error.args = (error.args[0].replace(old, new), *error.args[1:])
 
 
+def add_note(error: BaseException, text: str) -> None:
+    if sys.version_info >= (3, 11):
+        BaseException.add_note(error, f"\n{text}")
+
+
+def remove_note(error: BaseException, text: str) -> None:
+    if f"\n{text}" in (notes := vars(error).get("__notes__", [])):
+        notes.remove(f"\n{text}")
+
+
 def append_to_message(error: BaseException, text: str) -> None:
-    if error.args and isinstance(error.args[0], str):
-        error.args = (f"{error.args[0].rstrip()}\n\n{text}", *error.args[1:])
+    """A class that words its own message gets a note."""
+    if len(error.args) == 1 and type(error).__str__ is BaseException.__str__:
+        error.args = (f"{error.args[0].rstrip()}\n\n{text}",)
+    else:
+        add_note(error, text)
 
 
 def watch_output(report: Report, on_shown: Callable[[], object]) -> None:
@@ -138,7 +186,13 @@ def watch_output(report: Report, on_shown: Callable[[], object]) -> None:
         stream.write = listening
 
     for stream in (sys.__stderr__, sys.__stdout__):
-        if stream is not None and not stream.closed and os.path.sameopenfile(stream.fileno(), 2):
+        # The inode and the device.
+        if (
+            type(stream).__module__ == "_io"
+            and stream
+            and not stream.closed
+            and os.fstat(stream.fileno())[1:3] == os.fstat(2)[1:3]
+        ):
             listen(stream)
 
 
@@ -149,34 +203,30 @@ class Agent:
 
     def __init__(
         self,
-        claim: Callable[[bool], tuple[bool, str, str, str] | None],
+        claim: Callable[[str, str], tuple[bool, str, str, str] | None],
         hold: Callable[[bool, str], None],
         release: Callable[[bool], bool],
         explain: Callable[[str, str, int, str], bool],
     ) -> None:
         self.claim, self.hold, self.release, self.explain = claim, hold, release, explain
         self.fault: Report | None = None
-        self.refusal: Report | None = None
         self.brief = ""
         self.is_hooked = False
 
     def attach(self, error: BaseException) -> None:
         """Only the first error after a fault gets the whole text. A refusal's message stays as it is."""
-        message = str(error)
-        lower = message.lower()
-        if hasattr(error, "cuctx_report") or not any(name in lower for name in LIBRARIES):
+        if "cuctx_report" in vars(error) or not is_about_cuda(error):
             return
-        claimed = self.claim(("error" in lower or "_status_" in lower) and "out of memory" not in lower)
+        message = message_of(error)
+        claimed = self.claim(message, places_of(error))
         if claimed is None:
             return
         is_fault, text, brief, json = claimed
         is_first = not is_fault or self.fault is None
         report = Report(text, json) if is_first or self.fault is None else self.fault
-        error.cuctx_report = report  # type: ignore[attr-defined]
+        vars(error)["cuctx_report"] = report
         if not is_fault:
-            self.refusal = report
-            if hasattr(error, "add_note"):
-                error.add_note(f"\n{text}")
+            add_note(error, text)
         else:
             self.fault, self.brief = report, brief
             if text.splitlines()[2] not in message and brief not in message:
@@ -206,20 +256,24 @@ class Agent:
 
     def put_last(self, chain: list[BaseException], moves: bool) -> None:
         """Moves the report from the traceback to the end of the output."""
-        fault, refusal = self.fault, self.refusal
-        refused = [error for error in chain if getattr(error, "cuctx_report", None) is refusal]
-        if refusal is not None and refused:
+        fault = self.fault
+        for error in chain:
+            refusal = vars(error).get("cuctx_report")
+            if not isinstance(refusal, Report) or refusal is fault:
+                continue
             self.hold(False, refusal.text)
-            if not moves:
+            if moves:
+                remove_note(error, refusal.text)
+            else:
                 watch_output(refusal, lambda: self.release(False))
-            elif f"\n{refusal.text}" in (notes := getattr(refused[0], "__notes__", [])):
-                notes.remove(f"\n{refusal.text}")
+            break
         if fault is None or not moves:
             return
         is_due = self.release(True)
         if is_due:
             self.hold(True, fault.text)
         for error in chain:
+            remove_note(error, fault.text)
             replace_in_message(error, f"\n\n{self.brief}", "" if is_due else f"\n\n{self.brief}")
             replace_in_message(error, f"\n\n{fault.text}", "" if is_due else f"\n\n{self.brief}")
 
@@ -230,10 +284,11 @@ class Agent:
         top = last.__traceback__.tb_frame.f_code.co_name if last.__traceback__ else ""
         if hasattr(sys, "ps1") or top not in ("<module>", "_run_module_as_main"):
             return
-        if any(hasattr(error, "cuctx_report") for error in chain):
+        if any("cuctx_report" in vars(error) for error in chain):
             return
+        # Its mere context is an error that the program was handling.
         for error in reversed(chain):
-            if self.explain(c_text(str(error)), *raised_at(error)):
+            if self.explain(message_of(error), *raised_at(error)) or error.__cause__ is None:
                 return
 
 

@@ -4,18 +4,21 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <atomic>
+#include <algorithm>
+#include <cmath>
 #include <cuctx/detail/base/platform.hpp>
+
+#include "abort_text.hpp"
 
 using namespace cuctx::detail;
 using library::held;
 
 namespace {
 
-constexpr double grace_seconds = 5;
+constexpr held kinds[] = {held::unraised, held::ending, held::fault};
 
-/// Prints its input when that ends, unless a line of one dot comes first. It is no child of the program's,
-/// and in no process group of its launcher's.
+/// Prints its input when that ends, unless a line of one dot comes first. It leaves the program's children
+/// and its launcher's process group.
 constexpr const char* guardian_script = R"sh(exec 3<&0 >&2
 ( trap '' HUP INT TERM
   text=
@@ -23,8 +26,8 @@ constexpr const char* guardian_script = R"sh(exec 3<&0 >&2
 "; done
   printf '\n%s' "$text" ) &)sh";
 
-/// Returns the guardian's input, or -1. Nothing else outlasts SIGKILL, and the program's signals stay its
-/// own.
+/// Returns the guardian's input, or -1. Nothing else outlasts SIGKILL. Its start sends the program a SIGCHLD,
+/// so it is only for one that is failing.
 int start_guardian(const std::string& text) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return -1;
@@ -52,6 +55,7 @@ int start_guardian(const std::string& text) {
 
 struct kept_text {
   std::string text;
+  double due = 0;
   int guardian = -1;
 
   void dismiss() const {
@@ -63,8 +67,7 @@ struct kept_text {
 
 struct keeper {
   platform::mutex lock;
-  kept_text texts[2];
-  std::atomic<double> due[2] = {};
+  kept_text texts[std::size(kinds)];
   bool has_timer = false;
 };
 
@@ -72,6 +75,7 @@ struct keeper {
 keeper* kept = new keeper;
 
 void forget_in_child() {
+  library::print_at_abort("");
   for (const kept_text& parents : kept->texts) {
     if (parents.guardian >= 0) close(parents.guardian);
   }
@@ -79,36 +83,48 @@ void forget_in_child() {
 }
 [[maybe_unused]] const int forgotten_in_child = pthread_atfork(nullptr, nullptr, forget_in_child);
 
-kept_text take(held kind) {
+kept_text take(held kind, double due_by = INFINITY) {
   const locked guard(kept->lock);
-  return std::exchange(kept->texts[static_cast<int>(kind)], {});
+  kept_text& own = kept->texts[static_cast<int>(kind)];
+  if (own.text.empty() || own.due > due_by) return {};
+  if (kind == held::unraised) library::print_at_abort("");
+  return std::exchange(own, {});
+}
+
+void print(const kept_text& taken) {
+  if (taken.text.empty()) return;
+  std::fprintf(stderr, "\n%s\n", taken.text.c_str());
+  std::fflush(stderr);
+  taken.dismiss();
 }
 
 void* print_when_due(void*) {
   for (;; platform::sleep_for(0.05)) {
-    for (const held kind : {held::refusal, held::fault}) {
-      if (!library::is_fresh(kind)) library::print_text(kind);
-    }
+    for (const held kind : kinds) print(take(kind, platform::monotonic_seconds()));
     const locked guard(kept->lock);
-    kept->has_timer = !kept->texts[0].text.empty() || !kept->texts[1].text.empty();
+    kept->has_timer = std::any_of(std::begin(kept->texts), std::end(kept->texts),
+                                  [](const kept_text& one) { return !one.text.empty(); });
     if (!kept->has_timer) return nullptr;
   }
 }
 
 /// It runs after the functions of `atexit`, and so after most of what a process prints as it ends.
 [[gnu::destructor]] void print_at_exit() {
-  for (const held kind : {held::refusal, held::fault}) library::print_text(kind);
+  const platform::uncancelled whole;
+  for (const held kind : kinds) print(take(kind));
 }
 
 }  // namespace
 
-void library::hold_text(held kind, const std::string& text) {
+double library::end_of_grace() { return platform::monotonic_seconds() + 5; }
+
+void library::hold_text(held kind, const std::string& text, double due) {
   const platform::uncancelled whole;
-  kept_text own{text, text.empty() ? -1 : start_guardian(text)};
-  const bool is_guarded = own.guardian >= 0;
+  kept_text own{text, due, kind == held::unraised ? -1 : start_guardian(text)};
+  const bool is_guarded = kind == held::unraised || own.guardian >= 0;
   {
     const locked guard(kept->lock);
-    kept->due[static_cast<int>(kind)] = platform::monotonic_seconds() + grace_seconds;
+    if (kind == held::unraised) print_at_abort("\n" + text + "\n");
     std::swap(own, kept->texts[static_cast<int>(kind)]);
     platform::thread_handle timer{};
     sigset_t inherited;
@@ -117,7 +133,7 @@ void library::hold_text(held kind, const std::string& text) {
       platform::detach_thread(timer);
   }
   own.dismiss();
-  if (!is_guarded && kind == held::fault) print_text(kind);
+  if (!is_guarded) print(take(kind));
 }
 
 bool library::release_text(held kind) {
@@ -125,17 +141,4 @@ bool library::release_text(held kind) {
   const kept_text taken = take(kind);
   taken.dismiss();
   return !taken.text.empty();
-}
-
-void library::print_text(held kind) {
-  const platform::uncancelled whole;
-  const kept_text taken = take(kind);
-  if (taken.text.empty()) return;
-  std::fprintf(stderr, "\n%s\n", taken.text.c_str());
-  std::fflush(stderr);
-  taken.dismiss();
-}
-
-bool library::is_fresh(held kind) {
-  return platform::monotonic_seconds() < kept->due[static_cast<int>(kind)];
 }

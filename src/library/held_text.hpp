@@ -6,14 +6,19 @@
 
 namespace library {
 
-enum class held : unsigned char { refusal, fault };
+/// In the order that they are printed in.
+enum class held : unsigned char {
+  unraised,  ///< An error that the program may yet handle. Of sudden deaths, it outlasts only an abort.
+  ending,    ///< The error that the program is ending with.
+  fault
+};
 
-/// Replaces the text of this kind. An empty one is never printed.
-void hold_text(held kind, const std::string& text);
+/// Five seconds from now, on the monotonic clock.
+double end_of_grace();
+
+/// Replaces the text of this kind.
+void hold_text(held kind, const std::string& text, double due = end_of_grace());
 /// It won't be printed. False if it had been, or if there was none.
 bool release_text(held kind);
-void print_text(held kind);
-/// Whether the last text of this kind is less than five seconds old.
-bool is_fresh(held kind);
 
 }  // namespace library

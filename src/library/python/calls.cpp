@@ -27,12 +27,43 @@ struct job {
   std::atomic<bool> is_done{false};
 };
 
+struct raised_error {
+  py_object *type = nullptr, *value = nullptr, *trace = nullptr;
+};
+
+bool is_agents(py_object* trace) {
+  const py_reference frame(py().PyObject_GetAttrString(trace, "tb_frame"));
+  const py_reference code(frame.get() != nullptr ? py().PyObject_GetAttrString(frame.get(), "f_code")
+                                                 : nullptr);
+  const py_reference file(code.get() != nullptr ? py().PyObject_GetAttrString(code.get(), "co_filename")
+                                                : nullptr);
+  return file.get() != nullptr && py().PyUnicode_CompareWithASCIIString(file.get(), agent_file) == 0;
+}
+
+/// The agent calls none of the program's code unguarded, so a frame that isn't its own is a handler's.
+bool is_interruption(const raised_error& error) {
+  if (py().PyErr_GivenExceptionMatches(error.type, *py().exception) == 0) return true;
+  if (error.trace == nullptr || !is_agents(error.trace)) return false;
+  for (py_object* trace = error.trace; trace != nullptr && trace != py().none;) {
+    if (!is_agents(trace)) return true;
+    // The entry before it keeps it alive.
+    trace = py_reference(py().PyObject_GetAttrString(trace, "tb_next")).get();
+  }
+  return false;
+}
+
+int raise_again(void* given) {
+  const std::unique_ptr<raised_error> error(static_cast<raised_error*>(given));
+  py().PyErr_Restore(error->type, error->value, error->trace);
+  return -1;
+}
+
 /// The collector would run the program's destructors.
 void run_undisturbed(const std::function<void()>& step) {
   py_object *type = nullptr, *value = nullptr, *trace = nullptr;
   py().PyErr_Fetch(&type, &value, &trace);
   const bool collects = py().PyGC_Disable() != 0;
-  attempt(step);
+  run_bytecode(step);
   if (collects) py().PyGC_Enable();
   py().PyErr_Restore(type, value, trace);
 }
@@ -74,7 +105,8 @@ void library::prepare_python_calls() noexcept {
                       calls.running_thread) &&
                  (minor > 11 || find(*python, "_PyEval_SetTrace", calls.set_trace_of)) &&
                  find(*python, "PyExc_Exception", calls.exception) &&
-                 find(*python, "PyExc_RuntimeError", calls.runtime_error);
+                 find(*python, "PyExc_ImportError", calls.import_error) &&
+                 find(*python, "_Py_NoneStruct", calls.none);
 #define CUCTX_FIND(name, ...) has_all = has_all && find(*python, #name, calls.name);
   CUCTX_PYTHON_FUNCTIONS(CUCTX_FIND)
 #undef CUCTX_FIND
@@ -90,6 +122,28 @@ const python_calls* library::running_python() noexcept {
 void library::note_end_of_python() { has_ended = true; }
 
 const python_calls& library::py() { return *found; }
+
+void library::run_bytecode(const std::function<void()>& step) {
+  constexpr std::size_t most_tries = 3;
+  raised_error interruptions[most_tries];
+  std::size_t count = 0;
+  while (count < most_tries) {
+    attempt(step);
+    raised_error error;
+    py().PyErr_Fetch(&error.type, &error.value, &error.trace);
+    if (error.type == nullptr) break;
+    if (!is_interruption(error)) {
+      py().PyErr_Restore(error.type, error.value, error.trace);
+      py().PyErr_Clear();
+      break;
+    }
+    interruptions[count++] = error;
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    if (auto* kept = new (std::nothrow) raised_error(interruptions[i]))
+      py().Py_AddPendingCall(raise_again, kept);
+  }
+}
 
 bool library::run_with_gil(python_work kind, std::function<void()> step) {
   if (running_python() == nullptr) return false;

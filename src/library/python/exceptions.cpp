@@ -6,6 +6,7 @@
 
 #include "../stacks/python_memory.hpp"
 #include "agent.hpp"
+#include "offers.hpp"
 
 using namespace cuctx::detail;
 using namespace library;
@@ -18,26 +19,19 @@ int raise_event() { return py().interpreter->layout.minor < 14 ? 1 << 10 : 1 << 
 /// cuctx's id in `sys.monitoring`, or 0.
 std::atomic<int> tool{0};
 
-/// False, with a Python error, if a signal's handler has raised something that must go on.
-bool went_well(py_object* result) {
-  const py_reference owned(result);
-  if (result == nullptr && py().PyErr_ExceptionMatches(*py().exception) == 0) return false;
-  py().PyErr_Clear();
-  return true;
+void call_agent(const char* method, py_object* error) {
+  run_bytecode([&] {
+    if (py_object* loaded = agent()) py().Py_DecRef(py().PyObject_CallMethod(loaded, method, "(O)", error));
+  });
 }
 
-bool call_agent(const char* method, py_object* error) {
-  py_object* loaded = agent();
-  return went_well(loaded != nullptr ? py().PyObject_CallMethod(loaded, method, "(O)", error) : nullptr);
-}
-
-bool attach(py_object* error) {
-  return !has_offer() || py().PyErr_GivenExceptionMatches(error, *py().runtime_error) == 0 ||
-         call_agent("attach", error);
+void attach(py_object* error) {
+  if (py().PyErr_GivenExceptionMatches(error, *py().exception) != 0 && has_offer())
+    call_agent("attach", error);
 }
 
 int traced(py_object*, void*, int event, py_object* details) {
-  if (event == exception_event && !attach(py().PyTuple_GetItem(details, 1))) return -1;
+  if (event == exception_event) attach(py().PyTuple_GetItem(details, 1));
   if (!has_offer()) py().PyEval_SetTrace(nullptr, nullptr);
   return 0;
 }
@@ -63,7 +57,7 @@ bool call_monitoring(const char* function, const char* format, Arguments... argu
 }
 
 py_object* raised(py_object*, py_object* arguments) {
-  if (!attach(py().PyTuple_GetItem(arguments, 2))) return nullptr;
+  attach(py().PyTuple_GetItem(arguments, 2));
   if (const int id = has_offer() ? 0 : tool.exchange(0)) {
     call_monitoring("set_events", "ii", id, 0);
     call_monitoring("register_callback", "iiN", id, raise_event(), py().Py_BuildValue(""));
@@ -131,21 +125,23 @@ void attach_for_package(void* error) {
 py_object* at_exit(py_object*, py_object*) {
   report_unseen_fault("the end of the program");
   py_object* last = py().PySys_GetObject("last_value");
-  const bool is_error = last != nullptr && py().PyErr_GivenExceptionMatches(last, *py().exception) != 0;
-  const bool goes_on = !is_error || call_agent("at_exit", last);
+  if (last != nullptr && py().PyErr_GivenExceptionMatches(last, *py().exception) != 0)
+    call_agent("at_exit", last);
   note_end_of_python();
-  return goes_on ? py().Py_BuildValue("") : nullptr;
+  return py().Py_BuildValue("");
 }
 
 int register_at_exit(void*) {
   static py_method callback{"cuctx", at_exit};
+  // An import runs bytecode, so its error may be that of a signal's handler.
   const py_reference module(py().PyImport_ImportModule("atexit"));
-  return went_well(module.get() != nullptr
-                       ? py().PyObject_CallMethod(module.get(), "register", "N",
-                                                  py().PyCFunction_NewEx(&callback, nullptr, nullptr))
-                       : nullptr)
-             ? 0
-             : -1;
+  if (module.get() == nullptr && py().PyErr_ExceptionMatches(*py().import_error) == 0) return -1;
+  if (module.get() != nullptr) {
+    py().Py_DecRef(py().PyObject_CallMethod(module.get(), "register", "N",
+                                            py().PyCFunction_NewEx(&callback, nullptr, nullptr)));
+  }
+  py().PyErr_Clear();
+  return 0;
 }
 
 }  // namespace

@@ -19,9 +19,13 @@ bool is_pytorch_loaded() {
   return false;
 }
 
-/// The package through which the program made the launch or the call.
+/// The package through which the program made the launch or the call. None if a kernel of its own may be at
+/// fault.
 std::string library_behind(const report& r) {
   if (r.blame.launches.empty()) return !r.noticed.is_macro && is_pytorch_loaded() ? "torch" : "";
+  for (const launch_info& other : r.blame.launches) {
+    if (!is_of_framework(other) && !other.stack.empty() && other.stack[0].library.empty()) return "";
+  }
   const launch_info& launch = r.blame.launches[0];
   if (is_of_framework(launch)) return "torch";
   // With no operator, a frame of PyTorch's is the caller of an extension.

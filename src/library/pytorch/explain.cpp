@@ -55,12 +55,13 @@ bool has_thread_of(const launch_info& launch, const assertion_info& a) {
   return true;
 }
 
-/// A launch that has no such block or thread isn't the one. If none has, the verdict can't be exact.
+/// A launch that has no such block or thread isn't the one, unless it launches kernels itself, which
+/// PyTorch's don't. If none has, the verdict can't be exact.
 void weigh_thread(report& r) {
   std::vector<launch_info>& launches = r.blame.launches;
   const auto fits = [&](const launch_info& launch) { return has_thread_of(launch, *r.assertion); };
-  if (std::any_of(launches.begin(), launches.end(), fits))
-    return erase_where(launches, [&](const launch_info& launch) { return !fits(launch); });
+  if (std::stable_partition(launches.begin(), launches.end(), fits) != launches.begin())
+    return erase_where(launches, [&](const launch_info& l) { return !fits(l) && is_of_framework(l); });
   if (r.blame.verdict != verdict::exact) return;
   r.blame.verdict = verdict::candidates;
   r.blame.launches_since = 0;
@@ -82,7 +83,8 @@ failed_check check_failed_by(const launch_info& launch, const std::optional<asse
   const std::vector<bad_value> found = bad_values_of(launch.order);
   for (const entry* check : entries_of("check")) {
     if (!check->admits("kernel", launch.kernel) || !check->admits("operator", launch.op) ||
-        (printed && !check->admits("assertion", printed->condition)))
+        (printed &&
+         !(check->admits("assertion", printed->condition) && check->admits("file", printed->file))))
       continue;
     for (const bad_value& bad : found) {
       if ((*bad.plan.source)["check"] == (*check)["name"]) return {check, bad};
@@ -128,17 +130,21 @@ named_value value_in(const bad_value& bad) {
   return {"value", named_value::type::real, 0, std::isnan(real) ? NAN : real, {}};
 }
 
-named_texts blanks_for(const bad_value& bad) {
+named_texts blanks_for(const bad_value& bad, const std::string& op) {
   const scan_plan& p = bad.plan;
+  const char* order = p.tensors > 1                                        ? "broadcast, in memory order"
+                      : entries_of("flattened")[0]->admits("operator", op) ? "flattened"
+                                                                           : "in memory order";
   return {{"value", value_phrase(value_in(bad))},
           {"where", p.has_positions && p.count > 1
-                        ? words(" at element {} of {} (flattened)", bad.position, p.count)
+                        ? words(" at element {} of {} ({})", bad.position, p.count, order)
                         : ""},
           {"bound", words("{}", p.most + 1)},
           {"first", words("{}", p.least)},
           {"last", words("{}", p.most)},
           {"ignored", words("{}", p.ignored)},
-          {"index", p.tensors > 1 ? words("The {} index tensor", ordinal(p.tensor + 1)) : "The index"}};
+          {"index", p.tensors > 1 ? words("The index for the {} indexed dimension", ordinal(p.tensor + 1))
+                                  : "The index"}};
 }
 
 /// torch.compile words its check as "index out of bounds: 0 <= tmp4 < 1000".
@@ -172,13 +178,13 @@ bool is_layout_certain(const bad_value& bad, const std::optional<assertion_info>
   return source.empty() || (printed && source == place(printed->file, printed->line));
 }
 
-/// A module that nothing holds may have been freed, and another made in its place.
+/// The module may have been freed, and another made in its place. A flat weight is a shard of the right one.
 void drop_other_module(launch_info& launch, const bad_value& bad) {
-  if (launch.op != "embedding" || !launch.module.empty() || launch.weight.empty() ||
-      contains(launch.weight, words("[{},", bad.plan.most + 1)))
+  if (!starts_with(launch.op, "embedding") || contains(launch.weight, words("[{},", bad.plan.most + 1)))
     return;
-  launch.weight.clear();
+  if (!contains(std::exchange(launch.weight, {}), ",")) return;
   launch.model.clear();
+  launch.module.clear();
 }
 
 void add_cause(report& r, const std::vector<embedding_table>& tables) {
@@ -196,7 +202,7 @@ void add_cause(report& r, const std::vector<embedding_table>& tables) {
         !e->admits("assertion", r.assertion ? r.assertion->condition : "") ||
         !e->admits("value", bad ? value_phrase(value_in(*bad)) : ""))
       continue;
-    const named_texts blanks = bad ? blanks_for(*bad) : blanks_for(r.assertion, tables);
+    const named_texts blanks = bad ? blanks_for(*bad, launch.op) : blanks_for(r.assertion, tables);
     const bool is_proven = is_exact && (bad ? is_layout_certain(*bad, r.assertion) &&
                                                   (r.assertion || fault_code(r) == cuda_error::assertion)
                                             : r.assertion.has_value());

@@ -58,4 +58,4 @@ def with_jax():
 try:
     globals()[sys.argv[1]]()
 except Exception as error:
-    print("the program caught its error", str(error)[:200])
+    print("the program caught its error", str(error).partition("\n")[0])
