@@ -11,10 +11,12 @@ from tools import ROOT, toolchain
 ROWS = 'ind >=0 && ind < ind_dim_size && "vectorized gather kernel index out of bounds"'
 CLOSURE = 'idx_dim >= 0 && idx_dim < index_size && "scatter gather kernel index out of bounds"'
 LABEL = "t >= 0 && t < n_classes"
+SOURCE = "/src/ATen/native/cuda"
 
 
-def printed(condition, place="Kernel.cu:16", block=0, function="operator()"):
-    return f"/src/{place}: {function}: block: [{block},0,0], thread: [0,0,0] Assertion `{condition}` failed."
+def printed(condition, place="Kernel.cu:16", block=0, function="operator()", folder=SOURCE):
+    thread = f"block: [{block},0,0], thread: [0,0,0]"
+    return f"{folder}/{place}: {function}: {thread} Assertion `{condition}` failed."
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ def test_the_operator_the_module_and_the_value(fail, version):
     assert [w.launch[key] for key in ("operator", "module", "occurrence")] == ["embedding", "text.tokens", 3]
     assert w.report["assertion"] == {
         "condition": ROWS,
-        "file": "/src/Kernel.cu",
+        "file": f"{SOURCE}/Kernel.cu",
         "line": 16,
         "function": "operator()",
         "block": [0, 0, 0],
@@ -65,7 +67,14 @@ def test_the_operator_the_module_and_the_value(fail, version):
 @pytest.mark.parametrize(
     ("text", "condition", "facts", "fix"),
     [
-        (MODEL + "model('text.wpe', range(10))", ROWS, "positions hold 8 at element 8 of 10", "truncation"),
+        (
+            MODEL + "model('text.wpe', range(10))",
+            ROWS,
+            "holds 8 at element 8 of 10 (flattened)",
+            "truncation",
+        ),
+        (MODEL + "model('text.wpe', [-1])", ROWS, "holds -1, and", "negative id"),
+        ("m = Module(composition=Embedding(5)); m('composition', [5])", ROWS, "holds 5", "resize_token"),
         ("embedding([3, -100], 50)", ROWS, "holds -100 at element 1 of 2", "negative id"),
         ("embedding([-50, -51], 50, operator='index_Tensor', wraps=True)", ROWS, "indices -50 to 49", "Mend"),
         ("cross_entropy([-100, 9, 10], 10)", LABEL, "holds 10 at element 2 of 3", "subtract 1"),
@@ -73,7 +82,12 @@ def test_the_operator_the_module_and_the_value(fail, version):
         ("gather([1, 2, -100], 9, [(7, 0), (3, 8)], 21)", CLOSURE, "-100 at element 2 of 3", "masked_fill"),
         ("gather([1, 50, 2, 50, 9], 9, [(3, 16)], 3)", CLOSURE, "holds 9 at element 2 of 3", "Mend"),
         ("gather([1, 9, 2, 3], 9, [(2, 16), (2, 8)], 4)", CLOSURE, "holds 9, and", "Mend"),
-        ("index([-5, 4], [0, 7], (5, 7))", '"index out of bounds"', "2nd index tensor holds 7 at", "Mend"),
+        (
+            "index([-5, 4], [0, 7], (5, 7))",
+            '"index out of bounds"',
+            "2nd indexed dimension holds 7 at element 1 of 2 (broadcast, in memory order)",
+            "Mend",
+        ),
         ("bce([-0.0, 1, 1.1], [0, 0, 9])", "input_val >= zero", "input holds 1.1 at element 2", "Logits"),
         ("bce([-0.0, 1, 1.1], [0, 9, 0])", "target_val >= zero", "target holds 9 at element 1", "255"),
         ("bce([0, -float('nan')], [0, 1])", "input_val >= zero", "holds NaN at element 1", "learning rate"),
@@ -146,7 +160,7 @@ def test_an_unknown_assertion_gets_the_general_report(fail):
     assert w.hints["device-assert"]["evidence"] == "`size > 0 && `%s` {value}` is false."
     assert "The kernel is PyTorch's" in w.hints["device-assert"]["fix"]
     assert [w.report["assertion"][key] for key in ("file", "line", "function")] == [
-        "/src/a:b.cu",
+        f"{SOURCE}/a:b.cu",
         7,
         function,
     ]
@@ -168,6 +182,19 @@ def test_a_cause_without_the_drivers_line(fail, line):
 def test_a_block_outside_the_grid_vetoes_the_verdict(fail):
     w = fail("embedding([9], 5)", printed(ROWS, block=14))
     assert (w.blame["verdict"], w.hints["index-out-of-range"]["confidence"]) == ("candidates", "likely")
+
+
+def test_a_kernel_of_ones_own_may_have_launched_the_block_that_failed(fail):
+    start = "call('gather', 'other', 'q', 0, grid=15, stream=c_void_p(64))"
+    w = fail(f"{start}; launch(kernel('other_parent'), ASSERT)", printed("i < n", block=14, folder="/own"))
+    assert (w.blame["verdict"], len(w.blame["launches"])) == ("candidates", 2)
+    assert "PyTorch" not in w.hints["device-assert"]["fix"]
+
+
+def test_an_assertion_of_ones_own_is_not_explained_by_another_bad_value(fail):
+    start = "embedding([9], 5, at=64, grid=15, stream=c_void_p(64))"
+    w = fail(f"{start}; launch(kernel('other_own'), ASSERT)", printed(ROWS, folder="/own"))
+    assert (w.blame["verdict"], list(w.hints)) == ("candidates", ["device-assert"])
 
 
 @pytest.mark.parametrize(
@@ -199,6 +226,7 @@ def test_a_bad_value_picks_among_streams(fail, other, verdict):
         ("import gc; m = Module(e=Embedding(5)); gc.freeze(); m('e', [9])", "Module", "e"),
         ("Module(e=Embedding(5))('e', [9]); filler = [bytes(n % 99) for n in range(99999)]", None, None),
         ("Embedding(5)([9]); m = Embedding(6)", None, None),
+        ("m = Module(e=Embedding(5)); m('e', [9]); m._modules['e'].__init__(6)", None, None),
         ("def forward(x): embedding(x, 5)\nforward([9])", None, None),
         ("def forward(): embedding([9], 5)\nforward()", None, None),
     ],
@@ -227,7 +255,8 @@ def test_a_bad_access_in_pytorchs_kernel_needs_no_rebuild(fail):
 def test_the_data_is_well_formed():
     keys = {
         "overloads": "suffixes",
-        "check": "name kernel assertion operator",
+        "check": "name file kernel assertion operator",
+        "flattened": "operator",
         "scan": "check kernel parameters int32 int64 uint8 float16 bfloat16 float32 float64 values sizes"
         " strides iterator below wraps ignored tensors closure_of",
         "cause": "check operator innermost assertion value hint found cause fix",

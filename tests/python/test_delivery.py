@@ -129,9 +129,9 @@ def test_the_exception_can_be_sent_to_another_process(watched):
 
 
 def test_other_exceptions_stay_as_they_are(watched):
-    script = "wait()\nfor e in RuntimeError('full'), ValueError('cuda'), RuntimeError():\n"
+    script = "wait()\nfor e in RuntimeError('on cuda:0'), ValueError('cuda error'), RuntimeError():\n"
     script += "    try: raise e\n    except Exception: print(vars(e), e.args, flush=True)"
-    assert watched.script(FAULTS + script).output.startswith("{} ('full',)\n{} ('cuda',)\n{} ()\n")
+    assert watched.script(FAULTS + script).output.startswith("{} ('on cuda:0',)\n{} ('cuda error',)\n{} ()\n")
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -145,7 +145,96 @@ def test_a_handled_refusal_stays_quiet_and_leaves_no_hook(watched, version):
         try: os.wait()
         except ChildProcessError: print(text, any(tools), sys.gettrace())
     """
-    assert watched.script(script, python(version)).output == "CUDA error: status 1 False None\n"
+    assert watched.script(script, python(version)).output == "CUDA error: invalid argument False None\n"
+
+
+@pytest.mark.parametrize(
+    "fails",
+    [
+        "status = launch(kernel(), y=65536)\n    raise Own('cuLaunchKernel: CUDA_ERROR_INVALID_VALUE')",
+        "status = launch(kernel(), y=65536)\n    raise Own(1, 'cudaErrorInvalidValue')",
+        "driver.cuLaunchKernel(kernel(), 1, 65536, 1, 1, 1, 1, 0, None, None, None); raise Own('CUDA error')",
+    ],
+)
+def test_a_refusal_is_known_by_its_status_or_its_line(watched, fails):
+    script = (
+        f"class Own(Exception): pass\ntry:\n    {fails}\nexcept Own as e: print(e.cuctx_report['sticky'])"
+    )
+    assert watched.script(script).output == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("launches", "message"),
+    [
+        ("work()", "invalid device ordinal"),
+        ("t = Thread(target=work); t.start(); t.join()", "invalid argument"),
+    ],
+)
+def test_another_error_does_not_get_a_refusals_report(watched, launches, message):
+    script = f"""
+        from threading import Thread
+        def work(): launch(kernel(), y=65536)
+        {launches}
+        try: raise RuntimeError("CUDA error: {message}")
+        except RuntimeError as error: print(vars(error), flush=True)
+    """
+    w = watched.script(script)
+    assert (w.output[:3], w.output.count("\nrefused ")) == ("{}\n", 1)
+
+
+def test_a_handled_refusal_starts_no_process_and_leaves_the_signals_alone(watched):
+    script = f"""
+        import signal, sys
+        signal.signal(signal.SIGCHLD, lambda *given: sys.exit("a worker died"))
+        def handled(): return [line for line in open("/proc/self/status") if line.startswith("SigCgt")]
+        launch(kernel()); wait()
+        import threading; threading.Thread().start()
+        before = handled()
+        try: {REFUSED}
+        except RuntimeError: print(handled() == before)
+    """
+    assert watched.script(script).output == "True\n"
+
+
+@pytest.mark.parametrize("flags", ["", "import faulthandler; faulthandler.enable()"])
+def test_an_abort_after_a_refusal_leaves_its_report(watched, flags):
+    w = watched.script(f"import os; {flags}\nlaunch(kernel(), y=65536); os.abort()", code=-signal.SIGABRT)
+    assert (w.output.count("\nrefused "), "Fatal Python error" in w.output) == (1, bool(flags))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_exception_of_a_signal_handler_reaches_the_program(watched, version):
+    script = """
+        import functools, operator, signal
+        def late(*given): raise TimeoutError
+        signal.signal(signal.SIGALRM, late)
+        # No bytecode runs from the signal to the error, as in an operator of a framework's.
+        message = b"CUDA error: invalid argument"
+        steps = [
+            (driver.cuLaunchKernel, kernel(), 1, 65536, 1, 1, 1, 1, 0, None, None, None),
+            (getattr(CDLL(None), "raise"), int(signal.SIGALRM)),
+            (pythonapi.PyErr_SetString, py_object(RuntimeError), message),
+        ]
+        try:
+            try: list(map(operator.methodcaller("__call__"), [functools.partial(*step) for step in steps]))
+            except RuntimeError: pass
+            for _ in range(100_000): pass
+        except TimeoutError: print("timed out")
+    """
+    assert watched.script(script, python(version)).output == "timed out\n"
+
+
+def test_an_audit_hook_that_refuses_cuctx_raises_nothing_in_the_program(watched):
+    script = f"""
+        import sys
+        def audit(event, given):
+            if event == "compile": raise PermissionError
+        sys.addaudithook(audit)
+        try: {REFUSED}
+        except RuntimeError: print("handled", flush=True)
+    """
+    output = watched.script(script).output
+    assert (output.startswith("handled\n"), "PermissionError" in output) == (True, False)
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.12"])
@@ -195,6 +284,8 @@ def test_an_error_that_ends_the_program(watched, version, message, hint, facts):
     [
         ("try: raise RuntimeError('CUDA error: invalid device ordinal')\nexcept RuntimeError: pass", 0),
         ("driver.cuMemAlloc_v2(None, c_size_t(8 << 20)); raise RuntimeError('CUDA out of memory.')", 1),
+        ("raise RuntimeError('Invalid device id: ttyUSB9')", 1),
+        ("try: raise RuntimeError('CUDA error: invalid device ordinal')\nexcept RuntimeError: open('no')", 1),
         ("raise RuntimeError('cudaErrorAssert, in a worker')", 1),
         ("raise RuntimeError('\\0 \\udc80 cudaError')", 1),
     ],

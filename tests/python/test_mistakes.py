@@ -79,6 +79,9 @@ def test_other_allocators(make, allocator):
     ("mistake", "hint", "words"),
     [
         ("position", "index-out-of-range", "embedding in parts.wpe of Text (weight float32[128, 64])"),
+        ("indexing_transposed", "index-out-of-range", "holds 50 at element 1 of 24 (in memory order)"),
+        ("indexing_broadcast", "index-out-of-range", "1st indexed dimension holds 50"),
+        ("indexing_after_a_mask", "index-out-of-range", "3rd indexed dimension holds 6"),
         ("replayed", "index-out-of-range", "embedding in parts.tokens of Text"),
         ("compiled", "index-out-of-range", "the embedding parts.tokens."),
         ("multinomial", "probability-out-of-range", "hold NaN"),
@@ -105,6 +108,12 @@ def test_without_the_command_the_package_says_that_it_is_needed(site):
     output = run(sys.executable, "-c", start, "token", code=1, PYTHONPATH=site)
     assert output.count("run `cuctx run -- ") == 1
     assert "CUCTX_DEVICE_ASSERT" not in output
+
+
+def test_watching_may_begin_when_cuda_is_in_use(site):
+    start = "import cuctx, runpy, torch; torch.ones(1).cuda(); cuctx.watch(); torch.cuda.synchronize()"
+    start += f"; runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
+    assert "holds 1000 at element 401" in run(sys.executable, "-c", start, "token", code=1, PYTHONPATH=site)
 
 
 @pytest.mark.parametrize("allocator", ["", "expandable_segments:True"])

@@ -43,7 +43,6 @@ bool is_agents(py_object* trace) {
 /// The agent calls none of the program's code unguarded, so a frame that isn't its own is a handler's.
 bool is_interruption(const raised_error& error) {
   if (py().PyErr_GivenExceptionMatches(error.type, *py().exception) == 0) return true;
-  if (error.trace == nullptr || !is_agents(error.trace)) return false;
   for (py_object* trace = error.trace; trace != nullptr && trace != py().none;) {
     if (!is_agents(trace)) return true;
     // The entry before it keeps it alive.
@@ -139,7 +138,8 @@ void library::run_bytecode(const std::function<void()>& step) {
     }
     interruptions[count++] = error;
   }
-  for (std::size_t i = 0; i < count; ++i) {
+  // What fails every time is no signal, but perhaps an audit hook that forbids `compile`.
+  for (std::size_t i = 0; i < count % most_tries; ++i) {
     if (auto* kept = new (std::nothrow) raised_error(interruptions[i]))
       py().Py_AddPendingCall(raise_again, kept);
   }

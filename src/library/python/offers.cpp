@@ -12,6 +12,9 @@ using namespace library;
 
 namespace {
 
+/// The same for cudaErrorInvalidValue and CUDA_ERROR_INVALID_VALUE.
+std::string spelling(std::string_view text) { return joined(split(lower_case(text), '_'), ""); }
+
 struct open_refusal {
   const offer* made;
   double due;
@@ -23,7 +26,8 @@ struct open_refusal {
   bool explains(std::string_view message, std::string_view places) const {
     if (thread != nullptr && thread != py().interpreter->this_thread()) return false;
     // The runtime may rename the driver's error.
-    return contains(places, place) || contains(message, status.message) || contains(message, status.name) ||
+    return contains(places, place) || contains(message, status.message) ||
+           contains(spelling(message), spelling(status.name)) ||
            (status.code == cudaErrorInvalidValue && contains(message, "invalid configuration"));
   }
 };

@@ -107,6 +107,11 @@ MISTAKES = {
     "index_add": lambda: reals(7, 33).index_add(0, ints(40, bad=7, at=2), reals(40, 33)),
     "indexing_rows": lambda: reals(1000, 64)[ints(64, bad=-1001, at=63)],
     "indexing": lambda: reals(50, 70)[ints(30, bad=-50, at=1), ints(30, bad=70, at=22)],
+    "indexing_transposed": lambda: reals(50)[ints(4, 6, bad=50, at=1).T],
+    "indexing_broadcast": lambda: reals(50, 70)[ints(3, 1, bad=50, at=2), ints(10, bad=1, at=0)],
+    "indexing_after_a_mask": lambda: reals(4, 5, 6)[
+        ints(4, 5, bad=0, at=slice(2, None)).bool(), ints(2, bad=6, at=1)
+    ],
     "index_put": lambda: reals(50).index_put((ints(30, bad=51, at=8),), reals(30)),
     "bce_input": lambda: F.binary_cross_entropy(ints(99, bad=-2.5, at=6, dtype=torch.float), reals(99)),
     "bce_target": lambda: F.binary_cross_entropy(reals(99), ints(99, bad=255, at=98, dtype=torch.float)),

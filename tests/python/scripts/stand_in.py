@@ -38,4 +38,4 @@ def wait():
 def check(status):
     """As a framework does."""
     if status != 0:
-        raise RuntimeError(f"CUDA error: status {status}")
+        raise RuntimeError("CUDA error: " + ("invalid argument" if status == 1 else f"status {status}"))
