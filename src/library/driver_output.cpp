@@ -119,7 +119,8 @@ void replace_slots(const dl_phdr_info& binary, const link_map& map) {
   const auto* slots = reinterpret_cast<const Elf64_Rela*>(tags[DT_JMPREL]);
   const auto* symbols = reinterpret_cast<const Elf64_Sym*>(tags[DT_SYMTAB]);
   const auto* names = reinterpret_cast<const char*>(tags[DT_STRTAB]);
-  for (const Elf64_Rela* slot = slots; slot != slots + tags[DT_PLTRELSZ] / sizeof *slots; ++slot) {
+  const std::size_t count = tags[DT_PLTRELSZ] / sizeof *slots;
+  for (const Elf64_Rela* slot = slots; slot != slots + count; ++slot) {
     const std::uintptr_t address = map.l_addr + slot->r_offset;
     if (void* listener = listener_for(names + symbols[ELF64_R_SYM(slot->r_info)].st_name))
       write_slot(address, listener, is_protected(binary, address));
@@ -160,7 +161,8 @@ std::optional<cuctx::assertion_info> library::printed_assertion() {
   const std::string_view where = whole.substr(0, block);
   cuctx::assertion_info failed;
   for (std::size_t colon = 0; failed.line <= 0; ++colon) {
-    if ((colon = where.find(':', colon)) == std::string_view::npos) return {};
+    colon = where.find(':', colon);
+    if (colon == std::string_view::npos) return {};
     const auto [end, error] =
         std::from_chars(where.data() + colon + 1, where.data() + where.size(), failed.line);
     const std::string_view rest = where.substr(static_cast<std::size_t>(end - where.data()));

@@ -128,9 +128,10 @@ void library::hold_text(held kind, const std::string& text, double due) {
     std::swap(own, kept->texts[static_cast<int>(kind)]);
     platform::thread_handle timer{};
     sigset_t inherited;
-    if (!kept->has_timer &&
-        (kept->has_timer = platform::start_thread(timer, inherited, print_when_due, nullptr)))
+    if (!kept->has_timer && platform::start_thread(timer, inherited, print_when_due, nullptr)) {
+      kept->has_timer = true;
       platform::detach_thread(timer);
+    }
   }
   own.dismiss();
   if (!is_guarded) print(take(kind));

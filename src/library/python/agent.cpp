@@ -43,8 +43,8 @@ py_object* explain(py_object*, py_object* arguments) {
   shared_report r;
   void* thread = py().PyEval_SaveThread();
   attempt([&] {
-    if (!has_fault_offer() && (r = report_fatal_error(message, file, line, source)))
-      hold_text(held::ending, r->text());
+    if (!has_fault_offer()) r = report_fatal_error(message, file, line, source);
+    if (r) hold_text(held::ending, r->text());
   });
   py().PyEval_RestoreThread(thread);
   return py().Py_BuildValue("i", r ? 1 : 0);

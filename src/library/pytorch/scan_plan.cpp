@@ -23,8 +23,9 @@ std::int64_t bits_of_one(dtype type) {
 
 /// Dimensions that repeat one element are left out. False if too many remain.
 bool add_dimension(scan_plan& plan, std::int64_t size, std::int64_t stride) {
-  if (size < 1 || size > INT32_MAX || stride < 0 || stride > INT32_MAX ||
-      magnitude(stride) % size_of(plan.type) != 0)
+  const std::uint64_t bytes = size_of(plan.type);
+  if (size < 1 || size > INT32_MAX || stride < 0 || stride > INT32_MAX || bytes == 0 ||
+      magnitude(stride) % bytes != 0)
     return false;
   if (size == 1 || stride == 0) return true;
   std::uint32_t* free = std::find(std::begin(plan.sizes), std::end(plan.sizes), 1U);
@@ -165,9 +166,9 @@ bool scan_recipe::read_iterator(reader& in, scan_plan& into) const {
 bool scan_recipe::plan(void** arguments, std::int64_t grid, std::uint32_t tensor, scan_plan& into) const {
   reader in(*this, arguments, grid);
   const std::int64_t tensors = in.value(tensors_, 1);
-  if (tensor >= tensors) return false;
-  const std::size_t skip = std::size_t{8} * tensor;
   const auto bytes = static_cast<std::int64_t>(size_of(type_));
+  if (tensor >= tensors || bytes == 0) return false;
+  const std::size_t skip = std::size_t{8} * tensor;
   into = {source_,
           type_,
           static_cast<std::uint64_t>(in.value(values_, 0, skip)),
