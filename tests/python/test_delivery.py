@@ -122,6 +122,14 @@ def test_the_package_adds_no_second_one(watched):
     assert (w.output.count("\nfaulted "), w.output.count("earlier-fault")) == (1, 0)
 
 
+def test_a_line_with_a_comma_is_no_launch(watched):
+    watched.write(
+        "site-packages/helper.py", "def fail(): raise RuntimeError('CUDA error: invalid device ordinal')"
+    )
+    w = watched.script("import helper\na, b = helper.fail(), 1", code=1)
+    assert "failed   a, b = helper.fail(), 1 at program.py:3\n" in w.output
+
+
 def test_the_exception_can_be_sent_to_another_process(watched):
     watched.script(f"import pickle\n{CATCHES}open('e', 'wb').write(pickle.dumps(error))")
     reads = "import pickle; print(pickle.load(open('e', 'rb')).cuctx_report.data['status']['code'])"
