@@ -125,13 +125,19 @@ def is_about_cuda(error: BaseException) -> bool:
     return any(name in text for name in LIBRARIES) and ("error" in text or "_status_" in text)
 
 
-def places_of(error: BaseException) -> str:
-    """Its traceback so far, and the frames that it has yet to leave."""
+def traceback_of(error: BaseException) -> list[tuple[str, int]]:
+    """Each frame's file and line, outermost first."""
     places = []
     trace = error.__traceback__
     while trace is not None:
-        places.append(f"{trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}")
+        places.append((trace.tb_frame.f_code.co_filename, trace.tb_lineno))
         trace = trace.tb_next
+    return places
+
+
+def places_of(error: BaseException) -> str:
+    """Its traceback so far, and the frames that it has yet to leave."""
+    places = [f"{file}:{line}" for file, line in traceback_of(error)]
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         places.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
@@ -186,7 +192,7 @@ def watch_output(report: Report, on_shown: Callable[[], object]) -> None:
         stream.write = listening
 
     for stream in (sys.__stderr__, sys.__stdout__):
-        # The inode and the device.
+        # The inode and the device. An error from `os.path.sameopenfile` would have a frame of another file.
         if (
             type(stream).__module__ == "_io"
             and stream
@@ -222,17 +228,17 @@ class Agent:
         if claimed is None:
             return
         is_fault, text, brief, json = claimed
-        is_first = not is_fault or self.fault is None
-        report = Report(text, json) if is_first or self.fault is None else self.fault
+        earlier = self.fault if is_fault else None
+        report = earlier or Report(text, json)
         vars(error)["cuctx_report"] = report
         if not is_fault:
             add_note(error, text)
         else:
             self.fault, self.brief = report, brief
             if text.splitlines()[2] not in message and brief not in message:
-                append_to_message(error, text if is_first else brief)
+                append_to_message(error, brief if earlier else text)
         self.hook_uncaught()
-        if is_fault and is_first:
+        if is_fault and not earlier:
             watch_output(report, lambda: self.release(True))
 
     def hook_uncaught(self) -> None:
@@ -301,10 +307,7 @@ def raised_at(error: BaseException) -> tuple[str, int, str]:
     import linecache
 
     file, line = "", 0
-    trace = error.__traceback__
-    while trace is not None:
-        name = trace.tb_frame.f_code.co_filename
+    for name, number in traceback_of(error):
         if not file or not ("-packages/" in name or "/lib/python3." in name or name.startswith("<frozen ")):
-            file, line = name, trace.tb_lineno
-        trace = trace.tb_next
+            file, line = name, number
     return c_text(file), line, c_text(linecache.getline(file, line).strip() or type(error).__name__)

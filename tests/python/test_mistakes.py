@@ -68,10 +68,12 @@ def test_the_bad_value(make, mistake, operator, value, position, bound):
     assert report["hints"][0]["id"] == ("index" if bound else "probability") + "-out-of-range"
 
 
-@pytest.mark.parametrize("allocator", ["expandable_segments:True", "backend:cudaMallocAsync"])
-def test_other_allocators(make, allocator):
+@pytest.mark.parametrize(
+    ("allocator", "code"), [("expandable_segments:True", 1), ("backend:cudaMallocAsync", None)]
+)
+def test_other_allocators(make, allocator, code):
     # The second one aborts as it frees a tensor.
-    _, report = make("token_among_millions", code=None, PYTORCH_CUDA_ALLOC_CONF=allocator)
+    _, report = make("token_among_millions", code=code, PYTORCH_CUDA_ALLOC_CONF=allocator)
     assert report["assertion"]["values"]["position"] == 2_000_001
 
 

@@ -139,7 +139,8 @@ void library::run_bytecode(const std::function<void()>& step) {
     interruptions[count++] = error;
   }
   // What fails every time is no signal, but perhaps an audit hook that forbids `compile`.
-  for (std::size_t i = 0; i < count % most_tries; ++i) {
+  if (count == most_tries) return;
+  for (std::size_t i = 0; i < count; ++i) {
     if (auto* kept = new (std::nothrow) raised_error(interruptions[i]))
       py().Py_AddPendingCall(raise_again, kept);
   }

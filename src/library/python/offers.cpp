@@ -5,6 +5,7 @@
 #include <cuctx/detail/render/text.hpp>
 
 #include "../held_text.hpp"
+#include "../stacks/keeper.hpp"
 #include "calls.hpp"
 
 using namespace cuctx::detail;
@@ -76,8 +77,7 @@ void library::offer_to_exceptions(const shared_report& r) {
     fault = made;
     return;
   }
-  void* thread =
-      starts_with(platform::thread_name(), "pt_autograd") ? nullptr : py().interpreter->this_thread();
+  void* thread = is_autograd_thread() ? nullptr : py().interpreter->this_thread();
   const locked guard(refusals->lock);
   refusals->drop_expired();
   refusals->all.push_back({made, end_of_grace(), thread, place_of(*r), r->status});

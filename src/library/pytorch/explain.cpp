@@ -182,7 +182,9 @@ bool is_layout_certain(const bad_value& bad, const std::optional<assertion_info>
 void drop_other_module(launch_info& launch, const bad_value& bad) {
   if (!starts_with(launch.op, "embedding") || contains(launch.weight, words("[{},", bad.plan.most + 1)))
     return;
-  if (!contains(std::exchange(launch.weight, {}), ",")) return;
+  const bool is_flat = !contains(launch.weight, ",");
+  launch.weight.clear();
+  if (is_flat) return;
   launch.model.clear();
   launch.module.clear();
 }

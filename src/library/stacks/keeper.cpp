@@ -63,7 +63,7 @@ const python_path* backward_caller() {
     int task;
     const python_path* caller;
   } known{false, nullptr, -1, nullptr};
-  if (!std::exchange(known.has_looked, true) && starts_with(platform::thread_name(), "pt_autograd")) {
+  if (!std::exchange(known.has_looked, true) && is_autograd_thread()) {
     known.current_task =
         reinterpret_cast<int (*)()>(platform::symbol_in(dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD),
                                                         "_ZN5torch8autograd25get_current_graph_task_idEv"));
@@ -209,3 +209,5 @@ void library::keep_stacks() {
 
 /// For a cuctx::watch in another binary.
 extern "C" [[gnu::visibility("default")]] void cuctx_detail_keep_stacks() { attempt(library::keep_stacks); }
+
+bool library::is_autograd_thread() { return starts_with(platform::thread_name(), "pt_autograd"); }

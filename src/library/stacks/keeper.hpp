@@ -6,4 +6,7 @@ namespace library {
 /// From now on, while any watch is on.
 void keep_stacks();
 
+/// Whether this thread is one of those that run PyTorch's `backward()` for others.
+bool is_autograd_thread();
+
 }  // namespace library
