@@ -1,8 +1,8 @@
 """The part of `cuctx run` that works inside a Python program. It is built into libcuctx.so.
 
 It is loaded only after a failure, perhaps on a thread of cuctx's, so its first imports must not wait.
-An exception from a frame of another file passes for a signal handler's, and is raised in the program. So
-whatever may run other Python code is guarded.
+An exception from a frame of another file, or one with no message, passes for an interruption and is raised in
+the program, unless it comes at every try. So the agent changes an exception past the hooks of its class.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def weight_of(module: object) -> tuple[str, list[int]] | None:
     try:
         weight = parts_of(module, "_parameters")["weight"]
         return str(weight.dtype).removeprefix("torch."), list(weight.shape)
-    except Exception:
+    except (KeyError, AttributeError, TypeError):
         return None
 
 
@@ -151,14 +151,18 @@ def shows(output: object, report: Report) -> bool:
     return isinstance(output, str) and lines[2] in output and lines[-1] in output
 
 
+def set_message(error: BaseException, message: str) -> None:
+    vars(BaseException)["args"].__set__(error, (message, *error.args[1:]))
+
+
 def replace_in_message(error: BaseException, old: str, new: str) -> None:
     if error.args and isinstance(error.args[0], str):
-        error.args = (error.args[0].replace(old, new), *error.args[1:])
+        set_message(error, error.args[0].replace(old, new))
 
 
 def add_note(error: BaseException, text: str) -> None:
     if sys.version_info >= (3, 11):
-        BaseException.add_note(error, f"\n{text}")
+        vars(error).setdefault("__notes__", []).append(f"\n{text}")
 
 
 def remove_note(error: BaseException, text: str) -> None:
@@ -169,7 +173,7 @@ def remove_note(error: BaseException, text: str) -> None:
 def append_to_message(error: BaseException, text: str) -> None:
     """A class that words its own message gets a note."""
     if len(error.args) == 1 and type(error).__str__ is BaseException.__str__:
-        error.args = (f"{error.args[0].rstrip()}\n\n{text}",)
+        set_message(error, f"{error.args[0].rstrip()}\n\n{text}")
     else:
         add_note(error, text)
 
@@ -255,6 +259,8 @@ class Agent:
             try:
                 if not hasattr(sys, "ps1"):
                     self.put_last(chain_of(error), only_prints)
+            except Exception:
+                pass  # The program's own error is the one to show.
             finally:
                 earlier(kind, error, trace)
 

@@ -32,7 +32,8 @@ void library::print_at_abort(const std::string& text) {
   static bool is_covered = false;
   is_covered = !is_set && (is_covered || was_wanted);
   if (is_set && text.empty()) sigaction(SIGABRT, &earlier, nullptr);
-  if (is_set || is_covered || text.empty()) return;
+  // Children inherit that a signal is ignored, but no handler.
+  if (is_set || is_covered || text.empty() || now.sa_handler == SIG_IGN) return;
   struct sigaction own{};
   own.sa_handler = print_and_pass_on;
   sigaction(SIGABRT, &own, &earlier);

@@ -232,6 +232,58 @@ def test_the_exception_of_a_signal_handler_reaches_the_program(watched, version)
     assert watched.script(script, python(version)).output == "timed out\n"
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("base", ["SystemExit", "Exception"])
+def test_a_cancellation_reaches_its_own_thread(watched, version, base):
+    script = f"""
+        import functools, operator, threading
+        class Cancel({base}): pass
+        def work():
+            steps = [
+                (driver.cuLaunchKernel, kernel(), 1, 65536, 1, 1, 1, 1, 0, None, None, None),
+                (pythonapi.PyThreadState_SetAsyncExc, c_ulong(threading.get_ident()), py_object(Cancel)),
+                (pythonapi.PyErr_SetString, py_object(RuntimeError), b"CUDA error: invalid argument"),
+            ]
+            try:
+                try: list(map(operator.methodcaller("__call__"), [functools.partial(*s) for s in steps]))
+                except RuntimeError: pass
+                for _ in range(100_000): pass
+            except Cancel: print("cancelled")
+        worker = threading.Thread(target=work); worker.start(); worker.join()
+        print("finished")
+    """
+    assert watched.script(script, python(version)).output == "cancelled\nfinished\n"
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.12"])
+@pytest.mark.parametrize("fails", ["launch(kernel(), y=65536)", "launch(kernel(), FAULT); wait()"])
+@pytest.mark.parametrize("then", ["pass", "raise"])
+def test_an_exception_that_forbids_changes(watched, version, fails, then):
+    script = f"""
+        class Frozen(Exception):
+            def __setattr__(self, name, value): raise PermissionError(name)
+        {fails}
+        try: raise Frozen("CUDA error: invalid argument")
+        except Frozen as error: print(hasattr(error, "cuctx_report"), flush=True); {then}
+    """
+    output = watched.script(script, python(version), code=int(then == "raise")).output
+    assert (output[:5], "PermissionError" in output) == ("True\n", False)
+
+
+def test_a_held_report_keeps_no_file_of_the_programs_open(watched):
+    script = (
+        f"import os, select\nr, w = os.pipe(); os.set_inheritable(w, True)\n{FAULTS}wait(); os.close(w)\n"
+    )
+    script += "print(select.select([r], [], [], 2)[0] == [r], flush=True)"
+    assert watched.script(script).output.startswith("True\n")
+
+
+def test_an_ignored_abort_stays_ignored_in_children(watched):
+    script = "import os, signal\nsignal.signal(signal.SIGABRT, signal.SIG_IGN)\nlaunch(kernel(), y=65536)\n"
+    script += "print(os.system('kill -ABRT $$'), flush=True)"
+    assert watched.script(script).output.startswith("0\n")
+
+
 def test_an_audit_hook_that_refuses_cuctx_raises_nothing_in_the_program(watched):
     script = f"""
         import sys

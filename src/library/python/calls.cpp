@@ -1,7 +1,9 @@
 #include "calls.hpp"
 
 #include <dlfcn.h>
+#include <sys/syscall.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cuctx/detail/base/platform.hpp>
 #include <memory>
@@ -40,7 +42,14 @@ bool is_agents(py_object* trace) {
   return file.get() != nullptr && py().PyUnicode_CompareWithASCIIString(file.get(), agent_file) == 0;
 }
 
-/// The agent calls none of the program's code unguarded, so a frame that isn't its own is a handler's.
+/// One thread cancels another with a mere class. The agent's own errors have a message, or are for memory.
+bool is_cancellation(const raised_error& error) {
+  const py_reference arguments(py().PyObject_GetAttrString(error.value, "args"));
+  return error.type != *py().memory_error && arguments.get() != nullptr &&
+         py().PyTuple_Size(arguments.get()) == 0;
+}
+
+/// A frame that isn't the agent's own is a handler's, or else it fails at every try.
 bool is_interruption(const raised_error& error) {
   if (py().PyErr_GivenExceptionMatches(error.type, *py().exception) == 0) return true;
   for (py_object* trace = error.trace; trace != nullptr && trace != py().none;) {
@@ -48,13 +57,28 @@ bool is_interruption(const raised_error& error) {
     // The entry before it keeps it alive.
     trace = py_reference(py().PyObject_GetAttrString(trace, "tb_next")).get();
   }
-  return false;
+  return is_cancellation(error);
+}
+
+void drop(const raised_error& error) {
+  py().PyErr_Restore(error.type, error.value, error.trace);
+  py().PyErr_Clear();
 }
 
 int raise_again(void* given) {
   const std::unique_ptr<raised_error> error(static_cast<raised_error*>(given));
   py().PyErr_Restore(error->type, error->value, error->trace);
   return -1;
+}
+
+/// Only the main thread has signals and pending calls.
+void raise_later(const raised_error& error) {
+  if (syscall(SYS_gettid) != getpid()) {
+    py().PyThreadState_SetAsyncExc(pthread_self(), error.type);
+    drop(error);
+  } else if (auto* kept = new (std::nothrow) raised_error(error)) {
+    py().Py_AddPendingCall(raise_again, kept);
+  }
 }
 
 /// The collector would run the program's destructors.
@@ -105,6 +129,7 @@ void library::prepare_python_calls() noexcept {
                  (minor > 11 || find(*python, "_PyEval_SetTrace", calls.set_trace_of)) &&
                  find(*python, "PyExc_Exception", calls.exception) &&
                  find(*python, "PyExc_ImportError", calls.import_error) &&
+                 find(*python, "PyExc_MemoryError", calls.memory_error) &&
                  find(*python, "_Py_NoneStruct", calls.none);
 #define CUCTX_FIND(name, ...) has_all = has_all && find(*python, #name, calls.name);
   CUCTX_PYTHON_FUNCTIONS(CUCTX_FIND)
@@ -131,19 +156,15 @@ void library::run_bytecode(const std::function<void()>& step) {
     raised_error error;
     py().PyErr_Fetch(&error.type, &error.value, &error.trace);
     if (error.type == nullptr) break;
+    py().PyErr_NormalizeException(&error.type, &error.value, &error.trace);
     if (!is_interruption(error)) {
-      py().PyErr_Restore(error.type, error.value, error.trace);
-      py().PyErr_Clear();
+      drop(error);
       break;
     }
     interruptions[count++] = error;
   }
   // What fails every time is no signal, but perhaps an audit hook that forbids `compile`.
-  if (count == most_tries) return;
-  for (std::size_t i = 0; i < count; ++i) {
-    if (auto* kept = new (std::nothrow) raised_error(interruptions[i]))
-      py().Py_AddPendingCall(raise_again, kept);
-  }
+  std::for_each_n(interruptions, count, count == most_tries ? drop : raise_later);
 }
 
 bool library::run_with_gil(python_work kind, std::function<void()> step) {

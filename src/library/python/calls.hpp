@@ -36,6 +36,8 @@ using py_tracer = int (*)(py_object* self, void* frame, int event, py_object* ar
   as(PyObject_CallFunction, py_object*, py_object*, const char*, ...) \
   as(PyObject_CallMethod, py_object*, py_object*, const char*, const char*, ...) \
   as(PyObject_GetAttrString, py_object*, py_object*, const char*) \
+  as(PyErr_NormalizeException, void, py_object**, py_object**, py_object**) as(PyTuple_Size, long, py_object*) \
+  as(PyThreadState_SetAsyncExc, int, unsigned long, py_object*) \
   as(PyUnicode_CompareWithASCIIString, int, py_object*, const char*) \
   as(PySys_GetObject, py_object*, const char*) as(PyThreadState_Next, void*, void*) \
   as(PyTuple_GetItem, py_object*, py_object*, long) as(PyTuple_New, py_object*, long) \
@@ -48,7 +50,7 @@ struct python_calls {
 #undef CUCTX_MEMBER
   void* (*running_thread)();
   int (*set_trace_of)(void* thread, py_tracer, py_object*);  ///< Up to 3.11.
-  py_object **exception, **import_error;
+  py_object **exception, **import_error, **memory_error;
   py_object* none;
   const python_interpreter* interpreter;
 };
@@ -79,8 +81,9 @@ class py_reference {
 /// The file name of the agent's frames.
 constexpr const char* agent_file = "<cuctx>";
 
-/// Runs a step that calls the agent, and drops its Python error. But a signal's handler runs at the next
-/// bytecode, whoever's it is: then the step starts again, and the handler's exception is raised afterwards.
+/// Runs a step that calls the agent, and drops its Python error. But a signal's handler or a thread's
+/// cancellation strikes at the next bytecode, whoever's it is: then the step starts again, and that exception
+/// is raised afterwards, on the same thread.
 void run_bytecode(const std::function<void()>& step);
 
 enum class python_work : unsigned char { only_c, with_bytecode };
