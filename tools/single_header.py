@@ -12,6 +12,7 @@ BANNER += "// SPDX-License-Identifier: MIT\n#pragma once\n"
 INCLUDE = re.compile(r'#include "(.+)"')
 REPEATED = {SOURCE / "detail" / "base" / "enter.hpp", SOURCE / "detail" / "base" / "leave.hpp"}
 DEFINITIONS = SOURCE / "detail" / "entry" / "definitions.hpp"
+DUMP = SOURCE / "detail" / "entry" / "dump" / "at_start.hpp"
 CONDITIONAL = re.compile(r"#\s*(if|else|elif|endif)")
 
 
@@ -20,6 +21,7 @@ def inlined(path: Path, done: set[Path], kept: set[Path], outermost: bool = Fals
     if path not in REPEATED:
         done.add(path)
     lines = []
+    implemented: set[Path] = set()
     before_branch: list[set[Path]] = []
     for line in path.read_text().splitlines(keepends=True):
         directive = CONDITIONAL.match(line)
@@ -28,6 +30,7 @@ def inlined(path: Path, done: set[Path], kept: set[Path], outermost: bool = Fals
         elif directive and directive[1] == "endif":
             before_branch.pop()
         elif directive:
+            implemented = set(done)
             # One branch can't count on what the other includes.
             done.intersection_update(before_branch[-1])
         include = INCLUDE.match(line)
@@ -38,6 +41,10 @@ def inlined(path: Path, done: set[Path], kept: set[Path], outermost: bool = Fals
             # Only the outermost header hides the program's macros and brings the definitions.
             if outermost:
                 lines.append(inlined(other, done, kept, outermost=True))
+        elif path == DEFINITIONS and other == DUMP:
+            # A second copy of all that it needs would add half to the header.
+            lines.append("// The file that defines CUCTX_IMPLEMENTATION arms the dump, if it has CUCTX_DUMP too.\n")
+            done.update(implemented)
         elif other not in done:
             lines.append(inlined(other, done, kept, outermost=path == DEFINITIONS))
     return "".join(lines)

@@ -42,6 +42,7 @@ struct evidence {
   double waited_seconds = 0;               ///< For `hang`.
   std::vector<std::string> driver_log;     ///< Entries since the last report.
   std::optional<machine_info> machine;
+  std::optional<site_info> site;  ///< With the dump armed.
 };
 
 CUCTX_END

@@ -22,6 +22,9 @@
 #include "detail/entry/state.hpp"
 #include "detail/entry/synchronize.hpp"
 #include "detail/entry/watchdog.hpp"
+#if defined(CUCTX_DUMP) && !defined(CUCTX_DISABLE)
+#include "detail/entry/dump/at_start.hpp"
+#endif
 #endif
 
 #include "detail/base/leave.hpp"

@@ -99,6 +99,8 @@ struct argument_info {
   std::uint32_t given_bytes = 0;  ///< The size of the caller's own type; 0 if not known.
   int tensor = -1;                ///< Its place in `launch_info::tensors`, if it was given as a tensor.
   memory_info memory;             ///< For a pointer.
+  int place = -1;                 ///< Which of the launch's arguments it is, from 0,
+  bool is_field = false;          ///< or is a field of.
 };
 
 /// What CUDA says of a kernel. Known for launches that name the kernel by its pointer.

@@ -72,6 +72,41 @@ struct assertion_info {
   std::vector<named_value> values;
 };
 
+enum class memory_space : std::uint8_t { unknown, global, shared, local };
+
+/// A load, a store or an atomic.
+struct access_info {
+  enum class type : std::uint8_t { read, write, atomic };
+
+  type kind = type::read;
+  std::uint32_t bytes = 0;
+  memory_space space = memory_space::unknown;
+  std::optional<std::uint64_t> address;  ///< For shared memory, from the start of the block's.
+};
+
+constexpr const char* name_of(access_info::type kind) {
+  return kind == access_info::type::read ? "read" : kind == access_info::type::write ? "write" : "atomic";
+}
+
+/// Where in the kernel a fault was, as far as the driver's dump tells. See docs/dump.md.
+struct site_info {
+  std::string exception;  ///< Such as `illegal-address`.
+  std::string kernel;
+  std::string function;                 ///< If the instruction is in a function that has code of its own.
+  std::optional<std::uint64_t> offset;  ///< Of the instruction, in that function or else the kernel.
+  std::string file;
+  int line = 0;
+  std::string source;  ///< Of the lines here, only the first outside CUDA's headers has its text.
+  std::vector<frame_info> inlined_at;
+  std::vector<frame_info> called_from;
+  bool has_block = false;
+  bool has_thread = false;
+  bool has_other_threads = false;  ///< More are known to have faulted at this instruction.
+  std::int64_t block[3] = {0, 0, 0};
+  std::int64_t thread[3] = {0, 0, 0};
+  std::optional<access_info> access;
+};
+
 /// Why a report was made.
 enum class occasion : std::uint8_t {
   failure,        ///< A call returned an error, or a fault was found.
@@ -99,6 +134,7 @@ struct report {
   std::vector<named_value> environment;
   std::optional<machine_info> machine;  ///< For audits and set-up errors.
   bool is_watched = false;              ///< A watch saw all work, as far as cuctx knows.
+  std::optional<site_info> site;
 
   CUCTX_DETAIL_LOCAL std::string text() const;
   CUCTX_DETAIL_LOCAL std::string json() const;

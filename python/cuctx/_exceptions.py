@@ -6,6 +6,7 @@ import linecache
 import re
 import sys
 import threading
+import warnings
 from types import FrameType
 from typing import Any
 
@@ -110,8 +111,14 @@ def _hook_exceptions() -> None:
         _attach_when_made(kind)
 
 
-def install() -> None:
-    """From now on, CUDA errors carry cuctx's report, outside scopes too. Call it after `import torch`."""
+def install(dump: bool = False) -> None:
+    """From now on, CUDA errors carry cuctx's report, outside scopes too. Call it after `import torch`.
+
+    With `dump`, a fault's report has the line, thread and address inside the kernel. That must come before
+    CUDA starts, which even `torch.cuda.is_available()` does; if it is too late, there is a warning.
+    """
     native()
+    if dump and (obstacle := native().cuctx_arm_dump()) is not None:
+        warnings.warn(f"cuctx: the dump isn't armed: {obstacle.decode()}", RuntimeWarning, stacklevel=2)
     _torch.follow()
     _hook_exceptions()

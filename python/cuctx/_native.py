@@ -22,6 +22,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "replay_end": (None, c_void_p),
     "watch_start": (c_char_p,),
     "watch_stop": (None,),
+    "arm_dump": (c_char_p,),
     "add_source": (None, c_char_p, c_char_p),
     "find_fault": (c_void_p, c_char_p, c_char_p, c_int),
     "find_thrown": (c_void_p, c_char_p),

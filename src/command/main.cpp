@@ -9,7 +9,7 @@ namespace {
 
 constexpr const char* usage =
     "usage: cuctx doctor [--json] [BINARY...]\n"
-    "       cuctx run [--report PATH] -- COMMAND...\n"
+    "       cuctx run [--dump] [--report PATH] -- COMMAND...\n"
     "       cuctx --version\n"
     "\n"
     "doctor  Says whether CUDA, and each BINARY, can run here, and if not why. It never runs or loads a "
@@ -17,7 +17,8 @@ constexpr const char* usage =
     "        Exits with 0 if they can, 1 if they can't, and 2 if a BINARY can't be read.\n"
     "run     Runs an unmodified program, and prints a report that names its line and the kernel if CUDA "
     "fails.\n"
-    "        PATH gets the report as JSON, and may hold {pid}, {host} and {rank}. Exits as COMMAND does.\n";
+    "        PATH gets the report as JSON, and may hold {pid}, {host} and {rank}. Exits as COMMAND does.\n"
+    "        With --dump, the report has the line, thread and address inside the kernel. No profiler can run.\n";
 
 }  // namespace
 

@@ -44,6 +44,10 @@ int command::run(const arguments& given) {
       ++next;
       break;
     }
+    if (option == "--dump") {
+      setenv("CUCTX_DUMP", "on", 1);
+      continue;
+    }
     const bool joined = option.rfind("--report=", 0) == 0;
     if (!joined && option != "--report") return misused(fmt::format("run has no option `{}`", option));
     report = joined ? option.substr(9) : ++next < given.size() ? given[next] : "";

@@ -1,13 +1,9 @@
 // The driver's own slots for the C library's output functions are pointed at functions that listen first.
 #include "driver_output.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cinttypes>
 #include <cstdarg>
+#include <cuctx/detail/base/platform/redirection.hpp>
 #include <cuctx/detail/base/source_text.hpp>
 
 #include "stacks/python_interpreter.hpp"
@@ -80,53 +76,6 @@ std::size_t heard_fwrite(const void* items, std::size_t size, std::size_t count,
   return std::fwrite(items, size, count, stream);
 }
 
-void* listener_for(std::string_view name) {
-  if (name == "fprintf") return reinterpret_cast<void*>(heard_fprintf);
-  if (name == "vfprintf") return reinterpret_cast<void*>(heard_vfprintf);
-  if (name == "fputs") return reinterpret_cast<void*>(heard_fputs);
-  if (name == "fputc") return reinterpret_cast<void*>(heard_fputc);
-  return name == "fwrite" ? reinterpret_cast<void*>(heard_fwrite) : nullptr;
-}
-
-/// A driver that was linked with `-z now` has its slots in pages that are no longer writable.
-void write_slot(std::uintptr_t slot, void* function, bool is_protected) {
-  const auto page = static_cast<std::uintptr_t>(getpagesize());
-  void* start = reinterpret_cast<void*>(slot / page * page);
-  if (is_protected && mprotect(start, page, PROT_READ | PROT_WRITE) != 0) return;
-  *reinterpret_cast<void**>(slot) = function;
-  if (is_protected) mprotect(start, page, PROT_READ);
-}
-
-/// The loader protects the whole pages of the segment.
-bool is_protected(const dl_phdr_info& binary, std::uintptr_t address) {
-  const auto page = static_cast<std::uintptr_t>(getpagesize());
-  for (const ElfW(Phdr)* part = binary.dlpi_phdr; part != binary.dlpi_phdr + binary.dlpi_phnum; ++part) {
-    const std::uintptr_t start = binary.dlpi_addr + part->p_vaddr;
-    if (part->p_type == PT_GNU_RELRO && address >= start / page * page &&
-        address < (start + part->p_memsz) / page * page)
-      return true;
-  }
-  return false;
-}
-
-void replace_slots(const dl_phdr_info& binary, const link_map& map) {
-  std::uintptr_t tags[DT_JMPREL + 1] = {};
-  for (const ElfW(Dyn)* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag > 0 && entry->d_tag <= DT_JMPREL) tags[entry->d_tag] = entry->d_un.d_ptr;
-  }
-  // glibc has turned the offsets of these tables into addresses.
-  if (tags[DT_PLTREL] != DT_RELA || tags[DT_JMPREL] < map.l_addr) return;
-  const auto* slots = reinterpret_cast<const Elf64_Rela*>(tags[DT_JMPREL]);
-  const auto* symbols = reinterpret_cast<const Elf64_Sym*>(tags[DT_SYMTAB]);
-  const auto* names = reinterpret_cast<const char*>(tags[DT_STRTAB]);
-  const std::size_t count = tags[DT_PLTRELSZ] / sizeof *slots;
-  for (const Elf64_Rela* slot = slots; slot != slots + count; ++slot) {
-    const std::uintptr_t address = map.l_addr + slot->r_offset;
-    if (void* listener = listener_for(names + symbols[ELF64_R_SYM(slot->r_info)].st_name))
-      write_slot(address, listener, is_protected(binary, address));
-  }
-}
-
 bool read_triple(std::string_view text, std::int64_t (&into)[3]) {
   const char* at = text.data();
   for (std::int64_t& number : into) {
@@ -140,16 +89,11 @@ bool read_triple(std::string_view text, std::int64_t (&into)[3]) {
 }  // namespace
 
 void library::hear_assertions(void* driver) {
-  link_map* map = nullptr;
-  if (dlinfo(driver, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return;
-  dl_iterate_phdr(
-      [](dl_phdr_info* binary, std::size_t, void* given) {
-        const auto& wanted = *static_cast<const link_map*>(given);
-        if (binary->dlpi_addr != wanted.l_addr) return 0;
-        replace_slots(*binary, wanted);
-        return 1;
-      },
-      map);
+  platform::redirect_import(driver, "fprintf", heard_fprintf);
+  platform::redirect_import(driver, "vfprintf", heard_vfprintf);
+  platform::redirect_import(driver, "fputs", heard_fputs);
+  platform::redirect_import(driver, "fputc", heard_fputc);
+  platform::redirect_import(driver, "fwrite", heard_fwrite);
 }
 
 /// The line is "FILE:LINE: FUNCTION: block: [0,0,0], thread: [7,0,0] Assertion `CONDITION` failed."

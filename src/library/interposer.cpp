@@ -6,6 +6,7 @@
 #include "bypass.hpp"
 #include "call_arguments.hpp"
 #include "driver_output.hpp"
+#include "dump.hpp"
 #include "fatal_error.hpp"
 #include "front_table.hpp"
 #include "missing_code.hpp"
@@ -58,16 +59,18 @@ driver_call with_queries(driver_call call, std::string_view symbol) {
 
 bool is_followed(const driver_call& call) { return call.role != call_role::ignored || call.where != nullptr; }
 
+bool gives_tables(front_table& table, const front_entry& entry) {
+  return std::strcmp(table.at(entry.name), "cuGetExportTable") == 0;
+}
+
 void start(front_table& table, void* real) {
-  resolve_driver(real, platform::symbol_in);
   const own_work mine;
   for (std::uint32_t place = 1; place < table.named; ++place) {
     front_entry& entry = table.entry(place);
     const driver_call call = with_queries(describe_export(table.at(entry.name)), table.at(entry.name));
     if (is_followed(call)) entry.meaning = new driver_call(call);
     // Calls of this one show who uses the driver.
-    const bool is_telling = std::strcmp(table.at(entry.name), "cuGetExportTable") == 0;
-    if (!is_followed(call) && entry.real != nullptr && !is_telling) entry.target = entry.real;
+    if (!is_followed(call) && entry.real != nullptr && !gives_tables(table, entry)) entry.target = entry.real;
   }
   library::hear_assertions(real);
   watcher& w = watcher::only();
@@ -80,13 +83,30 @@ void start(front_table& table, void* real) {
   this_process().interposed = true;
 }
 
+/// Arming the dump changes some of them. The table of tools is guarded here, where its caller is known.
+void find_functions(front_table& table, void* real) {
+  for (std::uint32_t place = 1; place < table.named; ++place) {
+    front_entry& entry = table.entry(place);
+    if (entry.real == nullptr || !gives_tables(table, entry)) entry.real = dlsym(real, table.at(entry.name));
+  }
+  resolve_driver(real, platform::symbol_in);
+}
+
+const char* arm_dump_behind(front_table& table, void* real) {
+  const char* obstacle = library::arm_dump(real);
+  find_functions(table, real);
+  return obstacle;
+}
+
 /// It runs as the front's initializer, so no later call meets the loader.
 void prepare(front_table& table) {
   const char* path = table.at(table.driver_path);
   void* real = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
   if (real == nullptr) return;
-  for (std::uint32_t place = 1; place < table.named; ++place)
-    table.entry(place).real = dlsym(real, table.at(table.entry(place).name));
+  find_functions(table, real);
+  attempt([&] {
+    if (dump_setting() == 1) arm_dump_behind(table, real);
+  });
   if (!attempt([&] { start(table, real); })) {
     for (std::uint32_t place = 1; place < table.named; ++place) table.entry(place).meaning = nullptr;
     std::fputs("cuctx: kernels won't be watched: there is no memory\n", stderr);
@@ -158,6 +178,18 @@ void report_query(int status, const driver_call& query) {
 
 }  // namespace
 
+/// For a program or a Python package that arms the dump itself. Returns why it can't, or null.
+extern "C" [[gnu::visibility("default")]] const char* cuctx_detail_arm_dump() {
+  const char* obstacle = "there is no memory";
+  attempt([&] {
+    front_table* table = front;
+    void* real = table != nullptr ? dlopen(table->at(table->driver_path), RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    obstacle = real != nullptr ? arm_dump_behind(*table, real) : library::arm_dump(nullptr);
+    if (real != nullptr) dlclose(real);
+  });
+  return obstacle;
+}
+
 extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_DECLARED(CUCTX_ARGUMENT),
                                                                      CUCTX_EACH_REAL(CUCTX_REAL),
                                                                      double tag) {
@@ -177,6 +209,7 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
     result = reinterpret_cast<any_function>(entry->real)(CUCTX_EACH_ARGUMENT(CUCTX_KEPT),
                                                          CUCTX_EACH_REAL(CUCTX_GIVEN_REAL));
     left.value = errno;
+    if (static_cast<int>(result) == cuda_error::launch_failure) result = static_cast<argument>(library::usual_failure());
     return static_cast<int>(result);
   };
   pending_call pending;
@@ -188,6 +221,9 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
       attempt([&] { report_query(status, *pending.call.function); });
     return result;
   }
+  if (pending.call.role() == call_role::ignored && gives_tables(table, *entry) &&
+      library::refuses_table(reinterpret_cast<const void*>(a1), __builtin_return_address(0)))
+    return CUDA_ERROR_NOT_SUPPORTED;
   if (pending.call.role() == call_role::ignored || pending.call.role() == call_role::lookup)
     library::note_user_of_driver(__builtin_return_address(0));
   if (pending.call.role() == call_role::ignored || !attempt([&] { thread = &this_thread(); }))

@@ -1,5 +1,6 @@
 // `sited_faults CASE` makes one fault and prints its report. In most, a single thread has a bad index.
 #include <cstdio>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <string>
@@ -114,6 +115,8 @@ void freed() {
   auto* table = announced(zeros<float>(64 << 20));
   const std::int64_t* ids = ids_with(0);
   auto* out = zeros<float>();
+  // Loading the kernel later could map something else there.
+  CUCTX_LAUNCH(load<float>, {1, 1}, table, ids, out);
   CUCTX_CHECK(cudaFree(table));
   CUCTX_LAUNCH(load<float>, {1, 1}, table, ids, out);
 }
@@ -148,6 +151,45 @@ void unwrapped() {
   CUCTX_LAUNCH(scale, {blocks, threads}, work.out);
 }
 
+void chevrons() {
+  const steps work(false);
+  CUCTX_CHECK_LAUNCH(scale<<<blocks, threads>>>(work.out));
+  CUCTX_CHECK_LAUNCH(load<<<blocks, threads>>>(work.table, work.bad, work.out));
+  CUCTX_CHECK_LAUNCH(scale<<<blocks, threads>>>(work.out));
+}
+
+/// The wait is one that no macro sees.
+template <class Wait>
+void store_then(Wait wait) {
+  const steps work(true);
+  store<<<blocks, threads>>>(work.table, work.bad, 1.0F);
+  std::printf("the wait gave %d\n", static_cast<int>(wait(work)));
+}
+
+cudaError_t copy_back(const steps& work) {
+  float first = 0;
+  return cudaMemcpy(&first, work.out, sizeof first, cudaMemcpyDeviceToHost);
+}
+
+cudaError_t poll_event(const steps&) {
+  cudaEvent_t event = nullptr;
+  cudaEventCreate(&event);
+  cudaError_t status = cudaEventRecord(event);
+  if (status != cudaSuccess) return status;
+  do {
+    status = cudaEventQuery(event);
+  } while (status == cudaErrorNotReady);
+  return status;
+}
+
+/// For tests/fixtures/dumps.
+void save_dump() {
+#if defined(CUCTX_DUMP) && !defined(__CUDA_ARCH__)
+  if (const char* path = std::getenv("CUCTX_TEST_SAVE_DUMP"))
+    std::ofstream(path, std::ios::binary) << cuctx::detail::this_trap().sink.bytes();
+#endif
+}
+
 void stores_in_a_row() {
   steps work(true);
   work.scales = false;
@@ -171,6 +213,13 @@ std::map<std::string, std::function<void()>> all_cases() {
       CASE("load.graph", steps(false).replay()),
       {"load.busy", beside_busy_stream},
       {"load.unwrapped", unwrapped},
+      {"load.chevrons", chevrons},
+      CASE("store.sync", store_then([](const steps&) { return cudaDeviceSynchronize(); })),
+      CASE("store.copy", store_then(copy_back)),
+      CASE("store.poll", store_then(poll_event)),
+      CASE("store_in_branch", LAUNCH(store_in_branch, table_of<float>(), ids_with(far), zeros<float>())),
+      CASE("heap", LAUNCH(load_from_heap, ids_with(far * 1024), zeros<float>())),
+      CASE("shared_in_loop", LAUNCH(shared_in_loop, ids_with(100'000), zeros<float>(), 50)),
       {"store", bad_store<float>},
       {"store.short", bad_store<short>},
       {"store.vector", bad_store<float4>},
@@ -222,5 +271,6 @@ int main(int argc, char** argv) try {
   std::puts("no error");
 } catch (const std::exception& e) {
   std::puts(e.what());
+  save_dump();
   return 1;
 }

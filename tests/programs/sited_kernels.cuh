@@ -115,6 +115,34 @@ __global__ void shared_load(const std::int64_t* ids, float* out) {
   out[own_place()] = tile[static_cast<int>(ids[own_place()])];  // site: shared_load
 }
 
+__global__ void shared_in_loop(const std::int64_t* ids, float* out, int passes) {
+  __shared__ float tile[threads];
+  tile[threadIdx.x] = out[own_place()];
+  __syncthreads();
+  const auto id = static_cast<int>(ids[own_place()]);
+  float sum = 0;
+#pragma unroll 1
+  for (int pass = 0; pass < passes; ++pass) sum += tile[id + pass];  // site: shared_in_loop
+  out[own_place()] = sum;
+}
+
+/// The driver knows nothing of the heap, so the other threads' addresses look bad to it too.
+__global__ void load_from_heap(const std::int64_t* ids, float* out) {
+  auto* own = static_cast<volatile float*>(malloc(sizeof(float)));
+  out[own_place()] = own[ids[own_place()]];  // site: heap
+}
+
+/// The threads that skip the store have anything in its registers.
+__global__ void store_in_branch(float* table, const std::int64_t* ids, float* out) {
+  const std::int64_t id = ids[own_place()];
+  if (id != 0) {
+    for (int i = 0; i < id % 3; ++i) out[i] += 1;
+    table[id] = 1;  // site: store_in_branch
+  }
+  out[own_place()] = 2;
+  __threadfence();
+}
+
 __global__ void shared_store(const std::int64_t* ids, float* out) {
   __shared__ float tile[threads];
   tile[static_cast<int>(ids[own_place()])] = 1;  // site: shared_store

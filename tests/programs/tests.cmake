@@ -21,6 +21,17 @@ target_compile_options(many_targets PRIVATE -gencode=arch=compute_80,code=sm_80 
                        -gencode=arch=compute_90a,code=sm_90a -Xptxas=--suppress-stack-size-warning)
 add_dependencies(host_tests many_targets cuctx_command demo)
 
+# With the dump and lines; the same under -G; and with neither, for `cuctx run --dump`.
+foreach(name IN ITEMS sited_faults sited_faults_debug sited_faults_plain)
+  add_executable(${name} programs/sited_faults.cu)
+  target_link_libraries(${name} PRIVATE cuctx::compiled)
+  target_compile_options(${name} PRIVATE -Xptxas=--suppress-stack-size-warning)
+  add_dependencies(gpu_tests ${name})
+endforeach()
+target_compile_options(sited_faults PRIVATE -DCUCTX_DUMP -lineinfo)
+target_compile_options(sited_faults_debug PRIVATE -DCUCTX_DUMP -G)
+target_compile_options(sited_faults_plain PRIVATE -DCUCTX_DISABLE)
+
 cuctx_add_program(count_calls count_calls.cu)
 target_link_options(count_calls PRIVATE LINKER:--wrap=_Znwm,--wrap=calloc,--wrap=pthread_mutex_lock)
 

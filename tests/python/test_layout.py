@@ -43,6 +43,7 @@ SHARED_FILES = [
     "detail/capture/site.hpp",
     "detail/capture/wire.hpp",
     "detail/cuda/attributes.hpp",
+    "detail/model/inquiry.hpp",
     "detail/record/history.hpp",
     "detail/record/process.hpp",
     "detail/record/settings.hpp",

@@ -84,7 +84,7 @@ MEMBERS(tensor_info, name, type, element_bytes, address, shape, strides, rank, d
         must_be_contiguous, must_be_finite, must_align_to, indices_below, memory, bad)
 MEMBERS(scope_info, name, file, line, values, tensors, items_cut)
 MEMBERS(parameter_info, kind, element, bytes, alignment)
-MEMBERS(argument_info, value, parameter, given_bytes, tensor, memory)
+MEMBERS(argument_info, value, parameter, given_bytes, tensor, memory, place, is_field)
 MEMBERS(kernel_info, registers, max_threads, static_shared, max_dynamic_shared, local_bytes, ptx_version,
         binary_version, required_cluster, allows_large_clusters, resident_blocks)
 MEMBERS(frame_info, is_python, file, line, column, function, source, library, folded, binary, offset)

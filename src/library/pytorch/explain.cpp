@@ -38,6 +38,7 @@ bool add_printed_assertion(report& r) {
   if (int first = -2; !printed || (!device.compare_exchange_strong(first, r.device) && first != r.device))
     return false;
   r.assertion = std::move(printed);
+  r.site.reset();
   erase_where(r.hints, [](const hint& h) { return h.id == "device-assert"; });
   r.hints.insert(r.hints.begin(),
                  {"device-assert", confidence::proven, words("`{}` is false.", r.assertion->condition),

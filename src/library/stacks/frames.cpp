@@ -1,6 +1,7 @@
 // Turns a kept stack into the frames of a report, and decides which of them its reader needs.
 #include <algorithm>
 #include <cuctx/detail/base/source_text.hpp>
+#include <cuctx/detail/collect/dump/source.hpp>
 #include <cuctx/detail/collect/elf.hpp>
 #include <optional>
 

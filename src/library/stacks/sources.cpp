@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include <cuctx/detail/base/platform.hpp>
-#include <cuctx/detail/render/page.hpp>
 #include <map>
 #include <mutex>
 
@@ -44,16 +43,6 @@ shared_text library::source_text(const std::string& file, std::time_t known_sinc
   shared_text& text = all.read[{file, facts.st_mtime}];
   if (text == nullptr) text = std::make_shared<std::string>(detail::platform::read_file(file));
   return text;
-}
-
-std::string library::source_line(std::string_view text, int line) {
-  if (detail::starts_with(text, "\xef\xbb\xbf")) text.remove_prefix(3);
-  for (; line > 1; --line) {
-    const std::size_t end = text.find_first_of("\r\n");
-    if (end == std::string_view::npos) return {};
-    text.remove_prefix(end + (text.substr(end, 2) == "\r\n" ? 2 : 1));
-  }
-  return detail::shortened(std::string(detail::trimmed(text.substr(0, text.find_first_of("\r\n")))), 120);
 }
 
 void cuctx_add_source(const char* file, const char* text) {

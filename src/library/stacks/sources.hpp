@@ -4,15 +4,11 @@
 #include <ctime>
 #include <memory>
 #include <string>
-#include <string_view>
 
 namespace library {
 
 /// Null if the file can't be read, is larger than 16 MB, or was written after `known_since`: its lines may
 /// have moved.
 std::shared_ptr<const std::string> source_text(const std::string& file, std::time_t known_since);
-
-/// Without its indentation, and cut to 120 bytes. Empty past the end.
-std::string source_line(std::string_view text, int line);
 
 }  // namespace library

@@ -28,7 +28,7 @@ enum class whereabouts : std::uint8_t {
 };
 
 /// Why the nodes of a graph don't each have a mark.
-enum class graph_gap : std::uint8_t { none, unseen, record_mode, setting, no_marker, impossible };
+enum class graph_gap : std::uint8_t { none, unseen, record_mode, setting, no_marker, impossible, dump };
 
 constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
 constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }

@@ -48,6 +48,12 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
 }
 
+inline std::string shortened(const std::string& text, std::size_t limit) {
+  if (text.size() <= limit) return text;
+  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
+  return text.substr(0, limit) + "…";
+}
+
 /// The parts of `text` between separators, empty ones too.
 inline std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;

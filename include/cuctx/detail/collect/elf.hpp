@@ -91,6 +91,11 @@ class elf_file {
   const char* error() const { return error_; }
   const elf_header& header() const { return header_; }
 
+  const std::vector<elf_section>& sections() const { return sections_; }
+  std::string_view name_of(std::size_t index) const {
+    return sections_[index].name < names_.size() ? names_.c_str() + sections_[index].name : "";
+  }
+
   byte_range content(std::size_t index) const {
     if (index >= sections_.size() || sections_[index].type == elf_section::no_bits) return {};
     return bytes_.part(sections_[index].offset, sections_[index].size);

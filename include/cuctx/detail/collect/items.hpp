@@ -119,6 +119,8 @@ inline std::size_t read_items(wire_reader in, const std::string_view* names, std
       continue;
     }
     argument_info& argument = arguments.emplace_back();
+    argument.place = static_cast<int>(place) - 1;
+    argument.is_field = !prefix_ends.empty();
     argument.parameter = parameter_from(parameter);
     argument.given_bytes = parameter.given_bytes;
     if (kind == item::tensor) {

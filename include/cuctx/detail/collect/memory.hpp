@@ -47,6 +47,17 @@ class memory_survey {
     }
   }
 
+  /// As `device` sees it, or with -1 the current one.
+  const memory_info& at(std::uint64_t address, int device) {
+    if (device < 0 && evidence_.device) device = evidence_.device->index;
+    cache_entry& entry = cache_[address % cache_size];
+    if (entry.memory.kind == memory_info::type::unknown || entry.address != address ||
+        entry.device != device) {
+      entry = {address, device, classify(address, device)};
+    }
+    return entry.memory;
+  }
+
  private:
   struct cache_entry {
     std::uint64_t address = 0;
@@ -82,16 +93,6 @@ class memory_survey {
     } else if (is_allocation(tensor.memory)) {
       tensor.device = tensor.memory.device;
     }
-  }
-
-  const memory_info& at(std::uint64_t address, int device) {
-    if (device < 0 && evidence_.device) device = evidence_.device->index;
-    cache_entry& entry = cache_[address % cache_size];
-    if (entry.memory.kind == memory_info::type::unknown || entry.address != address ||
-        entry.device != device) {
-      entry = {address, device, classify(address, device)};
-    }
-    return entry.memory;
   }
 
   memory_info classify(std::uint64_t address, int device) {

@@ -30,7 +30,10 @@ inline finding device_assert(const evidence& e) {
                   "An assertion on the device failed. CUDA prints its kernel, line and condition to stderr.",
                   std::string("Mend the input that breaks it.") + better);
   }
-  if (code != cuda_error::launch_failure) return {};
+  if (code != cuda_error::launch_failure || (e.site && e.site->exception != "trap")) return {};
+  if (e.site) {
+    return likely("device-assert", "The kernel stopped itself with a trap.", std::string("Mend the input that leads to it.") + better);
+  }
   return possible(
       "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",
       std::string(
@@ -38,15 +41,23 @@ inline finding device_assert(const evidence& e) {
           better);
 }
 
+inline std::uint64_t stack_limit_of(const evidence& e) {
+  return e.device && e.device->stack_limit != 0 ? e.device->stack_limit : 1024;
+}
+
+inline std::string stack_advice(const evidence& e) {
+  return words(
+      "Before the launch, call `cudaDeviceSetLimit(cudaLimitStackSize, {});`, or turn the recursion into a "
+      "loop.",
+      stack_limit_of(e) * 16);
+}
+
 // CUDA sizes the stack for any kernel whose depth the compiler knows, however large its frames are.
 inline finding stack_overflow(const evidence& e) {
   const int code = cuda_code(e);
   if (code != cuda_error::illegal_address && code != cuda_error::stack_error) return {};
-  const std::uint64_t limit = e.device && e.device->stack_limit != 0 ? e.device->stack_limit : 1024;
-  const std::string fix = words(
-      "Before the launch, call `cudaDeviceSetLimit(cudaLimitStackSize, {});`, or turn the recursion into a "
-      "loop.",
-      limit * 16);
+  const std::uint64_t limit = stack_limit_of(e);
+  const std::string fix = stack_advice(e);
   const bool has_code =
       e.machine && !e.machine->binaries.empty() && !e.machine->binaries[0].recursive_kernels.empty();
   for (std::size_t i = 0; has_code && i < e.blame.launches.size(); ++i) {

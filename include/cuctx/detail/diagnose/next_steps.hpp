@@ -3,7 +3,8 @@
 
 #include "../base/marking.hpp"
 #include "../base/source_text.hpp"
-#include "../model/data.hpp"
+#include "../model/inquiry.hpp"
+#include "../model/statuses.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -35,13 +36,15 @@ inline std::string narrowing_step_in_graph(graph_gap gap, const std::string& pro
       return "Run again with CUCTX_GRAPH_MARKS=all, which marks each launch inside the graph.";
     case graph_gap::no_marker:
       return "To have the graph marked, call `cuctx::synchronize()` once before it is instantiated.";
+    case graph_gap::dump: return "Run again without the dump, which keeps marks out of graphs.";
     default: return "A graph's launches can't be synchronized: run without the graph, with CUCTX_MODE=sync.";
   }
 }
 
-inline std::string narrowing_step(const blame_info& blame, const std::string& program, graph_gap gap) {
+inline std::string narrowing_step(const blame_info& blame, const std::string& program, graph_gap gap, bool has_site) {
   if (blame.launches.empty() && blame.launches_lost == 0) {
-    return words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
+    return has_site ? words("For the call that launched it, run `cuctx run --dump -- {} ...`.", program)
+                    : words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
   }
   bool unmarked = false;
   bool captured = false;
@@ -58,25 +61,44 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
   return words("Run again with {}{}.{}", unmarked ? "CUCTX_MODE=trace, or with " : "", sync, longer);
 }
 
-/// For a fault or a hang. `program` is the name under which the process was started.
-inline std::vector<std::string> next_steps(const report& r, const std::string& program, graph_gap gap,
-                                           bool is_bypassed) {
+/// The rest of a sentence that begins with "For the line, ".
+inline std::string dump_phrase(dump_offer offer, const std::string& command) {
+  if (offer == dump_offer::by_python) return "call `cuctx.install(dump=True)` before CUDA starts";
+  return offer == dump_offer::by_flag ? "add -DCUCTX_DUMP" : words("run `cuctx run --dump -- {} ...`", command);
+}
+
+/// Empty if the report has all that another run could give.
+inline std::string site_step(const report& r, dump_offer offer, const std::string& command) {
+  const int code = (r.fault ? *r.fault : r.status).code;
+  if (offer != dump_offer::is_asked_for && is_program_fault(code) && !stopped_itself(code))
+    return words("For the line, thread and address inside the kernel, build with -lineinfo and {}.", dump_phrase(offer, command));
+  const char* lead = "For the line inside the kernel, build with -lineinfo and";
+  if (r.site && r.site->offset) {
+    if (r.site->file.empty())
+      return words("For the line, build {} with -lineinfo, which changes no code.", bare_name(r.site->function.empty() ? r.site->kernel : r.site->function));
+    const std::optional<access_info>& access = r.site->access;
+    if (!access || access->address || access->space == memory_space::local) return {};
+    lead = r.site->has_thread ? "For the address," : "For the thread and the address,";
+  }
+  std::string filters;
+  for (const std::string& name : suspect_names(r.blame, true)) filters += " --kernel-name kns=" + name;
+  return words("{} run `compute-sanitizer{} {} ...`.", lead, filters, command);
+}
+
+/// For a fault or a hang.
+inline std::vector<std::string> next_steps(const report& r, const inquiry& q) {
   std::vector<std::string> steps;
-  const std::string command = shell_word(program);
+  const std::string command = shell_word(q.program);
   if (r.blame.verdict != verdict::exact) {
-    steps.push_back(is_bypassed
+    steps.push_back(q.seen.is_bypassed
                         ? "To have all work watched, load the driver only as `libcuda.so.1`, with no folder."
-                        : narrowing_step(r.blame, command, gap));
+                        : narrowing_step(r.blame, command, q.graph_gap, r.site.has_value()));
   }
   if (!r.sticky) return steps;
   for (const hint& h : r.hints) {
     if (h.confidence == confidence::proven) return steps;
   }
-  std::string filters;
-  for (const std::string& name : suspect_names(r.blame, true)) filters += " --kernel-name kns=" + name;
-  steps.push_back(
-      words("For the line inside the kernel, build with -lineinfo and run `compute-sanitizer{} {} ...`.",
-            filters, command));
+  if (std::string step = site_step(r, q.dump_offer, command); !step.empty()) steps.push_back(std::move(step));
   return steps;
 }
 

@@ -5,6 +5,14 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
+inline constexpr const char* null_advice = "Allocate it before the launch and check that allocation, or test for null in the kernel.";
+inline constexpr const char* device_copy_advice = "Copy it to memory from `cudaMalloc`, or allocate it with `cudaMallocManaged` or `cudaMallocHost`.";
+inline constexpr const char* keep_alive_advice = "Keep the memory, or the object that owns it, alive until the launch has run.";
+
+inline std::string alignment_advice(std::uint64_t bytes) {
+  return words("Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or use narrower loads when `reinterpret_cast<uintptr_t>(p) % {} != 0`.", bytes, bytes);
+}
+
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
 
 /// Whether the launch has no other way to memory: its other arguments are in plain sight, and hold no
@@ -30,7 +38,7 @@ inline finding null_pointer(const suspect_launch& s, const operand& o) {
   return found(s.weigh(vouched ? confidence::likely : confidence::possible, &o), "null-pointer",
                words("{} is {}.", operand_phrase(o),
                      o.address == 0 ? "null" : hex(o.address) + ", an offset from null"),
-               "Allocate it before the launch and check that allocation, or test for null in the kernel.");
+null_advice);
 }
 
 inline finding host_pointer(const suspect_launch& s, const operand& o) {
@@ -42,8 +50,7 @@ inline finding host_pointer(const suspect_launch& s, const operand& o) {
                      hex(o.address), s.launch.device),
                from_framework(o)
                    ? words("Move it to the GPU: `{}.to(\"cuda:{}\")`.", o.name(), s.launch.device)
-                   : "Copy it to memory from `cudaMalloc`, or allocate it with `cudaMallocManaged` or "
-                     "`cudaMallocHost`.");
+                   : device_copy_advice);
 }
 
 /// Whether another argument points into the allocation at whose end `o` lies.
@@ -62,7 +69,7 @@ inline finding freed_pointer(const suspect_launch& s, const operand& o) {
   const bool replayed = s.launch.captured() && !s.checking();
   const char* fix = replayed ? "A graph keeps the addresses that it captured: keep that memory allocated as "
                                "long as the graph, and copy new inputs into it."
-                             : "Keep the memory, or the object that owns it, alive until the launch has run.";
+                             : keep_alive_advice;
   // A graph's allocations are mapped only while it runs, and may have had an earlier life in their pool.
   const bool may_be_graphs = s.checking() && s.launch.captured();
   if (memory.freed) {
@@ -130,10 +137,7 @@ inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
     return found(s.weigh(level, &o), "misaligned-pointer",
                  words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
                        o.address % alignment, alignment, why),
-                 words("Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or "
-                       "use narrower loads when "
-                       "`reinterpret_cast<uintptr_t>(p) % {} != 0`.",
-                       alignment, alignment));
+                 alignment_advice(alignment));
   };
   if (declared != 0 && o.address % declared != 0)
     return say(confidence::proven, declared, "to which it is declared aligned");

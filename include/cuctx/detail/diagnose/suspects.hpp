@@ -49,6 +49,7 @@ class lineup {
 
  private:
   bool can_raise(const observed_launch& launch) {
+    if (launch.in_dump == dump_match::ruled_out) return false;
     if (launch.kind == launch_kind::copy) {
       const bool needs_kernel =
           q_.assertion || (is_program_fault(code_) && code_ != cuda_error::illegal_address &&
@@ -68,7 +69,7 @@ class lineup {
     if (s.launch->kind == launch_kind::copy) return;
     dropped_running = dropped_running || s.is_running();
     // A node may have been given another shape since cuctx saw it.
-    if (s.is_node() && s.is_running()) doubted_.push_back(s);
+    if (s.is_node() && s.is_running() && s.launch->in_dump != dump_match::ruled_out) doubted_.push_back(s);
   }
 
   /// While an inner launch runs, the rest of the wrapper's work on that stream waits or is done.
@@ -119,7 +120,9 @@ class lineup {
     bool any_runs = false;
     bool node_runs = false;
     for (const suspect& s : suspects) {
-      any_runs = any_runs || s.is_running();
+      // A first mark alone doesn't show that its launch is still running.
+      const observed_launch& launch = *s.launch;
+      any_runs = any_runs || (launch.fits_dump() && !launch.is_bracketed() ? launch.watched : s.is_running());
       node_runs = node_runs || (s.is_running() && s.is_node());
     }
     for (const suspect& s : replays_) any_runs = any_runs || (s.is_running() && !s.launch->covered);
@@ -207,7 +210,7 @@ class lineup {
     for (const suspect& s : suspects) {
       if (!r.may_replay(s)) continue;
       if (s.launch->edited > r.launch->order) return false;
-      node_runs = node_runs || s.is_running();
+      node_runs = node_runs || s.is_running() || s.launch->fits_dump();
     }
     return r.is_unknown_replay() ? node_runs && is_only_replay : r.is_running() || is_only_replay;
   }

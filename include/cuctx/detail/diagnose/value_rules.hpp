@@ -105,6 +105,9 @@ inline finding non_finite(const suspect_launch& s, const operand& o) {
                "find the first.");
 }
 
+inline constexpr const char* wide_offset_advice =
+    "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.";
+
 inline finding huge_tensor(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
   const std::uint64_t bytes = reach_of(*o.tensor).above;
@@ -119,8 +122,7 @@ inline finding huge_tensor(const suspect_launch& s, const operand& o) {
                "int32-overflow",
                words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
                      elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
-               "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * "
-               "blockDim.x + threadIdx.x;`.");
+wide_offset_advice);
 }
 
 inline finding huge_grid(const suspect_launch& s) {

@@ -85,6 +85,7 @@ class judge {
   /// Whether the one suspect is more than the only one that cuctx knows.
   bool is_sure(const suspect& s) const {
     const observed_launch& launch = *s.launch;
+    if (launch.fits_dump()) return launch.in_dump == dump_match::arguments || !seen_.may_hide_store;
     if (!s.is_running() || !launch.is_bracketed()) return false;
     if (launch.edited == still_open) return false;
     if (seen_.is_bypassed && launch.watched && launch.marks == marking::end_only) return false;
@@ -115,8 +116,8 @@ class judge {
     for (const stream_info& stream : blame_.streams) {
       if (chosen == nullptr || weight(*chosen) < weight(stream)) chosen = &stream;
     }
-    // Then the fault was on a stream of which cuctx knows nothing.
-    if (chosen == nullptr || found_.dropped_running) return;
+    // Then the fault was on a stream of which cuctx knows nothing, or the marks are too few to tell.
+    if (chosen == nullptr || found_.dropped_running || q_.site) return;
     if (chosen->last_done) blame_.after.emplace(*chosen->last_done);
     if (chosen->next) blame_.before.emplace(*chosen->next);
   }
@@ -126,9 +127,15 @@ class judge {
   }
 
   void state_assumptions_of_fault() {
-    assume(blame_.verdict == verdict::exact, no_work_beside);
+    if (blame_.verdict == verdict::exact) {
+      const dump_match match = found_.suspects[0].launch->in_dump;
+      assume(true, match == dump_match::arguments ? no_unwrapped_twin
+                   : match == dump_match::kernel  ? no_unwrapped_namesake
+                                                  : no_work_beside);
+    }
+    assume(seen_.may_hide_store, "no wait succeeded between the bad store and its error");
     assume(blame_.after || blame_.before, "the unwrapped work was on the stream of its two neighbours");
-    assume(seen_.shares_gpu && !q_.assertion,
+    assume(seen_.shares_gpu && !q_.assertion && !q_.site,
            "the fault is this process's, though under MPS another's ends it too");
     assume(found_.dropped_replay, "a replay ran only the exec that cuctx knows by its handle");
     assume(found_.dropped_node, "cuctx saw every edit and replay of the graph");

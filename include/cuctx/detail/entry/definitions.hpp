@@ -5,5 +5,7 @@
 #if !defined(CUCTX_DETAIL_NESTED) && !defined(__CUDA_ARCH__)
 #if defined(CUCTX_IMPLEMENTATION) || !defined(CUCTX_SEPARATE) || defined(CUCTX_FALLBACK)
 #include "../../implementation.hpp"
+#elif defined(CUCTX_DUMP) && !defined(CUCTX_DISABLE)
+#include "dump/at_start.hpp"
 #endif
 #endif

@@ -23,18 +23,19 @@ constexpr unsigned long long layout =
     with_sizes_of<whole_process, thread_state, scope_frame, site, known_kernel, record_head, slot, lane,
                   capture, exec_graph, captured_launch, graph_node, free_record, assertion_channel,
                   tensor_head, parameter_head, section_head, report, launch_info, argument_info, tensor_info,
-                  scope_info>(layout_digest);
+                  scope_info, inquiry>(layout_digest);
 
-/// Holds the address of the state, once some library has made it. Without /proc or memfd, each has its own.
+/// Holds the address of the state, once some library has made it, and the next word that of the dump's
+/// keeper. Without /proc or memfd, each library has its own.
 inline void** shared_word() {
-  static void* own = nullptr;
+  static void* own[2] = {};
   static std::atomic<void**> known{nullptr};
   if (known == nullptr) {
     const platform::uncancelled whole;
     char name[96];
     std::snprintf(name, sizeof name, "cuctx-" CUCTX_DETAIL_QUOTE(CUCTX_DETAIL_ABI) "-%016llx.", layout);
     void** found = platform::named_word(name);
-    known = found != nullptr ? found : &own;
+    known = found != nullptr ? found : own;
   }
   return known;
 }
@@ -84,6 +85,7 @@ CUCTX_DETAIL_DEFINE process& join_process() {
     if (__atomic_compare_exchange_n(shared_word(), &shared, made, false, __ATOMIC_ACQ_REL,
                                     __ATOMIC_ACQUIRE)) {
       shared = made;
+      if (const void* keeper = __atomic_load_n(shared_word() + 1, __ATOMIC_SEQ_CST)) made->dump = static_cast<const dump_keeper*>(keeper);
       attempt([&] {
         for (const std::string& complaint : made->chosen.complaints) say(complaint);
         check_report_file(made->mail);
@@ -97,6 +99,14 @@ CUCTX_DETAIL_DEFINE process& join_process() {
     }
   }
   return *(cached_process = static_cast<whole_process*>(shared));
+}
+
+CUCTX_DETAIL_DEFINE const dump_keeper& keep_dumps(const dump_keeper& offered) {
+  void* known = nullptr;
+  if (!__atomic_compare_exchange_n(shared_word() + 1, &known, const_cast<dump_keeper*>(&offered), false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    return *static_cast<const dump_keeper*>(known);
+  if (void* made = __atomic_load_n(shared_word(), __ATOMIC_SEQ_CST)) static_cast<whole_process*>(made)->dump = &offered;
+  return offered;
 }
 
 /// The flag goes up before a thread's last destructors run, and those may still use its state.

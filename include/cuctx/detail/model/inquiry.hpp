@@ -13,6 +13,17 @@ constexpr std::uint64_t shape_digest(const std::int64_t (&grid)[3], const std::i
   return digest;
 }
 
+/// What the driver's dump says of a launch.
+enum class dump_match : std::uint8_t {
+  unknown,
+  ruled_out,
+  kernel,     ///< It has the kernel that faulted, and nothing speaks against it.
+  arguments,  ///< So do the arguments that can be compared.
+};
+
+/// How a program would arm the dump.
+enum class dump_offer : std::uint8_t { by_flag, by_command, by_python, is_asked_for };
+
 struct observed_launch {
   std::size_t record = 0;  ///< Where the witness finds the rest of it.
   moment order = 0;
@@ -32,6 +43,7 @@ struct observed_launch {
   std::uint64_t shape = 0;   ///< A `shape_digest`.
   bool intact = false;       ///< A copy whose memory is still mapped.
   bool cannot_assert = false;
+  dump_match in_dump = dump_match::unknown;
   // For a replay.
   std::uint64_t replays = 0;  ///< The id of its exec, if that is known.
   bool covered = false;
@@ -43,6 +55,7 @@ struct observed_launch {
 
   /// Whether nothing but this launch lies between its marks.
   bool is_bracketed() const { return gpu_marks_end(marks) || marks == marking::by_host; }
+  bool fits_dump() const { return in_dump >= dump_match::kernel; }
 };
 
 /// A stream; a running chain of an exec; or the nodes of an exec or a capture that no mark tells of.
@@ -68,6 +81,7 @@ struct observed_history {
       0;                     ///< Captured launches that such a replay may hold, and whose records are gone.
   bool shares_gpu = false;   ///< With other processes, under MPS.
   bool is_bypassed = false;  ///< The watch may have missed work.
+  bool may_hide_store = false;  ///< A wait may have succeeded between a bad store and its error.
   std::uint64_t multiprocessors = 0;
 };
 
@@ -86,6 +100,7 @@ struct inquiry : evidence {
   std::string program;       ///< The name under which the process was started.
   detail::graph_gap graph_gap = graph_gap::none;  ///< Of the first suspect that has one.
   bool has_marked_execs = false;
+  detail::dump_offer dump_offer = dump_offer::by_flag;
   bool whole = true;  ///< False once a stage has failed.
 
   bool consults_history() const {

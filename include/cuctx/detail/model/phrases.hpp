@@ -9,6 +9,8 @@ CUCTX_DETAIL_COLD_BEGIN
 inline constexpr const char* no_work_beside =
     "no unwrapped work ran at the same time, on another stream or from another thread";
 inline constexpr const char* all_work_watched = "the watch saw all work on the stream";
+inline constexpr const char* no_unwrapped_twin = "no unwrapped launch had the same kernel and arguments";
+inline constexpr const char* no_unwrapped_namesake = "no unwrapped launch had the same kernel";
 
 /// "embed.cu:41".
 inline std::string place(const std::string& file, int line) {

@@ -34,6 +34,12 @@ inline int cuda_code(const evidence& e) {
   return is_from_cuda(e.status.library) ? e.status.code : 0;
 }
 
+/// For a failed assertion that CUDA gave another code, as it does while it dumps.
+inline void call_it_assertion(status_info& status) {
+  status = name_status(status.library, cuda_error::assertion);
+  status.message = "device-side assert triggered";
+}
+
 inline bool is_one_of(int code, std::initializer_list<int> codes) {
   for (const int other : codes) {
     if (code == other) return true;

@@ -34,6 +34,8 @@ class instantiation : immovable {
       graph_gap& gap = exec_->gap;
       if (amount == graph_marks::off) gap = graph_gap::setting;
       if (mode_in_force(thread, compiled) == mode::record) gap = graph_gap::record_mode;
+      // While the dump is armed, a graph runs past a bad store, and its marks would blame a later node.
+      if (is_dumping_faults()) gap = graph_gap::dump;
       if (!can_splice_ || (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0)
         gap = graph_gap::impossible;
       if (gap == graph_gap::none) exec_->marker = lasting_marker(*context);

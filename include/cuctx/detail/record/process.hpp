@@ -28,6 +28,18 @@ struct stack_keeper {
   void (*finish)(report& r);
 };
 
+struct inquiry;
+
+/// Reads the driver's dump. It lies in the library that asked for one, which is never unloaded.
+struct dump_keeper {
+  bool (*is_armed)();
+  // These two are false if they failed. `records` holds those of the inquiry's launches.
+  bool (*observe)(inquiry& q, const std::string& records);
+  bool (*explain)(const inquiry& q, report& r);
+  /// Why the dump won't be armed, or null.
+  const char* (*obstacle)();
+};
+
 /// Handed to a new thread when its own is gone.
 struct thread_state : scope_stack, platform::release_flag {
   thread_state* next = nullptr;
@@ -63,6 +75,8 @@ struct process {
   std::atomic<bool> interposed{false};   // By `cuctx run`, whose watch never ends.
   std::atomic<bool> is_bypassed{false};  // Some work may have reached the driver behind that watch.
   std::atomic<const stack_keeper*> stacks{nullptr};
+  std::atomic<const dump_keeper*> dump{nullptr};
+  std::atomic<bool> has_watchdog{false};
   /// Under `cuctx run`, puts a report on a Python exception. It takes the object, with the GIL.
   std::atomic<void (*)(void*)> attach{nullptr};
   int id = platform::process_id();
@@ -86,6 +100,8 @@ inline std::atomic<process*> cached_process{nullptr};
 process& join_process();
 thread_state& join_thread();
 void start_watchdog_from_setting();
+/// Returns the process's keeper, which is the first that was offered. It reads no setting.
+const dump_keeper& keep_dumps(const dump_keeper& offered);
 
 inline process& this_process() {
   process* known = cached_process.load(std::memory_order_acquire);
@@ -93,6 +109,11 @@ inline process& this_process() {
 }
 
 inline history& this_history() { return this_process().recorded; }
+
+inline bool is_dumping_faults() {
+  const dump_keeper* keeper = this_process().dump.load(std::memory_order_relaxed);
+  return CUCTX_DETAIL_UNLIKELY(keeper != nullptr) && keeper->is_armed();
+}
 
 inline thread_state& this_thread() {
   scope_stack* known = cached_scope_stack;

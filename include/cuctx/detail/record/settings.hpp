@@ -68,6 +68,12 @@ inline int place_among(std::string_view value, std::initializer_list<const char*
   return -1;
 }
 
+/// CUCTX_DUMP, which is read before the others are: 1 for on, 0 for off, and else -1.
+inline int dump_setting(std::string_view value = variable_or_empty("CUCTX_DUMP")) {
+  const int place = place_among(trimmed(value), {"off", "on", "0", "1"});
+  return place < 0 ? place : place % 2;
+}
+
 /// Returns what is wrong with the setting, or nothing.
 inline std::string apply_setting(settings& to, std::string_view name, const std::string& value) {
   char* end = nullptr;
@@ -100,6 +106,8 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     }
     if (!unknown.empty())
       return words("names no check in {}: the checks are {}", joined(unknown), valid_checks());
+  } else if (name == "DUMP") {
+    if (dump_setting(value) < 0) return "is ignored: it takes on or off";
   } else if (name == "SYNC") {
     to.sync_patterns = list_entries(value);
   } else if (name == "REPORT") {
@@ -107,7 +115,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
       return "keeps a brace as text: the placeholders are {pid}, {host} and {rank}";
   } else if (!starts_with(name, "TEST_") && !starts_with(name, "BUILD_") && name != "ROOT" && name != "DIR") {
     return "is not a setting: there are CUCTX_MODE, CUCTX_HISTORY, CUCTX_REPORT, CUCTX_SYNC, "
-           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS and CUCTX_GRAPH_MARKS";
+           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS, CUCTX_GRAPH_MARKS and CUCTX_DUMP";
   }
   return {};
 }

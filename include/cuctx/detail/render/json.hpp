@@ -5,6 +5,7 @@
 
 #include "../model/phrases.hpp"
 #include "machine_json.hpp"
+#include "site.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -155,6 +156,7 @@ inline std::string report_json(const report& r) {
   if (r.first_noticed) write_call(out.key("first_noticed"), *r.first_noticed);
   write_blame(out.key("blame"), r.blame);
   if (r.assertion) write_assertion(out.key("assertion"), *r.assertion);
+  if (r.site) write_site(out.key("site"), *r.site);
   out.array("hints");
   for (const hint& h : r.hints) {
     out.object(

@@ -10,12 +10,6 @@ inline std::string padded(std::string text, std::size_t width) {
   return text;
 }
 
-inline std::string shortened(const std::string& text, std::size_t limit) {
-  if (text.size() <= limit) return text;
-  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
-  return text.substr(0, limit) + "…";
-}
-
 class page {
  public:
   explicit page(std::string_view headline) : out_(printable(headline)) {}

@@ -4,6 +4,7 @@
 #include "../base/source_text.hpp"
 #include "../model/phrases.hpp"
 #include "machine_text.hpp"
+#include "site.hpp"
 #include "stack_text.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -183,6 +184,8 @@ inline void show_blame(page& out, const report& r) {
   out.label(r.occasion == occasion::hang ? "hangs" : is_state ? "running" : r.sticky ? "faulted" : "refused");
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
     if (!blame.launches.empty()) show_launch(out, blame.launches[0], 8, !is_plain);
+  } else if (blame.launches.empty() && r.site && !r.site->kernel.empty()) {
+    out.line(shortened(r.site->kernel, 160) + (blame.launches_lost != 0 ? ", whose record may be gone" : ", in unwrapped work"));
   } else if (blame.verdict == verdict::outside) {
     bool any_ran = false;
     for (const stream_info& stream : blame.streams) any_ran = any_ran || (r.sticky && stream.running != 0);
@@ -207,6 +210,7 @@ inline void show_blame(page& out, const report& r) {
   }
   if (blame.verdict == verdict::candidates || blame.verdict == verdict::unknown)
     show_candidates(out, blame.launches);
+  if (r.site) show_site(out, *r.site);
   if (r.assertion) {
     const assertion_info& a = *r.assertion;
     out.label("assert").line(words("`{}` failed at {} in block {}, thread {}", a.condition,
@@ -219,7 +223,8 @@ inline void show_blame(page& out, const report& r) {
     show_streams(out, blame.streams, !r.sticky);
   std::vector<std::string> assumed;
   for (const std::string& one : blame.assumptions) {
-    if (!is_plain || (one != no_work_beside && one != all_work_watched)) assumed.push_back(one);
+    const bool holds_under_watch = one == no_work_beside || one == all_work_watched || one == no_unwrapped_twin || one == no_unwrapped_namesake;
+    if (!is_plain || !holds_under_watch) assumed.push_back(one);
   }
   if (!assumed.empty() && !is_state) out.label("assumes").line(joined(assumed, "; "));
 }

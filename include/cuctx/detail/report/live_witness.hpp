@@ -34,6 +34,7 @@ class live_witness final : public witness {
       q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_); });
       if (!q.whole) q.seen = {};
       q.whole &= attempt([&] { observe_contrary_evidence(q); });
+      if (q.sticky) observe_dump(q);
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
       if (incident_.launch != nullptr) observe_launch(q.blame);
@@ -58,6 +59,10 @@ class live_witness final : public witness {
     if (q.occasion == occasion::failure) collect_machine(q, code_);
     if (!incident_.capturing && (q.checks & (check_bit("non-finite") | check_bit("index-out-of-range"))) != 0)
       scan_declared(q.blame.launches[0], incident_.launch->request.stream);
+  }
+
+  void weigh_site(inquiry& q, report& r) override {
+    if (dump_ != nullptr && q.sticky) q.whole &= dump_->explain(q, r);
   }
 
   shared_report conclude(const shared_report& r) override {
@@ -172,6 +177,18 @@ class live_witness final : public witness {
     }
   }
 
+  void observe_dump(inquiry& q) {
+    if (dump_ != nullptr) {
+      q.dump_offer = dump_offer::is_asked_for;
+      q.whole &= dump_->observe(q, records_);
+    } else if (this_process().watches != 0) {
+      // A watch that uses CUPTI can't have the dump beside it.
+      q.dump_offer = dump_offer::by_command;
+    } else if (starts_with(base_name(platform::real_path("/proc/self/exe")), "python")) {
+      q.dump_offer = dump_offer::by_python;
+    }
+  }
+
   /// CUDA checks a copy's memory when it is enqueued, so it faults only if that has gone since.
   bool is_intact(const observed_launch& copy) {
     launch_info described;
@@ -266,6 +283,7 @@ class live_witness final : public witness {
   const own_work mine_;
   history& history_ = this_history();
   failures& failed_ = this_mailbox().failed;
+  const dump_keeper* dump_ = this_process().dump;
   const bool has_driver_ = is_driver_loaded();
   context_health health_;
   context_visit visit_;

@@ -16,6 +16,8 @@ struct witness : describer {
   virtual shared_report observe(inquiry& q) = 0;
   /// The device, the machine, and the memory of the launches in the blame.
   virtual void probe(inquiry& q) = 0;
+  /// Revises the hints by what the driver's dump says.
+  virtual void weigh_site(inquiry&, report&) {}
   /// Adds the environment, and remembers the report. Returns the one of the same fault that another thread
   /// finished first, if any.
   virtual shared_report conclude(const shared_report& r) = 0;
@@ -26,6 +28,8 @@ inline shared_report repeat_fault(const report& first, evidence& e) {
   const shared_report again(first);
   const status_info& fault = first.fault ? *first.fault : first.status;
   e.fault.reset();
+  if (is_from_cuda(e.status.library) && e.status.code == cuda_error::launch_failure && fault.code == cuda_error::assertion)
+    call_it_assertion(e.status);
   if (!is_from_cuda(e.status.library) || e.status.code != fault.code) e.fault.emplace(fault);
   e.first_noticed.emplace(first.noticed);
   if (!has_hint(again->hints, "earlier-fault")) offer(again->hints, earlier_fault(e));
@@ -57,6 +61,8 @@ inline void compose(inquiry& q, report& r) {
   move_into(r.noticed, q.noticed);
   move_into(r.blame, q.blame);
   if (q.assertion) r.assertion.emplace(std::move(*q.assertion));
+  // An assertion says more of its place than the dump does.
+  if (q.site && !r.assertion) r.site.emplace(std::move(*q.site));
   r.driver_log = std::move(q.driver_log);
   // A fault's evidence has only a part of the machine.
   if (q.machine && !r.sticky) r.machine.emplace(std::move(*q.machine));
@@ -64,8 +70,7 @@ inline void compose(inquiry& q, report& r) {
     r.device = q.device->index;
     r.device_name = q.device->name;
   }
-  if (r.sticky || r.occasion == occasion::hang)
-    r.next_steps = next_steps(r, q.program, q.graph_gap, q.seen.is_bypassed);
+  if (r.sticky || r.occasion == occasion::hang) r.next_steps = next_steps(r, q);
   if (r.sticky) r.notes.push_back(restart_note);
 }
 
@@ -88,6 +93,7 @@ inline shared_report run_pipeline(witness& source) {
     q.whole &= attempt([&] {
       r->hints = explain(q);
       offer(r->hints, refused_update(q));
+      source.weigh_site(q, *r);
     });
   }
   if (q.occasion != occasion::state) apply_own_rules(q, *r);

@@ -27,6 +27,7 @@ class input_file : immovable {
       error_ = std::strerror(errno);
     } else {
       size_ = static_cast<std::uint64_t>(facts.st_size);
+      changed_ = facts.st_mtime;
     }
   }
   ~input_file() {
@@ -35,6 +36,8 @@ class input_file : immovable {
 
   const std::string& error() const { return error_; }
   std::uint64_t size() const { return size_; }
+  /// In seconds since 1970.
+  std::int64_t changed() const { return changed_; }
 
   bool read(std::uint64_t offset, void* to, std::size_t count) const {
     for (std::size_t done = 0; done < count;) {
@@ -49,6 +52,7 @@ class input_file : immovable {
  private:
   int file_ = -1;
   std::uint64_t size_ = 0;
+  std::int64_t changed_ = 0;
   std::string error_;
 };
 

@@ -102,9 +102,9 @@ class mappings : immovable {
   char text_[4400];
 };
 
-/// The one word of this name in the process, zero at first; null without memfd. Calls must not overlap.
+/// The two words of this name in the process, zero at first; null without memfd. Calls must not overlap.
 ///
-/// It lies in a page named after it, which any library finds in the address space. Unlike a symbol, that
+/// They lie in a page named after them, which any library finds in the address space. Unlike a symbol, that
 /// works under hidden visibility, version scripts, LTO and RTLD_LOCAL, and after the first library was
 /// unloaded.
 inline void** named_word(const char* name) {
@@ -114,8 +114,9 @@ inline void** named_word(const char* name) {
   }
   const int file = static_cast<int>(syscall(SYS_memfd_create, name, 1U));
   if (file < 0) return nullptr;
-  void* page = ftruncate(file, sizeof(void*)) == 0
-                   ? mmap(nullptr, sizeof(void*), PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0)
+  constexpr std::size_t bytes = 2 * sizeof(void*);
+  void* page = ftruncate(file, bytes) == 0
+                   ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0)
                    : MAP_FAILED;
   close(file);
   return page != MAP_FAILED ? static_cast<void**>(page) : nullptr;

@@ -1,0 +1,42 @@
+// The state of the one library in a process that has armed the dump.
+#pragma once
+
+#include "../../model/dumped_fault.hpp"
+#include "../../record/process.hpp"
+#include "sink.hpp"
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Never destroyed, since the driver may dump while the program exits.
+struct dump_trap {
+  enum class stage : std::uint8_t {
+    waiting,  ///< For the driver to start.
+    armed,
+    users_own,  ///< The driver follows the user's settings.
+    off,
+  };
+
+  std::atomic<stage> now{stage::waiting};
+  std::string obstacle;  ///< Why it isn't armed. It is written before `now`.
+  const std::int64_t asked_at = std::time(nullptr);
+  dump_sink sink;
+  /// When the driver began its last dump; 0 if it has made none.
+  std::atomic<double> begun_at{0};
+  std::atomic<bool> is_aborting{false};
+  /// When a wait last succeeded with no check for a late fault.
+  std::atomic<double> unchecked_at{0};
+  std::atomic<bool> sees_waits{false};
+
+  // Under the sink's lock.
+  std::string users_file;
+  const dumped_fault* faults[64] = {};  ///< By device. They are never freed.
+};
+
+inline dump_trap& this_trap() {
+  static auto* const trap = lasting<dump_trap>();
+  return *trap;
+}
+
+inline bool is_dump_armed() { return this_trap().now == dump_trap::stage::armed; }
+
+CUCTX_DETAIL_COLD_END
