@@ -44,7 +44,8 @@ void cuctx_replay_end(cuctx_replay* replay);
  * call. Watches nest: stop each one that has started. */
 const char* cuctx_watch_start(void);
 void cuctx_watch_stop(void);
-/* Arms the driver's dump, for the site of a fault. Call it before CUDA starts. Returns why it can't, or NULL. */
+/* Arms the driver's dump, for the site of a fault. Call it before CUDA starts. Returns why it can't, or NULL.
+ */
 const char* cuctx_arm_dump(void);
 /* Gives the text of a source that is in no file, such as a notebook's cell, for the lines of stacks. */
 void cuctx_add_source(const char* file, const char* text);

@@ -83,7 +83,7 @@
 
 // Changes with the layout of the public types, so that two versions can share a process.
 #if !defined(CUCTX_DETAIL_ABI)
-#define CUCTX_DETAIL_ABI abi4
+#define CUCTX_DETAIL_ABI abi5
 #endif
 
 // Header-only, every file compiles the code that no healthy launch runs. Optimizing it would double the time.
@@ -351,6 +351,8 @@ struct argument_info {
   std::uint32_t given_bytes = 0;  ///< The size of the caller's own type; 0 if not known.
   int tensor = -1;                ///< Its place in `launch_info::tensors`, if it was given as a tensor.
   memory_info memory;             ///< For a pointer.
+  int place = -1;                 ///< Which of the launch's arguments it is, from 0,
+  bool is_field = false;          ///< or is a field of.
 };
 
 /// What CUDA says of a kernel. Known for launches that name the kernel by its pointer.
@@ -684,6 +686,41 @@ struct assertion_info {
   std::vector<named_value> values;
 };
 
+enum class memory_space : std::uint8_t { unknown, global, shared, local };
+
+/// A load, a store or an atomic.
+struct access_info {
+  enum class type : std::uint8_t { read, write, atomic };
+
+  type kind = type::read;
+  std::uint32_t bytes = 0;
+  memory_space space = memory_space::unknown;
+  std::optional<std::uint64_t> address;  ///< For shared memory, from the start of the block's.
+};
+
+constexpr const char* name_of(access_info::type kind) {
+  return kind == access_info::type::read ? "read" : kind == access_info::type::write ? "write" : "atomic";
+}
+
+/// Where in the kernel a fault was, as far as the driver's dump tells. See docs/dump.md.
+struct site_info {
+  std::string exception;  ///< Such as `illegal-address`.
+  std::string kernel;
+  std::string function;                 ///< If the instruction is in a function that has code of its own.
+  std::optional<std::uint64_t> offset;  ///< Of the instruction, in that function or else the kernel.
+  std::string file;
+  int line = 0;
+  std::string source;  ///< Of the lines here, only the first outside CUDA's headers has its text.
+  std::vector<frame_info> inlined_at;
+  std::vector<frame_info> called_from;
+  bool has_block = false;
+  bool has_thread = false;
+  bool has_other_threads = false;  ///< More are known to have faulted at this instruction.
+  std::int64_t block[3] = {0, 0, 0};
+  std::int64_t thread[3] = {0, 0, 0};
+  std::optional<access_info> access;
+};
+
 /// Why a report was made.
 enum class occasion : std::uint8_t {
   failure,        ///< A call returned an error, or a fault was found.
@@ -711,6 +748,7 @@ struct report {
   std::vector<named_value> environment;
   std::optional<machine_info> machine;  ///< For audits and set-up errors.
   bool is_watched = false;              ///< A watch saw all work, as far as cuctx knows.
+  std::optional<site_info> site;
 
   CUCTX_DETAIL_LOCAL std::string text() const;
   CUCTX_DETAIL_LOCAL std::string json() const;
@@ -3030,6 +3068,7 @@ struct evidence {
   double waited_seconds = 0;               ///< For `hang`.
   std::vector<std::string> driver_log;     ///< Entries since the last report.
   std::optional<machine_info> machine;
+  std::optional<site_info> site;  ///< With the dump armed.
 };
 
 CUCTX_END
@@ -3875,6 +3914,12 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
 }
 
+inline std::string shortened(const std::string& text, std::size_t limit) {
+  if (text.size() <= limit) return text;
+  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
+  return text.substr(0, limit) + "…";
+}
+
 /// The parts of `text` between separators, empty ones too.
 inline std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
@@ -4465,6 +4510,8 @@ inline std::size_t read_items(wire_reader in, const std::string_view* names, std
       continue;
     }
     argument_info& argument = arguments.emplace_back();
+    argument.place = static_cast<int>(place) - 1;
+    argument.is_field = !prefix_ends.empty();
     argument.parameter = parameter_from(parameter);
     argument.given_bytes = parameter.given_bytes;
     if (kind == item::tensor) {
@@ -4496,6 +4543,8 @@ CUCTX_DETAIL_COLD_BEGIN
 inline constexpr const char* no_work_beside =
     "no unwrapped work ran at the same time, on another stream or from another thread";
 inline constexpr const char* all_work_watched = "the watch saw all work on the stream";
+inline constexpr const char* no_unwrapped_twin = "no unwrapped launch had the same kernel and arguments";
+inline constexpr const char* no_unwrapped_namesake = "no unwrapped launch had the same kernel";
 
 /// "embed.cu:41".
 inline std::string place(const std::string& file, int line) {
@@ -4859,6 +4908,7 @@ class input_file : immovable {
       error_ = std::strerror(errno);
     } else {
       size_ = static_cast<std::uint64_t>(facts.st_size);
+      changed_ = facts.st_mtime;
     }
   }
   ~input_file() {
@@ -4867,6 +4917,8 @@ class input_file : immovable {
 
   const std::string& error() const { return error_; }
   std::uint64_t size() const { return size_; }
+  /// In seconds since 1970.
+  std::int64_t changed() const { return changed_; }
 
   bool read(std::uint64_t offset, void* to, std::size_t count) const {
     for (std::size_t done = 0; done < count;) {
@@ -4881,6 +4933,7 @@ class input_file : immovable {
  private:
   int file_ = -1;
   std::uint64_t size_ = 0;
+  std::int64_t changed_ = 0;
   std::string error_;
 };
 
@@ -5027,9 +5080,9 @@ class mappings : immovable {
   char text_[4400];
 };
 
-/// The one word of this name in the process, zero at first; null without memfd. Calls must not overlap.
+/// The two words of this name in the process, zero at first; null without memfd. Calls must not overlap.
 ///
-/// It lies in a page named after it, which any library finds in the address space. Unlike a symbol, that
+/// They lie in a page named after them, which any library finds in the address space. Unlike a symbol, that
 /// works under hidden visibility, version scripts, LTO and RTLD_LOCAL, and after the first library was
 /// unloaded.
 inline void** named_word(const char* name) {
@@ -5039,8 +5092,9 @@ inline void** named_word(const char* name) {
   }
   const int file = static_cast<int>(syscall(SYS_memfd_create, name, 1U));
   if (file < 0) return nullptr;
-  void* page = ftruncate(file, sizeof(void*)) == 0
-                   ? mmap(nullptr, sizeof(void*), PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0)
+  constexpr std::size_t bytes = 2 * sizeof(void*);
+  void* page = ftruncate(file, bytes) == 0
+                   ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0)
                    : MAP_FAILED;
   close(file);
   return page != MAP_FAILED ? static_cast<void**>(page) : nullptr;
@@ -5346,7 +5400,7 @@ enum class whereabouts : std::uint8_t {
 };
 
 /// Why the nodes of a graph don't each have a mark.
-enum class graph_gap : std::uint8_t { none, unseen, record_mode, setting, no_marker, impossible };
+enum class graph_gap : std::uint8_t { none, unseen, record_mode, setting, no_marker, impossible, dump };
 
 constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
 constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }
@@ -5367,6 +5421,17 @@ constexpr std::uint64_t shape_digest(const std::int64_t (&grid)[3], const std::i
   return digest;
 }
 
+/// What the driver's dump says of a launch.
+enum class dump_match : std::uint8_t {
+  unknown,
+  ruled_out,
+  kernel,     ///< It has the kernel that faulted, and nothing speaks against it.
+  arguments,  ///< So do the arguments that can be compared.
+};
+
+/// How a program would arm the dump.
+enum class dump_offer : std::uint8_t { by_flag, by_command, by_python, is_asked_for };
+
 struct observed_launch {
   std::size_t record = 0;  ///< Where the witness finds the rest of it.
   moment order = 0;
@@ -5386,6 +5451,7 @@ struct observed_launch {
   std::uint64_t shape = 0;   ///< A `shape_digest`.
   bool intact = false;       ///< A copy whose memory is still mapped.
   bool cannot_assert = false;
+  dump_match in_dump = dump_match::unknown;
   // For a replay.
   std::uint64_t replays = 0;  ///< The id of its exec, if that is known.
   bool covered = false;
@@ -5397,6 +5463,7 @@ struct observed_launch {
 
   /// Whether nothing but this launch lies between its marks.
   bool is_bracketed() const { return gpu_marks_end(marks) || marks == marking::by_host; }
+  bool fits_dump() const { return in_dump >= dump_match::kernel; }
 };
 
 /// A stream; a running chain of an exec; or the nodes of an exec or a capture that no mark tells of.
@@ -5422,6 +5489,7 @@ struct observed_history {
       0;                     ///< Captured launches that such a replay may hold, and whose records are gone.
   bool shares_gpu = false;   ///< With other processes, under MPS.
   bool is_bypassed = false;  ///< The watch may have missed work.
+  bool may_hide_store = false;  ///< A wait may have succeeded between a bad store and its error.
   std::uint64_t multiprocessors = 0;
 };
 
@@ -5440,6 +5508,7 @@ struct inquiry : evidence {
   std::string program;       ///< The name under which the process was started.
   detail::graph_gap graph_gap = graph_gap::none;  ///< Of the first suspect that has one.
   bool has_marked_execs = false;
+  detail::dump_offer dump_offer = dump_offer::by_flag;
   bool whole = true;  ///< False once a stage has failed.
 
   bool consults_history() const {
@@ -5681,6 +5750,12 @@ inline bool is_out_of_memory(const status_info& status) {
 inline int cuda_code(const evidence& e) {
   if (e.fault) return e.fault->code;
   return is_from_cuda(e.status.library) ? e.status.code : 0;
+}
+
+/// For a failed assertion that CUDA gave another code, as it does while it dumps.
+inline void call_it_assertion(status_info& status) {
+  status = name_status(status.library, cuda_error::assertion);
+  status.message = "device-side assert triggered";
 }
 
 inline bool is_one_of(int code, std::initializer_list<int> codes) {
@@ -6521,6 +6596,130 @@ inline void write_machine(json_writer& out, const machine_info& m) {
 }
 
 CUCTX_DETAIL_COLD_END
+// Where in the kernel a fault was, as text and as JSON.
+
+// Lays out labelled lines. All text passes through `printable`, so no value can forge a line.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline std::string padded(std::string text, std::size_t width) {
+  if (text.size() < width) text.resize(width, ' ');
+  return text;
+}
+
+class page {
+ public:
+  explicit page(std::string_view headline) : out_(printable(headline)) {}
+
+  /// The label goes in the margin of the next line.
+  page& label(const char* text) {
+    label_ = text;
+    return *this;
+  }
+  void line(std::string_view text) {
+    out_ += paragraph_ ? "\n\n" : "\n";
+    out_ += label_;
+    out_.append(margin - label_.size(), ' ');
+    out_ += printable(text);
+    label_ = {};
+    paragraph_ = false;
+  }
+  /// Breaks at spaces, but never inside backquotes: those hold what people paste.
+  void prose(std::string_view text) {
+    std::size_t start = 0;
+    std::size_t space = 0;
+    bool quoted = false;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+      if (text[at] == '`') quoted = !quoted;
+      if (text[at] == ' ' && !quoted) space = at;
+      if (at - start < width || space <= start) continue;
+      line(text.substr(start, space - start));
+      start = space + 1;
+    }
+    line(text.substr(start));
+  }
+  void paragraph() { paragraph_ = true; }
+  std::string take() { return std::move(out_); }
+
+ private:
+  static constexpr std::size_t margin = 9;
+  static constexpr std::size_t width = 101;
+
+  std::string out_;
+  std::string_view label_;
+  bool paragraph_ = true;
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// "a 2-byte read".
+inline std::string event_phrase(const site_info& site) {
+  if (!site.access) return words("the exception `{}`", site.exception);
+  const access_info& access = *site.access;
+  const char* space = access.space == memory_space::shared  ? " in shared memory"
+                      : access.space == memory_space::local ? " in local memory"
+                                                            : "";
+  return words("{} {}-byte {}{}", access.bytes == 8 ? "an" : "a", access.bytes, name_of(access.kind), space);
+}
+
+inline void show_site(page& out, const site_info& site) {
+  constexpr std::size_t most = 6;
+  const std::string& function = site.function.empty() ? site.kernel : site.function;
+  std::string text = event_phrase(site);
+  if (!site.file.empty()) {
+    text += " at " + place(site.file, site.line);
+  } else if (site.offset) {
+    text += words(" at offset {} of {}", hex(*site.offset), shortened(function, 60));
+  }
+  std::string source = site.source;
+  for (const std::vector<frame_info>* frames : {&site.inlined_at, &site.called_from}) {
+    for (std::size_t i = 0; i < frames->size(); ++i) {
+      const frame_info& f = (*frames)[i];
+      const std::string where = place(f.file, f.line);
+      if (!f.source.empty()) source = where + "    " + f.source;
+      if (i + 1 < most || i + 1 == frames->size())
+        text += (frames == &site.inlined_at ? ", inlined at " : ", called from ") + where;
+      if (i + 1 == most && i + 1 < frames->size()) text += ", …";
+    }
+  }
+  if (site.has_block) text += ", by block " + triple(site.block);
+  if (site.has_thread) text += ", thread " + triple(site.thread);
+  out.label("site").prose(site.has_block && site.has_other_threads ? text + ", among others" : text);
+  if (!source.empty()) out.line("  " + source);
+  if (site.access && site.access->address) out.line("address " + hex(*site.access->address));
+}
+
+inline void write_places(json_writer& out, const char* key, const std::vector<frame_info>& frames) {
+  if (frames.empty()) return;
+  out.array(key);
+  for (const frame_info& f : frames)
+    out.object({{"file", f.file}, {"line", f.line}}).text("source", f.source).end_object();
+  out.end_array();
+}
+
+inline void write_site(json_writer& out, const site_info& site) {
+  constexpr const char* spaces[] = {"", "global", "shared", "local"};
+  out.object().text("kernel", site.kernel).text("function", site.function);
+  if (site.offset) out.put({{"offset", *site.offset}});
+  out.text("file", site.file).count("line", site.line).text("source", site.source);
+  write_places(out, "inlined_at", site.inlined_at);
+  write_places(out, "called_from", site.called_from);
+  out.put({{"exception", site.exception}});
+  if (site.has_block) out.integers("block", site.block);
+  if (site.has_thread) out.integers("thread", site.thread);
+  if (site.has_other_threads) out.put({{"other_threads", truth(true)}});
+  if (const std::optional<access_info>& access = site.access) {
+    out.text("space", spaces[static_cast<int>(access->space)]);
+    out.key("access").object({{"kind", name_of(access->kind)}, {"bytes", access->bytes}});
+    out.text("address", access->address ? hex(*access->address) : "").end_object();
+  }
+  out.end_object();
+}
+
+CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -6671,6 +6870,7 @@ inline std::string report_json(const report& r) {
   if (r.first_noticed) write_call(out.key("first_noticed"), *r.first_noticed);
   write_blame(out.key("blame"), r.blame);
   if (r.assertion) write_assertion(out.key("assertion"), *r.assertion);
+  if (r.site) write_site(out.key("site"), *r.site);
   out.array("hints");
   for (const hint& h : r.hints) {
     out.object(
@@ -6691,66 +6891,6 @@ CUCTX_DETAIL_COLD_END
 
 // The machine's facts as text.
 
-// Lays out labelled lines. All text passes through `printable`, so no value can forge a line.
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-inline std::string padded(std::string text, std::size_t width) {
-  if (text.size() < width) text.resize(width, ' ');
-  return text;
-}
-
-inline std::string shortened(const std::string& text, std::size_t limit) {
-  if (text.size() <= limit) return text;
-  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
-  return text.substr(0, limit) + "…";
-}
-
-class page {
- public:
-  explicit page(std::string_view headline) : out_(printable(headline)) {}
-
-  /// The label goes in the margin of the next line.
-  page& label(const char* text) {
-    label_ = text;
-    return *this;
-  }
-  void line(std::string_view text) {
-    out_ += paragraph_ ? "\n\n" : "\n";
-    out_ += label_;
-    out_.append(margin - label_.size(), ' ');
-    out_ += printable(text);
-    label_ = {};
-    paragraph_ = false;
-  }
-  /// Breaks at spaces, but never inside backquotes: those hold what people paste.
-  void prose(std::string_view text) {
-    std::size_t start = 0;
-    std::size_t space = 0;
-    bool quoted = false;
-    for (std::size_t at = 0; at < text.size(); ++at) {
-      if (text[at] == '`') quoted = !quoted;
-      if (text[at] == ' ' && !quoted) space = at;
-      if (at - start < width || space <= start) continue;
-      line(text.substr(start, space - start));
-      start = space + 1;
-    }
-    line(text.substr(start));
-  }
-  void paragraph() { paragraph_ = true; }
-  std::string take() { return std::move(out_); }
-
- private:
-  static constexpr std::size_t margin = 9;
-  static constexpr std::size_t width = 101;
-
-  std::string out_;
-  std::string_view label_;
-  bool paragraph_ = true;
-};
-
-CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -7070,6 +7210,9 @@ inline void show_blame(page& out, const report& r) {
   out.label(r.occasion == occasion::hang ? "hangs" : is_state ? "running" : r.sticky ? "faulted" : "refused");
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
     if (!blame.launches.empty()) show_launch(out, blame.launches[0], 8, !is_plain);
+  } else if (blame.launches.empty() && r.site && !r.site->kernel.empty()) {
+    out.line(shortened(r.site->kernel, 160) +
+             (blame.launches_lost != 0 ? ", whose record may be gone" : ", in unwrapped work"));
   } else if (blame.verdict == verdict::outside) {
     bool any_ran = false;
     for (const stream_info& stream : blame.streams) any_ran = any_ran || (r.sticky && stream.running != 0);
@@ -7094,6 +7237,7 @@ inline void show_blame(page& out, const report& r) {
   }
   if (blame.verdict == verdict::candidates || blame.verdict == verdict::unknown)
     show_candidates(out, blame.launches);
+  if (r.site) show_site(out, *r.site);
   if (r.assertion) {
     const assertion_info& a = *r.assertion;
     out.label("assert").line(words("`{}` failed at {} in block {}, thread {}", a.condition,
@@ -7106,7 +7250,9 @@ inline void show_blame(page& out, const report& r) {
     show_streams(out, blame.streams, !r.sticky);
   std::vector<std::string> assumed;
   for (const std::string& one : blame.assumptions) {
-    if (!is_plain || (one != no_work_beside && one != all_work_watched)) assumed.push_back(one);
+    const bool holds_under_watch = one == no_work_beside || one == all_work_watched ||
+                                   one == no_unwrapped_twin || one == no_unwrapped_namesake;
+    if (!is_plain || !holds_under_watch) assumed.push_back(one);
   }
   if (!assumed.empty() && !is_state) out.label("assumes").line(joined(assumed, "; "));
 }
@@ -7871,8 +8017,9 @@ struct lane {
   /// When an earlier stream with this handle was destroyed with work left. A dependent launch would wait for
   /// that.
   std::atomic<moment> inherited{0};
-  std::atomic<moment> ended_by{0};              // The order of the newest launch, if it has an end mark.
-  std::atomic<const slot*> last_work{nullptr};  // The newest launch that may run kernels.
+  std::atomic<moment> ended_by{0};                   // The order of the newest launch, if it has an end mark.
+  std::atomic<const slot*> last_work{nullptr};       // The newest launch that may run kernels.
+  std::atomic<std::uint64_t> kernels_since_mark{0};  // A bit for each, while marks are sparse.
   std::atomic<moment> synchronized{0};
   gap lost;
 
@@ -8131,6 +8278,12 @@ inline int place_among(std::string_view value, std::initializer_list<const char*
   return -1;
 }
 
+/// CUCTX_DUMP, which is read before the others are: 1 for on, 0 for off, and else -1.
+inline int dump_setting(std::string_view value = variable_or_empty("CUCTX_DUMP")) {
+  const int place = place_among(trimmed(value), {"off", "on", "0", "1"});
+  return place < 0 ? place : place % 2;
+}
+
 /// Returns what is wrong with the setting, or nothing.
 inline std::string apply_setting(settings& to, std::string_view name, const std::string& value) {
   char* end = nullptr;
@@ -8163,6 +8316,8 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     }
     if (!unknown.empty())
       return words("names no check in {}: the checks are {}", joined(unknown), valid_checks());
+  } else if (name == "DUMP") {
+    if (dump_setting(value) < 0) return "is ignored: it takes on or off";
   } else if (name == "SYNC") {
     to.sync_patterns = list_entries(value);
   } else if (name == "REPORT") {
@@ -8170,7 +8325,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
       return "keeps a brace as text: the placeholders are {pid}, {host} and {rank}";
   } else if (!starts_with(name, "TEST_") && !starts_with(name, "BUILD_") && name != "ROOT" && name != "DIR") {
     return "is not a setting: there are CUCTX_MODE, CUCTX_HISTORY, CUCTX_REPORT, CUCTX_SYNC, "
-           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS and CUCTX_GRAPH_MARKS";
+           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS, CUCTX_GRAPH_MARKS and CUCTX_DUMP";
   }
   return {};
 }
@@ -8217,6 +8372,18 @@ struct stack_keeper {
   void (*finish)(report& r);
 };
 
+struct inquiry;
+
+/// Reads the driver's dump. It lies in the library that asked for one, which is never unloaded.
+struct dump_keeper {
+  bool (*is_armed)();
+  // These two are false if they failed. `records` holds those of the inquiry's launches.
+  bool (*observe)(inquiry& q, const std::string& records);
+  bool (*explain)(const inquiry& q, report& r);
+  /// Why the dump won't be armed, or null.
+  const char* (*obstacle)();
+};
+
 /// Handed to a new thread when its own is gone.
 struct thread_state : scope_stack, platform::release_flag {
   thread_state* next = nullptr;
@@ -8252,6 +8419,8 @@ struct process {
   std::atomic<bool> interposed{false};   // By `cuctx run`, whose watch never ends.
   std::atomic<bool> is_bypassed{false};  // Some work may have reached the driver behind that watch.
   std::atomic<const stack_keeper*> stacks{nullptr};
+  std::atomic<const dump_keeper*> dump{nullptr};
+  std::atomic<bool> has_watchdog{false};
   /// Under `cuctx run`, puts a report on a Python exception. It takes the object, with the GIL.
   std::atomic<void (*)(void*)> attach{nullptr};
   int id = platform::process_id();
@@ -8275,6 +8444,8 @@ inline std::atomic<process*> cached_process{nullptr};
 process& join_process();
 thread_state& join_thread();
 void start_watchdog_from_setting();
+/// Returns the process's keeper, which is the first that was offered. It reads no setting.
+const dump_keeper& keep_dumps(const dump_keeper& offered);
 
 inline process& this_process() {
   process* known = cached_process.load(std::memory_order_acquire);
@@ -8282,6 +8453,11 @@ inline process& this_process() {
 }
 
 inline history& this_history() { return this_process().recorded; }
+
+inline bool is_dumping_faults() {
+  const dump_keeper* keeper = this_process().dump.load(std::memory_order_relaxed);
+  return CUCTX_DETAIL_UNLIKELY(keeper != nullptr) && keeper->is_armed();
+}
 
 inline thread_state& this_thread() {
   scope_stack* known = cached_scope_stack;
@@ -9228,7 +9404,9 @@ inline bool enqueue_mark(const open_launch& opened, mark_place place) {
   if (inherits && ends && style == mark_style::automatic) return false;
   const bool wants_kernel = !inherits && (style == mark_style::automatic || style == mark_style::kernels) &&
                             place != mark_place::before_any && opened.context == &context;
-  CUfunction marker = wants_kernel ? marker_in(context, &loaded_marker::dependent) : nullptr;
+  // While the dump is armed, a dependent launch runs past a bad store.
+  CUfunction marker =
+      wants_kernel && !is_dumping_faults() ? marker_in(context, &loaded_marker::dependent) : nullptr;
   const bool dependent = marker != nullptr;
   if (!dependent) {
     if (place == mark_place::inside_chain) return false;
@@ -9625,8 +9803,27 @@ inline bool may_mark_expression(const launch_plan& plan, const lane& l) {
          (form_of(*plan.where) != text_form::with_transfer && has_queues_to_spare(*l.context) && is_alone(l));
 }
 
-inline marking marking_in_lane(const launch_plan& plan, const thread_state& thread, const lane& l,
-                               moment order) {
+/// The dump names the kernel, so marks need only part its launches. A watchdog needs them all, and so does a
+/// program that has chosen its mode.
+inline bool has_sparse_marks(const thread_state& thread) {
+  const process& p = this_process();
+  return is_dumping_faults() && thread.mode == no_mode && p.chosen.mode == no_mode &&
+         !p.has_watchdog.load(std::memory_order_relaxed);
+}
+
+/// Kernels may share a bit, which also brings a mark at least every 64 launches.
+inline marking sparse_marking(const launch_plan& plan, lane& l) {
+  if ((plan.request.shape.flags & launch_shape::dependent) != 0) return marking::none;
+  const void* kernel = plan.kernel != nullptr ? static_cast<const void*>(plan.kernel) : plan.where;
+  const std::uint64_t bit = std::uint64_t{1}
+                            << (reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15U >> 58U);
+  const std::uint64_t before = l.kernels_since_mark.load(std::memory_order_relaxed);
+  const bool repeats = (before & bit) != 0;
+  l.kernels_since_mark.store(repeats ? bit : before | bit, std::memory_order_relaxed);
+  return repeats ? marking::begin_only : marking::none;
+}
+
+inline marking marking_in_lane(const launch_plan& plan, const thread_state& thread, lane& l, moment order) {
   const launch_request& request = plan.request;
   if (request.stream == nullptr || plan.is_past || l.marks.host == nullptr) return marking::none;
   if (plan.synchronize) return marking::by_host;
@@ -9636,6 +9833,7 @@ inline marking marking_in_lane(const launch_plan& plan, const thread_state& thre
   // Nothing can follow a graph without holding up a hardware queue.
   if (request.kind == launch_kind::replay) return plan.exec.has_kernels ? marking::begin_only : marking::none;
   if (request.kind == launch_kind::expression && !may_mark_expression(plan, l)) return marking::none;
+  if (request.kind == launch_kind::kernel && has_sparse_marks(thread)) return sparse_marking(plan, l);
   // Any other call that a watch sees moves the clock, since it may make this stream wait.
   const moment ended = l.ended_by.load(std::memory_order_relaxed);
   const bool follows = ended != 0 && thread.enclosing.order == 0 &&
@@ -10665,6 +10863,8 @@ class instantiation : immovable {
       graph_gap& gap = exec_->gap;
       if (amount == graph_marks::off) gap = graph_gap::setting;
       if (mode_in_force(thread, compiled) == mode::record) gap = graph_gap::record_mode;
+      // While the dump is armed, a graph runs past a bad store, and its marks would blame a later node.
+      if (is_dumping_faults()) gap = graph_gap::dump;
       if (!can_splice_ || (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0)
         gap = graph_gap::impossible;
       if (gap == graph_gap::none) exec_->marker = lasting_marker(*context);
@@ -12249,6 +12449,11 @@ class elf_file {
   const char* error() const { return error_; }
   const elf_header& header() const { return header_; }
 
+  const std::vector<elf_section>& sections() const { return sections_; }
+  std::string_view name_of(std::size_t index) const {
+    return sections_[index].name < names_.size() ? names_.c_str() + sections_[index].name : "";
+  }
+
   byte_range content(std::size_t index) const {
     if (index >= sections_.size() || sections_[index].type == elf_section::no_bits) return {};
     return bytes_.part(sections_[index].offset, sections_[index].size);
@@ -13000,6 +13205,17 @@ class memory_survey {
     }
   }
 
+  /// As `device` sees it, or with -1 the current one.
+  const memory_info& at(std::uint64_t address, int device) {
+    if (device < 0 && evidence_.device) device = evidence_.device->index;
+    cache_entry& entry = cache_[address % cache_size];
+    if (entry.memory.kind == memory_info::type::unknown || entry.address != address ||
+        entry.device != device) {
+      entry = {address, device, classify(address, device)};
+    }
+    return entry.memory;
+  }
+
  private:
   struct cache_entry {
     std::uint64_t address = 0;
@@ -13035,16 +13251,6 @@ class memory_survey {
     } else if (is_allocation(tensor.memory)) {
       tensor.device = tensor.memory.device;
     }
-  }
-
-  const memory_info& at(std::uint64_t address, int device) {
-    if (device < 0 && evidence_.device) device = evidence_.device->index;
-    cache_entry& entry = cache_[address % cache_size];
-    if (entry.memory.kind == memory_info::type::unknown || entry.address != address ||
-        entry.device != device) {
-      entry = {address, device, classify(address, device)};
-    }
-    return entry.memory;
   }
 
   memory_info classify(std::uint64_t address, int device) {
@@ -13542,13 +13748,16 @@ inline std::string narrowing_step_in_graph(graph_gap gap, const std::string& pro
       return "Run again with CUCTX_GRAPH_MARKS=all, which marks each launch inside the graph.";
     case graph_gap::no_marker:
       return "To have the graph marked, call `cuctx::synchronize()` once before it is instantiated.";
+    case graph_gap::dump: return "Run again without the dump, which keeps marks out of graphs.";
     default: return "A graph's launches can't be synchronized: run without the graph, with CUCTX_MODE=sync.";
   }
 }
 
-inline std::string narrowing_step(const blame_info& blame, const std::string& program, graph_gap gap) {
+inline std::string narrowing_step(const blame_info& blame, const std::string& program, graph_gap gap,
+                                  bool has_site) {
   if (blame.launches.empty() && blame.launches_lost == 0) {
-    return words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
+    return has_site ? words("For the call that launched it, run `cuctx run --dump -- {} ...`.", program)
+                    : words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
   }
   bool unmarked = false;
   bool captured = false;
@@ -13565,25 +13774,47 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
   return words("Run again with {}{}.{}", unmarked ? "CUCTX_MODE=trace, or with " : "", sync, longer);
 }
 
-/// For a fault or a hang. `program` is the name under which the process was started.
-inline std::vector<std::string> next_steps(const report& r, const std::string& program, graph_gap gap,
-                                           bool is_bypassed) {
+/// The rest of a sentence that begins with "For the line, ".
+inline std::string dump_phrase(dump_offer offer, const std::string& command) {
+  if (offer == dump_offer::by_python) return "call `cuctx.install(dump=True)` before CUDA starts";
+  return offer == dump_offer::by_flag ? "add -DCUCTX_DUMP"
+                                      : words("run `cuctx run --dump -- {} ...`", command);
+}
+
+/// Empty if the report has all that another run could give.
+inline std::string site_step(const report& r, dump_offer offer, const std::string& command) {
+  const int code = (r.fault ? *r.fault : r.status).code;
+  if (offer != dump_offer::is_asked_for && is_program_fault(code) && !stopped_itself(code))
+    return words("For the line, thread and address inside the kernel, build with -lineinfo and {}.",
+                 dump_phrase(offer, command));
+  const char* lead = "For the line inside the kernel, build with -lineinfo and";
+  if (r.site && r.site->offset) {
+    if (r.site->file.empty())
+      return words("For the line, build {} with -lineinfo, which changes no code.",
+                   bare_name(r.site->function.empty() ? r.site->kernel : r.site->function));
+    const std::optional<access_info>& access = r.site->access;
+    if (!access || access->address || access->space == memory_space::local) return {};
+    lead = r.site->has_thread ? "For the address," : "For the thread and the address,";
+  }
+  std::string filters;
+  for (const std::string& name : suspect_names(r.blame, true)) filters += " --kernel-name kns=" + name;
+  return words("{} run `compute-sanitizer{} {} ...`.", lead, filters, command);
+}
+
+/// For a fault or a hang.
+inline std::vector<std::string> next_steps(const report& r, const inquiry& q) {
   std::vector<std::string> steps;
-  const std::string command = shell_word(program);
+  const std::string command = shell_word(q.program);
   if (r.blame.verdict != verdict::exact) {
-    steps.push_back(is_bypassed
+    steps.push_back(q.seen.is_bypassed
                         ? "To have all work watched, load the driver only as `libcuda.so.1`, with no folder."
-                        : narrowing_step(r.blame, command, gap));
+                        : narrowing_step(r.blame, command, q.graph_gap, r.site.has_value()));
   }
   if (!r.sticky) return steps;
   for (const hint& h : r.hints) {
     if (h.confidence == confidence::proven) return steps;
   }
-  std::string filters;
-  for (const std::string& name : suspect_names(r.blame, true)) filters += " --kernel-name kns=" + name;
-  steps.push_back(
-      words("For the line inside the kernel, build with -lineinfo and run `compute-sanitizer{} {} ...`.",
-            filters, command));
+  if (std::string step = site_step(r, q.dump_offer, command); !step.empty()) steps.push_back(std::move(step));
   return steps;
 }
 
@@ -13919,7 +14150,11 @@ inline finding device_assert(const evidence& e) {
                   "An assertion on the device failed. CUDA prints its kernel, line and condition to stderr.",
                   std::string("Mend the input that breaks it.") + better);
   }
-  if (code != cuda_error::launch_failure) return {};
+  if (code != cuda_error::launch_failure || (e.site && e.site->exception != "trap")) return {};
+  if (e.site) {
+    return likely("device-assert", "The kernel stopped itself with a trap.",
+                  std::string("Mend the input that leads to it.") + better);
+  }
   return possible(
       "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",
       std::string(
@@ -13927,15 +14162,23 @@ inline finding device_assert(const evidence& e) {
           better);
 }
 
+inline std::uint64_t stack_limit_of(const evidence& e) {
+  return e.device && e.device->stack_limit != 0 ? e.device->stack_limit : 1024;
+}
+
+inline std::string stack_advice(const evidence& e) {
+  return words(
+      "Before the launch, call `cudaDeviceSetLimit(cudaLimitStackSize, {});`, or turn the recursion into a "
+      "loop.",
+      stack_limit_of(e) * 16);
+}
+
 // CUDA sizes the stack for any kernel whose depth the compiler knows, however large its frames are.
 inline finding stack_overflow(const evidence& e) {
   const int code = cuda_code(e);
   if (code != cuda_error::illegal_address && code != cuda_error::stack_error) return {};
-  const std::uint64_t limit = e.device && e.device->stack_limit != 0 ? e.device->stack_limit : 1024;
-  const std::string fix = words(
-      "Before the launch, call `cudaDeviceSetLimit(cudaLimitStackSize, {});`, or turn the recursion into a "
-      "loop.",
-      limit * 16);
+  const std::uint64_t limit = stack_limit_of(e);
+  const std::string fix = stack_advice(e);
   const bool has_code =
       e.machine && !e.machine->binaries.empty() && !e.machine->binaries[0].recursive_kernels.empty();
   for (std::size_t i = 0; has_code && i < e.blame.launches.size(); ++i) {
@@ -14325,6 +14568,20 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
+inline constexpr const char* null_advice =
+    "Allocate it before the launch and check that allocation, or test for null in the kernel.";
+inline constexpr const char* device_copy_advice =
+    "Copy it to memory from `cudaMalloc`, or allocate it with `cudaMallocManaged` or `cudaMallocHost`.";
+inline constexpr const char* keep_alive_advice =
+    "Keep the memory, or the object that owns it, alive until the launch has run.";
+
+inline std::string alignment_advice(std::uint64_t bytes) {
+  return words(
+      "Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or use narrower loads "
+      "when `reinterpret_cast<uintptr_t>(p) % {} != 0`.",
+      bytes, bytes);
+}
+
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
 
 /// Whether the launch has no other way to memory: its other arguments are in plain sight, and hold no
@@ -14350,7 +14607,7 @@ inline finding null_pointer(const suspect_launch& s, const operand& o) {
   return found(s.weigh(vouched ? confidence::likely : confidence::possible, &o), "null-pointer",
                words("{} is {}.", operand_phrase(o),
                      o.address == 0 ? "null" : hex(o.address) + ", an offset from null"),
-               "Allocate it before the launch and check that allocation, or test for null in the kernel.");
+               null_advice);
 }
 
 inline finding host_pointer(const suspect_launch& s, const operand& o) {
@@ -14362,8 +14619,7 @@ inline finding host_pointer(const suspect_launch& s, const operand& o) {
                      hex(o.address), s.launch.device),
                from_framework(o)
                    ? words("Move it to the GPU: `{}.to(\"cuda:{}\")`.", o.name(), s.launch.device)
-                   : "Copy it to memory from `cudaMalloc`, or allocate it with `cudaMallocManaged` or "
-                     "`cudaMallocHost`.");
+                   : device_copy_advice);
 }
 
 /// Whether another argument points into the allocation at whose end `o` lies.
@@ -14382,7 +14638,7 @@ inline finding freed_pointer(const suspect_launch& s, const operand& o) {
   const bool replayed = s.launch.captured() && !s.checking();
   const char* fix = replayed ? "A graph keeps the addresses that it captured: keep that memory allocated as "
                                "long as the graph, and copy new inputs into it."
-                             : "Keep the memory, or the object that owns it, alive until the launch has run.";
+                             : keep_alive_advice;
   // A graph's allocations are mapped only while it runs, and may have had an earlier life in their pool.
   const bool may_be_graphs = s.checking() && s.launch.captured();
   if (memory.freed) {
@@ -14450,10 +14706,7 @@ inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
     return found(s.weigh(level, &o), "misaligned-pointer",
                  words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
                        o.address % alignment, alignment, why),
-                 words("Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or "
-                       "use narrower loads when "
-                       "`reinterpret_cast<uintptr_t>(p) % {} != 0`.",
-                       alignment, alignment));
+                 alignment_advice(alignment));
   };
   if (declared != 0 && o.address % declared != 0)
     return say(confidence::proven, declared, "to which it is declared aligned");
@@ -15231,6 +15484,10 @@ inline finding non_finite(const suspect_launch& s, const operand& o) {
                "find the first.");
 }
 
+inline constexpr const char* wide_offset_advice =
+    "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + "
+    "threadIdx.x;`.";
+
 inline finding huge_tensor(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
   const std::uint64_t bytes = reach_of(*o.tensor).above;
@@ -15245,8 +15502,7 @@ inline finding huge_tensor(const suspect_launch& s, const operand& o) {
                "int32-overflow",
                words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
                      elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
-               "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * "
-               "blockDim.x + threadIdx.x;`.");
+               wide_offset_advice);
 }
 
 inline finding huge_grid(const suspect_launch& s) {
@@ -15570,6 +15826,7 @@ class lineup {
 
  private:
   bool can_raise(const observed_launch& launch) {
+    if (launch.in_dump == dump_match::ruled_out) return false;
     if (launch.kind == launch_kind::copy) {
       const bool needs_kernel =
           q_.assertion || (is_program_fault(code_) && code_ != cuda_error::illegal_address &&
@@ -15589,7 +15846,7 @@ class lineup {
     if (s.launch->kind == launch_kind::copy) return;
     dropped_running = dropped_running || s.is_running();
     // A node may have been given another shape since cuctx saw it.
-    if (s.is_node() && s.is_running()) doubted_.push_back(s);
+    if (s.is_node() && s.is_running() && s.launch->in_dump != dump_match::ruled_out) doubted_.push_back(s);
   }
 
   /// While an inner launch runs, the rest of the wrapper's work on that stream waits or is done.
@@ -15640,7 +15897,9 @@ class lineup {
     bool any_runs = false;
     bool node_runs = false;
     for (const suspect& s : suspects) {
-      any_runs = any_runs || s.is_running();
+      // A first mark alone doesn't show that its launch is still running.
+      const observed_launch& launch = *s.launch;
+      any_runs = any_runs || (launch.fits_dump() && !launch.is_bracketed() ? launch.watched : s.is_running());
       node_runs = node_runs || (s.is_running() && s.is_node());
     }
     for (const suspect& s : replays_) any_runs = any_runs || (s.is_running() && !s.launch->covered);
@@ -15728,7 +15987,7 @@ class lineup {
     for (const suspect& s : suspects) {
       if (!r.may_replay(s)) continue;
       if (s.launch->edited > r.launch->order) return false;
-      node_runs = node_runs || s.is_running();
+      node_runs = node_runs || s.is_running() || s.launch->fits_dump();
     }
     return r.is_unknown_replay() ? node_runs && is_only_replay : r.is_running() || is_only_replay;
   }
@@ -15840,6 +16099,7 @@ class judge {
   /// Whether the one suspect is more than the only one that cuctx knows.
   bool is_sure(const suspect& s) const {
     const observed_launch& launch = *s.launch;
+    if (launch.fits_dump()) return launch.in_dump == dump_match::arguments || !seen_.may_hide_store;
     if (!s.is_running() || !launch.is_bracketed()) return false;
     if (launch.edited == still_open) return false;
     if (seen_.is_bypassed && launch.watched && launch.marks == marking::end_only) return false;
@@ -15870,8 +16130,8 @@ class judge {
     for (const stream_info& stream : blame_.streams) {
       if (chosen == nullptr || weight(*chosen) < weight(stream)) chosen = &stream;
     }
-    // Then the fault was on a stream of which cuctx knows nothing.
-    if (chosen == nullptr || found_.dropped_running) return;
+    // Then the fault was on a stream of which cuctx knows nothing, or the marks are too few to tell.
+    if (chosen == nullptr || found_.dropped_running || q_.site) return;
     if (chosen->last_done) blame_.after.emplace(*chosen->last_done);
     if (chosen->next) blame_.before.emplace(*chosen->next);
   }
@@ -15881,9 +16141,15 @@ class judge {
   }
 
   void state_assumptions_of_fault() {
-    assume(blame_.verdict == verdict::exact, no_work_beside);
+    if (blame_.verdict == verdict::exact) {
+      const dump_match match = found_.suspects[0].launch->in_dump;
+      assume(true, match == dump_match::arguments ? no_unwrapped_twin
+                   : match == dump_match::kernel  ? no_unwrapped_namesake
+                                                  : no_work_beside);
+    }
+    assume(seen_.may_hide_store, "no wait succeeded between the bad store and its error");
     assume(blame_.after || blame_.before, "the unwrapped work was on the stream of its two neighbours");
-    assume(seen_.shares_gpu && !q_.assertion,
+    assume(seen_.shares_gpu && !q_.assertion && !q_.site,
            "the fault is this process's, though under MPS another's ends it too");
     assume(found_.dropped_replay, "a replay ran only the exec that cuctx knows by its handle");
     assume(found_.dropped_node, "cuctx saw every edit and replay of the graph");
@@ -15937,6 +16203,8 @@ struct witness : describer {
   virtual shared_report observe(inquiry& q) = 0;
   /// The device, the machine, and the memory of the launches in the blame.
   virtual void probe(inquiry& q) = 0;
+  /// Revises the hints by what the driver's dump says.
+  virtual void weigh_site(inquiry&, report&) {}
   /// Adds the environment, and remembers the report. Returns the one of the same fault that another thread
   /// finished first, if any.
   virtual shared_report conclude(const shared_report& r) = 0;
@@ -15947,6 +16215,9 @@ inline shared_report repeat_fault(const report& first, evidence& e) {
   const shared_report again(first);
   const status_info& fault = first.fault ? *first.fault : first.status;
   e.fault.reset();
+  if (is_from_cuda(e.status.library) && e.status.code == cuda_error::launch_failure &&
+      fault.code == cuda_error::assertion)
+    call_it_assertion(e.status);
   if (!is_from_cuda(e.status.library) || e.status.code != fault.code) e.fault.emplace(fault);
   e.first_noticed.emplace(first.noticed);
   if (!has_hint(again->hints, "earlier-fault")) offer(again->hints, earlier_fault(e));
@@ -15978,6 +16249,8 @@ inline void compose(inquiry& q, report& r) {
   move_into(r.noticed, q.noticed);
   move_into(r.blame, q.blame);
   if (q.assertion) r.assertion.emplace(std::move(*q.assertion));
+  // An assertion says more of its place than the dump does.
+  if (q.site && !r.assertion) r.site.emplace(std::move(*q.site));
   r.driver_log = std::move(q.driver_log);
   // A fault's evidence has only a part of the machine.
   if (q.machine && !r.sticky) r.machine.emplace(std::move(*q.machine));
@@ -15985,8 +16258,7 @@ inline void compose(inquiry& q, report& r) {
     r.device = q.device->index;
     r.device_name = q.device->name;
   }
-  if (r.sticky || r.occasion == occasion::hang)
-    r.next_steps = next_steps(r, q.program, q.graph_gap, q.seen.is_bypassed);
+  if (r.sticky || r.occasion == occasion::hang) r.next_steps = next_steps(r, q);
   if (r.sticky) r.notes.push_back(restart_note);
 }
 
@@ -16009,6 +16281,7 @@ inline shared_report run_pipeline(witness& source) {
     q.whole &= attempt([&] {
       r->hints = explain(q);
       offer(r->hints, refused_update(q));
+      source.weigh_site(q, *r);
     });
   }
   if (q.occasion != occasion::state) apply_own_rules(q, *r);
@@ -16048,6 +16321,7 @@ class live_witness final : public witness {
       q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_); });
       if (!q.whole) q.seen = {};
       q.whole &= attempt([&] { observe_contrary_evidence(q); });
+      if (q.sticky) observe_dump(q);
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
       if (incident_.launch != nullptr) observe_launch(q.blame);
@@ -16072,6 +16346,10 @@ class live_witness final : public witness {
     if (q.occasion == occasion::failure) collect_machine(q, code_);
     if (!incident_.capturing && (q.checks & (check_bit("non-finite") | check_bit("index-out-of-range"))) != 0)
       scan_declared(q.blame.launches[0], incident_.launch->request.stream);
+  }
+
+  void weigh_site(inquiry& q, report& r) override {
+    if (dump_ != nullptr && q.sticky) q.whole &= dump_->explain(q, r);
   }
 
   shared_report conclude(const shared_report& r) override {
@@ -16186,6 +16464,18 @@ class live_witness final : public witness {
     }
   }
 
+  void observe_dump(inquiry& q) {
+    if (dump_ != nullptr) {
+      q.dump_offer = dump_offer::is_asked_for;
+      q.whole &= dump_->observe(q, records_);
+    } else if (this_process().watches != 0) {
+      // A watch that uses CUPTI can't have the dump beside it.
+      q.dump_offer = dump_offer::by_command;
+    } else if (starts_with(base_name(platform::real_path("/proc/self/exe")), "python")) {
+      q.dump_offer = dump_offer::by_python;
+    }
+  }
+
   /// CUDA checks a copy's memory when it is enqueued, so it faults only if that has gone since.
   bool is_intact(const observed_launch& copy) {
     launch_info described;
@@ -16280,6 +16570,7 @@ class live_witness final : public witness {
   const own_work mine_;
   history& history_ = this_history();
   failures& failed_ = this_mailbox().failed;
+  const dump_keeper* dump_ = this_process().dump;
   const bool has_driver_ = is_driver_loaded();
   context_health health_;
   context_visit visit_;
@@ -16308,18 +16599,19 @@ constexpr unsigned long long layout =
     with_sizes_of<whole_process, thread_state, scope_frame, site, known_kernel, record_head, slot, lane,
                   capture, exec_graph, captured_launch, graph_node, free_record, assertion_channel,
                   tensor_head, parameter_head, section_head, report, launch_info, argument_info, tensor_info,
-                  scope_info>(layout_digest);
+                  scope_info, inquiry>(layout_digest);
 
-/// Holds the address of the state, once some library has made it. Without /proc or memfd, each has its own.
+/// Holds the address of the state, once some library has made it, and the next word that of the dump's
+/// keeper. Without /proc or memfd, each library has its own.
 inline void** shared_word() {
-  static void* own = nullptr;
+  static void* own[2] = {};
   static std::atomic<void**> known{nullptr};
   if (known == nullptr) {
     const platform::uncancelled whole;
     char name[96];
     std::snprintf(name, sizeof name, "cuctx-" CUCTX_DETAIL_QUOTE(CUCTX_DETAIL_ABI) "-%016llx.", layout);
     void** found = platform::named_word(name);
-    known = found != nullptr ? found : &own;
+    known = found != nullptr ? found : own;
   }
   return known;
 }
@@ -16369,6 +16661,8 @@ CUCTX_DETAIL_DEFINE process& join_process() {
     if (__atomic_compare_exchange_n(shared_word(), &shared, made, false, __ATOMIC_ACQ_REL,
                                     __ATOMIC_ACQUIRE)) {
       shared = made;
+      if (const void* keeper = __atomic_load_n(shared_word() + 1, __ATOMIC_SEQ_CST))
+        made->dump = static_cast<const dump_keeper*>(keeper);
       attempt([&] {
         for (const std::string& complaint : made->chosen.complaints) say(complaint);
         check_report_file(made->mail);
@@ -16382,6 +16676,16 @@ CUCTX_DETAIL_DEFINE process& join_process() {
     }
   }
   return *(cached_process = static_cast<whole_process*>(shared));
+}
+
+CUCTX_DETAIL_DEFINE const dump_keeper& keep_dumps(const dump_keeper& offered) {
+  void* known = nullptr;
+  if (!__atomic_compare_exchange_n(shared_word() + 1, &known, const_cast<dump_keeper*>(&offered), false,
+                                   __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    return *static_cast<const dump_keeper*>(known);
+  if (void* made = __atomic_load_n(shared_word(), __ATOMIC_SEQ_CST))
+    static_cast<whole_process*>(made)->dump = &offered;
+  return offered;
 }
 
 /// The flag goes up before a thread's last destructors run, and those may still use its state.
@@ -16796,6 +17100,7 @@ inline void end_watchdogs() {
 
 CUCTX_DETAIL_DEFINE void* start_watchdog(double seconds) {
   if (!(seconds > 0)) reject("watchdog", "the limit must be longer than zero");
+  this_process().has_watchdog = true;
   auto* dog = new watchdog_thread;
   dog->limit = seconds;
   if (watchdogs.owner.exchange(dog->owner) != dog->owner) {
@@ -16842,6 +17147,2867 @@ CUCTX_DETAIL_DEFINE void start_watchdog_from_setting() {
 }
 
 CUCTX_DETAIL_COLD_END
+#if defined(CUCTX_DUMP) && !defined(CUCTX_DISABLE)
+// What CUCTX_DUMP adds to a file: it arms the dump before any other initializer can start CUDA.
+
+// Arms the driver's dump. The driver reads its settings from the environment when it starts; cuctx answers in
+// the environment's place, so that no child process inherits them and nothing reaches a disk.
+
+// Gets the report out before the driver aborts, which it does after a dump that the user asked for.
+
+// Joins the dump to a report: reads it once for each device, and gives it to the judge and the rules.
+
+// Reads one device's fault from a dump.
+
+// What the driver's dump says of one device's fault: the site, and what else judges and rules may use.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+struct dumped_parameter {
+  int place = 0;
+  std::string bytes;
+};
+
+/// Eight bytes of the parameters that went into the address.
+struct address_origin {
+  int place = 0;
+  bool is_whole = false;  ///< They are the parameter, not a field of it.
+  std::optional<std::uint64_t> value;
+  memory_info memory;  ///< What lies at `value`.
+};
+
+struct dumped_fault {
+  site_info site;
+  int status = 0;      ///< What CUDA calls this exception.
+  std::string symbol;  ///< The kernel's; empty if the dump doesn't tell it.
+  /// The warp was still there, so the launch's shape and parameters are known.
+  bool knows_launch = false;
+  bool is_launched_by_device = false;
+  std::int64_t grid[3] = {0, 0, 0};
+  std::int64_t block[3] = {0, 0, 0};
+  std::vector<dumped_parameter> parameters;
+  std::vector<address_origin> origins;
+  /// A store doesn't hold up its thread. This is where it was writing some passes of a loop later.
+  std::optional<std::uint64_t> later_address;
+  memory_info memory;              ///< What lies at the address, or at the later one.
+  std::uint64_t shared_start = 0;  ///< The system keeps the shared memory below it.
+  std::uint64_t shared_end = 0;    ///< 0 if it isn't known.
+
+  std::optional<std::uint64_t> any_address() const {
+    return site.access && site.access->address ? site.access->address : later_address;
+  }
+};
+
+CUCTX_DETAIL_COLD_END
+// Which thread of a warp made the bad access. The dump gives all of them the exception.
+
+// What a thread's registers held at the access, though the dump has them from later. A load often overwrites
+// its own address, so what is gone is computed again from the instructions before it.
+
+// Computes what an integer instruction gave, from what it was given. Only what goes into addresses is here.
+
+// The little that cuctx knows of the machine code of sm_75 to sm_12x: what accesses memory, what branches,
+// and which registers an instruction may change. NVIDIA doesn't document it; it follows nvdisasm's output.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// One number for a register of any bank.
+namespace reg {
+constexpr unsigned stack_pointer = 1, zero = 255, uniform = 256, predicate = 512, uniform_predicate = 520,
+                   count = 528, truth = predicate + 7;
+}
+
+/// The low 9 bits. Adding `uniform` to an arithmetic one gives its twin for uniform registers.
+namespace op {
+// clang-format off
+constexpr int uniform = 0x80, move = 0x002, clear = 0x005, select = 0x007, add3 = 0x010, shift_add = 0x011,
+    logic = 0x012, funnel_shift = 0x019, multiply_add = 0x024, multiply_wide = 0x025, half_multiply_add = 0x031,
+    add = 0x035, vector_add = 0x036, uniform_add_wide = 0x097, uniform_constant = 0x0b9, to_uniform = 0x0ca,
+    special = 0x119, call_absolute = 0x143, call = 0x144, branch = 0x147, exit = 0x14d, ret = 0x150,
+    breakpoint = 0x15c, load = 0x180, load_global = 0x181, constant = 0x182, load_local = 0x183,
+    load_shared = 0x184, store = 0x185, store_global = 0x186, store_local = 0x187, store_shared = 0x188,
+    atomic = 0x18a, swap = 0x18b, atomic_shared = 0x18c, swap_shared = 0x18d, reduce = 0x18e,
+    real_atomic = 0x1a2, real_atomic_global = 0x1a3, real_reduce = 0x1a6, atomic_global = 0x1a8,
+    swap_global = 0x1a9, new_uniform_constant = 0x1ac, copy_to_shared = 0x1ae, old_to_uniform = 0x1c2,
+    uniform_special = 0x1c3;
+// clang-format on
+}  // namespace op
+
+struct instruction {
+  static constexpr std::uint64_t bytes = 16;
+  static constexpr bool is_known_for(int arch) { return arch >= 75 && arch < 130; }
+
+  std::uint64_t words[2];
+  int arch;
+
+  std::uint32_t bits(unsigned at, unsigned count) const {
+    const std::uint64_t spill = at < 64 && at + count > 64 ? words[1] << (64 - at) : 0;
+    return static_cast<std::uint32_t>((words[at / 64] >> at % 64 | spill) &
+                                      ((std::uint64_t{1} << count) - 1));
+  }
+  bool bit(unsigned at) const { return bits(at, 1) != 0; }
+  std::int64_t signed_bits(unsigned at, unsigned count) const {
+    return std::int64_t{bits(at, count)} - (std::int64_t{bits(at + count - 1, 1)} << count);
+  }
+
+  int code() const { return static_cast<int>(bits(0, 9)); }
+  bool is(std::initializer_list<int> codes) const { return is_one_of(code(), codes); }
+  /// Says which of its operands is no plain register.
+  unsigned form() const { return bits(9, 3); }
+
+  bool is_uniform() const {
+    return (code() >= 0x4a && code() < 0x60 && arch >= 120) ||
+           (code() >= op::uniform && code() < op::to_uniform) ||
+           is({0xcb, op::new_uniform_constant, op::uniform_special});
+  }
+  bool writes_uniform() const {
+    return is_uniform() || is({op::to_uniform, 0xcc, op::old_to_uniform, 0x1c4});
+  }
+  /// Its code, or that of its twin for plain registers.
+  int operation() const {
+    return code() >= op::uniform && code() <= 0xa5 && code() != op::uniform_add_wide ? code() - op::uniform
+                                                                                     : code();
+  }
+
+  unsigned uniform_at(unsigned at) const {
+    const unsigned index = bits(at, arch >= 100 ? 8 : 6);
+    return index == (arch >= 100 ? 255 : 63) ? reg::zero : reg::uniform + index;
+  }
+  unsigned register_at(unsigned at) const { return is_uniform() ? uniform_at(at) : bits(at, 8); }
+  unsigned predicate_at(unsigned at) const {
+    return bits(at, 3) == 7 ? reg::truth
+                            : (is_uniform() ? reg::uniform_predicate : reg::predicate) + bits(at, 3);
+  }
+  unsigned result() const { return writes_uniform() ? uniform_at(16) : bits(16, 8); }
+
+  // A predicate that is read has a fourth bit, which inverts it.
+  static constexpr unsigned guard = 12, condition = 87;
+  bool is_true(unsigned at) const { return bits(at, 4) == 7; }
+
+  /// Whether the next instruction may follow it.
+  bool goes_on() const {
+    const bool leaves =
+        is({op::exit, op::ret}) || (code() == op::branch && form() == 4 && bits(32, 2) == 0 && !bit(91));
+    return !(leaves && is_true(guard) && is_true(condition));
+  }
+  bool jumps() const { return is({op::branch, op::call}); }
+  bool jumps_anywhere() const { return is({0x149, 0x14a, 0x14c}); }
+  /// In instructions, from the next one.
+  std::int64_t distance() const {
+    const std::int64_t upper = signed_bits(34, 30);
+    return (arch >= 90 ? upper * 256 + bits(16, 8) : upper) / 4;
+  }
+
+  /// 0 if it is no load, store or atomic.
+  unsigned access_bytes() const {
+    constexpr unsigned char plain[8] = {1, 1, 2, 2, 4, 8, 16, 16};
+    if (code() != op::constant &&
+        ((code() >= op::load && code() <= op::store_shared) || code() == op::copy_to_shared))
+      return plain[bits(73, 3)];
+    if (is({op::real_atomic, op::real_atomic_global, op::real_reduce})) {
+      constexpr unsigned char reals[16] = {4, 8, 16, 4, 8, 16, 0, 0, 0, 4, 8, 16, 4, 8, 16, 8};
+      return reals[bits(73, 4)];
+    }
+    if (!is_atomic()) return 0;
+    constexpr unsigned char before_sm90[8] = {4, 4, 8, 4, 4, 8, 8, 0},
+                            from_sm90[8] = {4, 4, 8, 8, 16, 0, 0, 0};
+    const bool is_shared = is({op::atomic_shared, op::swap_shared});
+    return (arch >= 90 || is_shared ? from_sm90 : before_sm90)[bits(73, 3)];
+  }
+  bool is_atomic() const {
+    return (code() >= op::atomic && code() <= op::reduce) ||
+           is({op::real_atomic, op::real_atomic_global, op::real_reduce, op::atomic_global, op::swap_global});
+  }
+  bool is_store() const { return code() >= op::store && code() <= op::store_shared; }
+  /// Whether its warp can't go on for good without the answer.
+  bool awaits_answer() const { return access_bytes() != 0 && result_count() != 0 && result() != reg::zero; }
+
+  /// How many registers from `result()` it may write; `reg::count` if it may write any.
+  unsigned result_count() const {
+    // clang-format off
+    if (is_store() || is({0x00b, 0x00c, 0x01c, 0x02a, 0x02d, 0x02e, 0x034, 0x053, 0x08c, 0x09c, 0x102, 0x118,
+                          0x11a, 0x11b, 0x11d, 0x141, 0x142, 0x145, 0x146, op::branch, 0x148, op::exit, op::ret,
+                          0x156, op::breakpoint, 0x15d, op::reduce, 0x18f, 0x192, op::real_reduce, 0x1ab,
+                          op::copy_to_shared, 0x1af}))
+      return 0;
+    if (access_bytes() != 0) return (access_bytes() + 3) / 4;
+    if (is({op::constant, op::uniform_constant, op::new_uniform_constant}))
+      return bits(73, 3) <= 4 ? 1 : bits(73, 3) == 5 ? 2 : 4;
+    if (operation() == op::move) return arch >= 100 && (bit(80) || form() == 2) ? 2 : 1;
+    if (operation() == op::select || is({0x017, 0x085})) return arch >= 120 ? 2 : 1;
+    if (code() == op::add) return arch >= 120 && bit(73) ? 2 : 1;
+    if (is({op::clear, op::multiply_wide, 0x028, 0x029, 0x02b, op::uniform_add_wide, 0x0a5, 0x0cb, 0x110, 0x111,
+            0x112, 0x113, 0x14e}))
+      return 2;
+    return is({0x003, 0x006, 0x008, 0x009, 0x00f, 0x010, 0x011, 0x012, 0x013, 0x016, 0x019, 0x01a, 0x020, 0x021,
+               0x023, 0x024, 0x027, 0x030, 0x031, 0x032, 0x033, 0x036, 0x03e, 0x045, 0x046, 0x048, 0x04a, 0x051,
+               0x055, 0x056, 0x05a, 0x086, 0x090, 0x091, 0x092, 0x096, 0x099, 0x09a, 0x0a4, 0x0bd, 0x0bf, 0x0ca,
+               0x0cc, 0x100, 0x101, 0x104, 0x105, 0x106, 0x107, 0x108, 0x109, 0x119, 0x155, 0x189, 0x1a1, 0x1aa,
+               0x1c2, 0x1c3, 0x1c4}) ? 1 : reg::count;
+    // clang-format on
+  }
+
+  /// How many of the predicates at bits 81 and 84 it may write.
+  unsigned predicate_count() const {
+    // clang-format off
+    if (is({0x00b, 0x00c, 0x00f, 0x010, 0x017, 0x01c, 0x02a, 0x034, 0x046, 0x048, 0x04a, 0x053, 0x085, 0x08c, 0x090,
+            0x097, 0x09c}))
+      return 2;
+    return is({0x006, 0x011, 0x012, 0x024, 0x025, 0x027, 0x086, 0x091, 0x092, 0x0a4, 0x0a5, 0x0bd, 0x0ca, 0x100,
+               0x102, 0x189, 0x1a1, 0x1aa, 0x1c2, op::load_global}) ||
+           (code() == op::add && arch >= 120) || (is_atomic() && result_count() != 0) ? 1 : 0;
+    // clang-format on
+  }
+
+  bool may_write(unsigned r) const {
+    if (r == reg::zero || r == reg::truth) return false;
+    const unsigned count = result_count();
+    if (count == reg::count) return true;
+    if (r < reg::predicate) return result() != reg::zero && r - result() < count;
+    const unsigned predicates = predicate_count();
+    return (predicates >= 1 && r == predicate_at(81)) || (predicates == 2 && r == predicate_at(84));
+  }
+};
+
+/// What an instruction computes with.
+struct machine_operand {
+  enum class type : std::uint8_t { in_register, immediate, constant, unknown };
+
+  type kind;
+  std::uint32_t number;  ///< The register, the value, or the offset in constant bank 0.
+  bool is_negated;
+
+  /// The upper half of a pair.
+  machine_operand upper() const {
+    if (kind == type::immediate) return {kind, 0 - (number >> 31U), is_negated};
+    const bool is_zero = kind == type::in_register && number == reg::zero;
+    return {kind, is_zero ? number : number + (kind == type::constant ? 4 : 1), is_negated};
+  }
+};
+
+/// The first, second or third, from 0. Only the slot at bit 32 holds anything but a register.
+inline machine_operand operand_of(const instruction& i, int which) {
+  using type = machine_operand::type;
+  if (which == 0) return {type::in_register, i.register_at(24), i.bit(72)};
+  const unsigned form = i.form();
+  if ((which == 1) == (form == 2 || form == 3 || form == 7))
+    return {type::in_register, i.register_at(64), i.bit(75)};
+  if (form == 2 || form == 4) return {type::immediate, i.bits(32, 32), false};
+  if (form == 3 || form == 5)
+    return {i.bits(54, 5) == 0 && !i.bit(91) ? type::constant : type::unknown, i.bits(38, 16), i.bit(63)};
+  return {type::in_register, form == 1 ? i.register_at(32) : i.uniform_at(32), i.bit(63)};
+}
+
+/// What a load of a constant reads, unless its offset is in a register or it is narrower than a word.
+inline machine_operand constant_of(const instruction& i) {
+  const bool is_new = i.code() == op::new_uniform_constant;
+  const bool is_fixed = i.code() == op::uniform_constant
+                            ? i.form() == 5 && !i.bit(91)
+                            : i.register_at(24) == reg::zero && i.form() == (is_new ? 3 : 5);
+  const bool is_plain = is_fixed && i.bits(54, 5) == 0 && i.bits(73, 3) >= 4;
+  return {is_plain ? machine_operand::type::constant : machine_operand::type::unknown,
+          is_new ? i.bits(37, 17) : i.bits(38, 16), false};
+}
+
+/// How a load, a store or an atomic forms its address: `base * scale + uniform + offset`.
+struct addressing {
+  memory_space space = memory_space::global;
+  bool is_generic = false;  ///< The address decides the space.
+  bool is_known = true;
+  unsigned base = reg::zero;  ///< A pair for global and generic addresses.
+  unsigned scale = 1;
+  unsigned uniform = reg::zero;
+  std::int64_t offset = 0;
+};
+
+inline addressing addressing_of(const instruction& i) {
+  addressing a;
+  a.base = i.bits(24, 8);
+  a.offset = i.signed_bits(40, 24);
+  if (i.is({op::load_local, op::store_local})) a.space = memory_space::local;
+  if (i.is({op::load_shared, op::store_shared, op::atomic_shared, op::swap_shared})) {
+    a.space = memory_space::shared;
+    a.scale = i.bits(78, 2) == 0 ? 1 : 2U << i.bits(78, 2);
+  }
+  if (a.space != memory_space::global) {
+    if (i.bit(91)) a.uniform = i.uniform_at(i.is({op::load_local, op::load_shared}) ? 32 : 64);
+    return a;
+  }
+  a.is_generic = i.is({op::load, op::store, op::atomic, op::swap, op::real_atomic});
+  // The uniform register is a part of the address, unless it is a descriptor of the cache's policy.
+  a.is_known = !i.bit(91) || (i.arch >= 80 && (i.is_atomic() ? i.bit(71) || i.arch >= 100 : i.bit(76)));
+  if (i.is({op::load, op::store}) && !i.bit(91)) a.offset = i.signed_bits(32, 32);
+  if (i.code() == op::copy_to_shared) a.offset = i.signed_bits(32, 12);
+  if (i.is_atomic() && i.bit(91) && i.arch >= 100) a.offset = i.signed_bits(40, 23);
+  return a;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// What one thread had just before an instruction. A value that isn't known reads as 0, and is remembered.
+struct machine_inputs {
+  virtual std::uint32_t in_register(unsigned r) = 0;
+  virtual std::uint32_t constant(std::uint32_t offset) = 0;
+  virtual std::uint32_t special(unsigned number) = 0;
+  virtual std::uint32_t unknown() = 0;
+
+  bool holds(const instruction& i, unsigned at) {
+    return (in_register(i.predicate_at(at)) != 0) != i.bit(at + 3);
+  }
+};
+
+class calculation {
+ public:
+  calculation(const instruction& i, machine_inputs& in) : i_(i), in_(in) {}
+
+  /// `r` is a register or a predicate that the instruction writes.
+  std::uint32_t result_in(unsigned r) {
+    if (r >= reg::predicate) return carry_out();
+    const unsigned half = r - i_.result();
+    if (i_.is({op::constant, op::uniform_constant, op::new_uniform_constant})) {
+      machine_operand source = constant_of(i_);
+      source.number += 4 * half;
+      return value(source);
+    }
+    return static_cast<std::uint32_t>(whole() >> (half == 0 ? 0U : 32U));
+  }
+
+ private:
+  static constexpr unsigned with_carry = 74;
+
+  std::uint32_t value(const machine_operand& o) {
+    switch (o.kind) {
+      case machine_operand::type::in_register: return in_.in_register(o.number);
+      case machine_operand::type::immediate: return o.number;
+      case machine_operand::type::constant: return in_.constant(o.number);
+      default: return in_.unknown();
+    }
+  }
+  std::uint64_t narrow(int which) { return value(operand_of(i_, which)); }
+  std::uint64_t wide(int which) {
+    return narrow(which) | std::uint64_t{value(operand_of(i_, which).upper())} << 32U;
+  }
+  static std::uint64_t extended(std::uint64_t word) { return (word ^ 0x80000000U) - 0x80000000U; }
+
+  /// The upper half of a difference takes the complement: its 1 comes with the carry.
+  std::uint64_t term(int which) {
+    const std::uint64_t given = narrow(which);
+    return !operand_of(i_, which).is_negated ? given : (given ^ 0xffffffffU) + (i_.bit(with_carry) ? 0 : 1);
+  }
+  std::uint64_t wide_term(int which) {
+    return operand_of(i_, which).is_negated ? 0 - wide(which) : wide(which);
+  }
+  std::uint64_t carry_in(unsigned at) { return i_.bit(with_carry) && in_.holds(i_, at) ? 1 : 0; }
+
+  std::uint32_t carry_out() {
+    const bool has_one =
+        i_.operation() == op::shift_add || (i_.operation() == op::add3 && i_.bits(84, 3) == 7);
+    return !has_one ? in_.unknown() : whole() >> 32U != 0 ? 1 : 0;
+  }
+
+  std::uint64_t whole() {
+    switch (i_.operation()) {
+      case op::move: return i_.result_count() == 1 ? narrow(1) : i_.form() != 2 ? wide(1) : in_.unknown();
+      case op::clear: return i_.bits(72, 8) == reg::zero ? 0 : in_.unknown();
+      case op::special:
+      case op::uniform_special: return in_.special(i_.bits(72, 8));
+      case op::select:
+        return i_.arch >= 120 ? in_.unknown() : narrow(in_.holds(i_, instruction::condition) ? 0 : 1);
+      case op::add3: return term(0) + term(1) + term(2) + carry_in(instruction::condition) + carry_in(77);
+      case op::vector_add: return i_.bits(72, 8) == 0 ? narrow(0) + term(1) : in_.unknown();
+      case op::uniform_add_wide:
+        return i_.bit(with_carry) ? in_.unknown() : wide_term(0) + wide_term(1) + wide_term(2);
+      case op::add:
+        if (i_.arch < 120) return literal();
+        return i_.bit(73) && !i_.bit(with_carry) ? wide_term(0) + wide_term(1) : in_.unknown();
+      case op::half_multiply_add: return literal();
+      case op::multiply_add: return narrow(0) * narrow(1) + term(2) + carry_in(instruction::condition);
+      case op::multiply_wide: return product();
+      case op::shift_add: return shifted_sum();
+      case op::funnel_shift: return shifted();
+      case op::logic: return combined();
+      default: return in_.unknown();
+    }
+  }
+
+  /// The compiler also loads a number as -0 × 0 + a pair of halves.
+  std::uint64_t literal() {
+    const bool is_literal =
+        i_.form() == 2 && i_.bits(24, 8) == reg::zero && i_.bits(64, 8) == reg::zero && i_.bits(72, 16) == 1;
+    return is_literal ? i_.bits(32, 32) : in_.unknown();
+  }
+
+  std::uint64_t product() {
+    if (i_.bit(with_carry) || i_.form() == 2) return in_.unknown();
+    return (i_.bit(73) ? extended(narrow(0)) * extended(narrow(1)) : narrow(0) * narrow(1)) + wide_term(2);
+  }
+
+  std::uint64_t shifted_sum() {
+    if (i_.bit(72)) return in_.unknown();
+    const bool is_upper = i_.bit(80);
+    const std::uint64_t pair = !is_upper    ? narrow(0)
+                               : i_.bit(73) ? extended(narrow(0))
+                                            : narrow(0) | narrow(2) << 32U;
+    const auto part = static_cast<std::uint32_t>(pair << i_.bits(75, 5) >> (is_upper ? 32U : 0U));
+    const bool is_plain = i_.form() == 2 || !operand_of(i_, 1).is_negated;
+    return part + (is_plain ? narrow(1) : term(1)) + carry_in(instruction::condition);
+  }
+
+  std::uint64_t shifted() {
+    const std::uint64_t count = narrow(1);
+    if (count >= 32) return in_.unknown();
+    const bool is_right = i_.bit(76), is_upper = i_.bit(80), is_signed = !i_.bit(73);
+    // Only the halves that reach the result need be known.
+    if (!is_right && !is_upper) return narrow(0) << count;
+    if (is_right && is_upper) return (is_signed ? extended(narrow(2)) : narrow(2)) >> count;
+    const std::uint64_t pair = narrow(0) | narrow(2) << 32U;
+    return is_right ? pair >> count : pair << count >> 32U;
+  }
+
+  std::uint64_t combined() {
+    const std::uint64_t a = narrow(0), b = narrow(1), c = narrow(2);
+    std::uint64_t result = 0;
+    for (unsigned row = 0; row < 8; ++row) {
+      if (i_.bit(72 + row))
+        result |= ((row & 4U) != 0 ? a : ~a) & ((row & 2U) != 0 ? b : ~b) & ((row & 1U) != 0 ? c : ~c);
+    }
+    return result;
+  }
+
+  const instruction& i_;
+  machine_inputs& in_;
+};
+
+CUCTX_DETAIL_COLD_END
+// The tables of the driver's dump, as NVIDIA's cudacoredump.h describes them. It is an ELF file in which each
+// section belongs to one row of another.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+enum class dump_part : std::uint32_t {
+  registers = 0x80000005,
+  module_image = 0x80000007,
+  calls,
+  devices,
+  contexts,
+  multiprocessors,
+  grids,
+  blocks,
+  warps,
+  threads,
+  predicates = 0x80000011,
+  parameters,
+  uniform_registers,
+  uniform_predicates,
+};
+
+// Rows grow from one driver to the next. What an older one lacks reads as 0.
+struct dumped_device {
+  std::uint64_t names[3];
+  std::uint32_t index, bus, counts[6], major, minor;
+};
+struct dumped_context {
+  std::uint64_t id, shared_window, local_window;
+};
+struct dumped_multiprocessor {
+  std::uint32_t id, unused, exception, has_error_pc;
+  std::uint64_t error_pc;
+};
+struct dumped_grid {
+  std::uint64_t id, context, function, entry, module, parent, parameters_at;
+  std::uint32_t type, is_from_device, status, registers, grid[3], block[3], unused[2], cluster[3];
+};
+struct dumped_block {
+  std::uint64_t grid;
+  std::uint32_t index[3];
+};
+struct dumped_warp {
+  std::uint64_t error_pc;
+  std::uint32_t id, valid, active, is_broken, has_error_pc, unused[3], shared_bytes;
+};
+struct dumped_thread {
+  std::uint64_t pc, offset;
+  std::uint32_t lane, index[3], exception;
+};
+struct dumped_call {
+  std::uint64_t offset, return_address;
+};
+
+/// A row, by the section of its table.
+struct dump_row {
+  std::uint32_t section = 0;
+  std::uint32_t index = 0;
+};
+
+template <class Row>
+struct row_of_dump : Row {
+  dump_row at;
+};
+
+class core_dump {
+ public:
+  explicit core_dump(byte_range bytes) : file_(bytes), budget_(bytes.size()) {
+    if (!is_whole()) return;
+    const std::vector<elf_section>& sections = file_.sections();
+    first_child_.resize(sections.size());
+    next_sibling_.resize(sections.size());
+    for (auto i = static_cast<std::uint32_t>(sections.size()); i-- > 1;) {
+      if (sections[i].link < sections.size())
+        next_sibling_[i] = std::exchange(first_child_[sections[i].link], i);
+    }
+  }
+
+  bool is_whole() const {
+    return file_.error() == nullptr && file_.header().machine == elf_file::cuda_machine;
+  }
+
+  /// The table of devices belongs to the default row.
+  template <class Row>
+  std::vector<row_of_dump<Row>> rows(dump_part part, dump_row owner = {}) {
+    std::vector<row_of_dump<Row>> all;
+    const std::uint32_t section = find(part, owner);
+    const byte_range table = file_.content(section);
+    const std::uint64_t step = section != 0 ? file_.sections()[section].entry_bytes : 0;
+    if (step < 16 || !spend(table.size())) return all;
+    for (std::uint32_t index = 0; index < table.size() / step; ++index) {
+      Row row{};
+      table.read(index * step, &row, step < sizeof row ? step : sizeof row);
+      all.push_back({row, {section, index}});
+    }
+    return all;
+  }
+
+  byte_range content(dump_part part, dump_row owner) {
+    const std::uint32_t section = find(part, owner);
+    return section != 0 ? file_.content(section) : byte_range();
+  }
+
+  /// Of all contexts: their code lies at different addresses.
+  std::vector<byte_range> module_images() {
+    std::vector<byte_range> all;
+    for (std::size_t i = 0; i < first_child_.size(); ++i) {
+      if (is(i, dump_part::module_image) && spend(file_.content(i).size())) all.push_back(file_.content(i));
+    }
+    return all;
+  }
+
+ private:
+  bool is(std::size_t section, dump_part part) const {
+    return file_.sections()[section].type == static_cast<std::uint32_t>(part);
+  }
+
+  /// Sections that overlap must not multiply the work. A sound dump is read less than this often.
+  bool spend(std::uint64_t bytes) {
+    constexpr std::uint64_t most_passes = 64;
+    return (spent_ += bytes) / most_passes <= budget_;
+  }
+
+  std::uint32_t find(dump_part part, dump_row owner) {
+    if (owner.section >= first_child_.size()) return 0;
+    std::uint32_t section = first_child_[owner.section];
+    for (; section != 0 && spend(1); section = next_sibling_[section]) {
+      if (is(section, part) && file_.sections()[section].info == owner.index) return section;
+    }
+    return 0;
+  }
+
+  elf_file file_;
+  std::uint64_t budget_;
+  std::uint64_t spent_ = 0;
+  std::vector<std::uint32_t> first_child_;
+  std::vector<std::uint32_t> next_sibling_;
+};
+
+CUCTX_DETAIL_COLD_END
+// Which instructions of a function may run between two of them.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// A warp stops some time after the access that faults. This is what it may have run meanwhile.
+struct stretch {
+  bool follows_access = false;  ///< No thread comes to the stop but through the access.
+  bool is_straight = true;      ///< Nothing in it parts the threads.
+  std::vector<char> changed = std::vector<char>(reg::count);
+};
+
+class control_flow {
+ public:
+  static constexpr std::size_t most_instructions = 1U << 18U;
+
+  /// It stays empty if the code is too long, or may jump to any place.
+  control_flow(byte_range code, int arch) {
+    if (code.size() / instruction::bytes > most_instructions) return;
+    for (instruction i{{}, arch}; code.read(code_.size() * instruction::bytes, i.words);) {
+      if (i.jumps_anywhere()) {
+        code_.clear();
+        return;
+      }
+      code_.push_back(i);
+    }
+    first_jump_.resize(size(), none);
+    next_jump_.resize(size(), none);
+    for (std::size_t at = 0; at < size(); ++at) {
+      if (target_of(at) != none) next_jump_[at] = std::exchange(first_jump_[target_of(at)], at);
+    }
+  }
+
+  std::size_t size() const { return code_.size(); }
+  const instruction& operator[](std::size_t at) const { return code_[at]; }
+
+  /// Whether only the instruction before it leads there.
+  bool continues_block(std::size_t at) const { return falls_into(at) && first_jump_[at] == none; }
+
+  template <class Visit>
+  void each_predecessor(std::size_t at, Visit visit) const {
+    if (falls_into(at)) visit(at - 1);
+    for (std::size_t jump = first_jump_[at]; jump != none; jump = next_jump_[jump]) visit(jump);
+  }
+
+  /// Whether a thread may come to it again: in a loop, or in another call of its function.
+  bool may_repeat(std::size_t access) const {
+    const std::vector<char> after = reached_from(access);
+    for (std::size_t at = 0; at < size(); ++at) {
+      if (after[at] != 0 && code_[at].code() == op::ret) return true;
+    }
+    return after[access] != 0;
+  }
+
+  /// From the last time that `access` ran until `stop`, which hasn't.
+  stretch between(std::size_t access, std::size_t stop) const {
+    stretch found;
+    if (access >= size() || stop >= size()) return found;
+    found.follows_access = true;
+    if (stop == access) return found;
+    std::vector<char> seen(size());
+    for (std::vector<std::size_t> open{stop}; !open.empty() && found.follows_access;) {
+      const std::size_t at = open.back();
+      open.pop_back();
+      found.follows_access = at != 0 && (falls_into(at) || first_jump_[at] != none);
+      each_predecessor(at, [&](std::size_t before) {
+        if (std::exchange(seen[before], char{1}) == 0 && before != access) open.push_back(before);
+      });
+    }
+    for (std::size_t at = 0; at < size() && found.follows_access; ++at) {
+      if (seen[at] != 0) add(code_[at], found);
+    }
+    return found;
+  }
+
+ private:
+  static constexpr std::size_t none = ~std::size_t{0};
+
+  bool falls_into(std::size_t at) const { return at != 0 && code_[at - 1].goes_on(); }
+
+  std::size_t target_of(std::size_t at) const {
+    const std::size_t target = at + 1 + static_cast<std::size_t>(code_[at].distance());
+    return code_[at].jumps() && target < size() ? target : none;
+  }
+
+  std::vector<char> reached_from(std::size_t start) const {
+    std::vector<char> seen(size());
+    for (std::vector<std::size_t> open{start}; !open.empty();) {
+      const std::size_t at = open.back();
+      open.pop_back();
+      for (const std::size_t next : {code_[at].goes_on() ? at + 1 : none, target_of(at)}) {
+        if (next < size() && std::exchange(seen[next], char{1}) == 0) open.push_back(next);
+      }
+    }
+    return seen;
+  }
+
+  static void add(const instruction& i, stretch& to) {
+    to.is_straight = to.is_straight && !i.jumps() && i.code() != op::exit;
+    const unsigned count = i.result_count();
+    const unsigned first = count == reg::count ? 0 : i.result();
+    for (unsigned r = first; r < first + count && r < reg::count; ++r) to.changed[r] = 1;
+    if (i.predicate_count() >= 1) to.changed[i.predicate_at(81)] = 1;
+    if (i.predicate_count() == 2) to.changed[i.predicate_at(84)] = 1;
+  }
+
+  std::vector<instruction> code_;
+  std::vector<std::size_t> first_jump_;  // To each instruction.
+  std::vector<std::size_t> next_jump_;   // To the same place as this one.
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// One thread, as the dump has it.
+struct stopped_thread {
+  byte_range registers, predicates, uniform_registers, uniform_predicates, parameters;
+  dumped_grid grid;
+  dumped_block block;
+  dumped_thread thread;
+};
+
+class thread_at_access final : machine_inputs {
+ public:
+  thread_at_access(const stopped_thread& stopped, const control_flow& code, std::size_t access,
+                   const stretch& since)
+      : stopped_(stopped), code_(code), access_(access), since_(since), at_(access) {}
+
+  /// Whether its predicates let it make the access.
+  std::optional<bool> takes_part() {
+    const instruction& i = code_[access_];
+    is_known_ = true;
+    const bool result =
+        holds(i, instruction::guard) && (i.code() != op::copy_to_shared || holds(i, instruction::condition));
+    return is_known_ ? std::optional<bool>(result) : std::nullopt;
+  }
+
+  std::optional<std::uint64_t> address(const addressing& a) {
+    is_known_ = a.is_known;
+    std::uint64_t sum = checked(a.base) * a.scale + checked(a.uniform);
+    if (a.space == memory_space::global && a.base != reg::zero) sum += checked(a.base + 1) << 32U;
+    sum += static_cast<std::uint64_t>(a.offset);
+    if (!is_known_) return {};
+    return a.space == memory_space::global ? sum : sum & 0xffffffffU;
+  }
+
+ private:
+  static constexpr int most_steps = 4096;
+  static constexpr int most_depth = 24;
+
+  /// Where a register has survived and can be computed too, the two must agree.
+  std::uint64_t checked(unsigned r) {
+    const std::uint32_t value = in_register(r);
+    if (!is_known_ || r == reg::zero) return value;
+    const bool agrees = computed(r) == value || !is_known_;
+    is_known_ = agrees;
+    return value;
+  }
+
+  std::uint32_t unknown() override {
+    is_known_ = false;
+    return 0;
+  }
+
+  std::uint32_t word(const byte_range& bytes, std::uint64_t offset) {
+    std::uint32_t value = 0;
+    return bytes.read(offset, value) ? value : unknown();
+  }
+
+  std::uint32_t in_register(unsigned r) override {
+    if (r == reg::zero || r == reg::truth) return r == reg::truth ? 1 : 0;
+    bool survives = since_.changed[r] == 0;
+    for (std::size_t at = at_; at < access_ && survives; ++at) survives = !code_[at].may_write(r);
+    if (!survives) return computed(r);
+    const std::uint64_t number = r;
+    if (r < reg::uniform) return word(stopped_.registers, 4 * number);
+    if (r < reg::predicate) return word(stopped_.uniform_registers, 4 * (number - reg::uniform));
+    if (r < reg::uniform_predicate) return word(stopped_.predicates, 4 * (number - reg::predicate));
+    return word(stopped_.uniform_predicates, 4 * (number - reg::uniform_predicate));
+  }
+
+  /// From the last instruction that wrote it, if that lies in the same straight run.
+  std::uint32_t computed(unsigned r) {
+    if (depth_ == most_depth) return unknown();
+    const std::size_t reader = at_;
+    ++depth_;
+    std::optional<std::uint32_t> value;
+    while (!value && is_known_ && code_.continues_block(at_) && ++steps_ < most_steps) {
+      const instruction& writer = code_[--at_];
+      if (!writer.may_write(r) || !holds(writer, instruction::guard)) continue;
+      value = writer.result_count() != reg::count ? calculation(writer, *this).result_in(r) : unknown();
+    }
+    --depth_;
+    at_ = reader;
+    return value ? *value : unknown();
+  }
+
+  std::uint32_t constant(std::uint32_t offset) override {
+    const dumped_grid& grid = stopped_.grid;
+    if (offset >= grid.parameters_at) return word(stopped_.parameters, offset - grid.parameters_at);
+    // Up to sm_90, the bank begins with the launch's shape.
+    if (code_[access_].arch >= 100 || offset >= 24) return unknown();
+    return offset < 12 ? grid.block[offset / 4] : grid.grid[offset / 4 - 3];
+  }
+
+  std::uint32_t special(unsigned number) override {
+    constexpr unsigned thread_x = 0x21, block_x = 0x25;
+    if (number - thread_x < 3) return stopped_.thread.index[number - thread_x];
+    return number - block_x < 3 ? stopped_.block.index[number - block_x] : unknown();
+  }
+
+  const stopped_thread& stopped_;
+  const control_flow& code_;
+  std::size_t access_;
+  const stretch& since_;
+  std::size_t at_;  // Values are those just before this instruction.
+  bool is_known_ = true;
+  int depth_ = 0;
+  int steps_ = 0;
+};
+
+CUCTX_DETAIL_COLD_END
+// Lists the places in a dump at which an exception is noted.
+
+#include <algorithm>
+#include <tuple>
+
+// The loaded code in a dump, by address.
+
+// Finds an instruction's source line in a module's .debug_line: DWARF 2 to 4, with NVIDIA's opcode for
+// inlining.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Reads forward. Past the end it gives zeros, and has failed.
+class byte_cursor {
+ public:
+  explicit byte_cursor(std::string_view bytes) : rest_(bytes) {}
+
+  bool has_more() const { return !rest_.empty(); }
+  bool has_failed() const { return has_failed_; }
+
+  std::string_view take(std::uint64_t count) {
+    has_failed_ = has_failed_ || count > rest_.size();
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+  template <class Number>
+  Number fixed() {
+    Number number = 0;
+    take(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
+    return number;
+  }
+  /// LEB128. A signed one comes in two's complement.
+  std::uint64_t varying(bool is_signed = false) {
+    std::uint64_t number = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+      const std::uint64_t byte = fixed<std::uint8_t>();
+      number |= (byte & 0x7fU) << shift;
+      if (byte >= 0x80) continue;
+      return is_signed && byte >= 0x40 && shift < 57 ? number | ~std::uint64_t{0} << (shift + 7) : number;
+    }
+    has_failed_ = true;
+    return 0;
+  }
+  std::string_view c_string() {
+    const std::string_view text = take(rest_.find('\0'));
+    take(1);
+    return text;
+  }
+
+ private:
+  std::string_view rest_;
+  bool has_failed_ = false;
+};
+
+struct source_line_at {
+  std::string file;
+  int line = 0;
+  std::uint64_t file_bytes = 0;  ///< When it was compiled; 0 if the compiler didn't say.
+};
+
+/// One unit of the table: a list of files, and a program that makes rows.
+class line_unit {
+ public:
+  static constexpr std::size_t most_inlined = 64;
+
+  explicit line_unit(std::string_view bytes) : in_(bytes) {}
+
+  /// Innermost first; empty if the unit doesn't cover `address`.
+  std::vector<source_line_at> lines_at(std::uint64_t address) {
+    if (!read_header()) return {};
+    while (in_.has_more() && !in_.has_failed()) {
+      if (!step()) continue;
+      // Code that was never loaded stays at address 0.
+      const bool covers = !rows_.empty() && rows_[0].address != 0 && rows_[0].address <= address &&
+                          address < now_.address && !in_.has_failed();
+      if (covers) return chain_at(address);
+      rows_.clear();
+      now_ = {};
+    }
+    return {};
+  }
+
+ private:
+  struct row {
+    std::uint64_t address = 0, file = 1, line = 1;
+    std::uint64_t caller = 0;  // The row at which it was inlined, counted from 1 in its sequence.
+  };
+  struct file_entry {
+    std::string_view name;
+    std::uint64_t folder, bytes;
+  };
+
+  bool read_header() {
+    const auto version = in_.fixed<std::uint16_t>();
+    byte_cursor header(in_.take(in_.fixed<std::uint32_t>()));
+    instruction_bytes_ = header.fixed<std::uint8_t>();
+    header.take(version >= 4 ? 2 : 1);
+    line_base_ = static_cast<std::uint64_t>(std::int64_t{header.fixed<std::int8_t>()});
+    line_range_ = header.fixed<std::uint8_t>();
+    first_special_ = header.fixed<std::uint8_t>();
+    operand_counts_ = header.take(first_special_ - 1U);
+    for (std::string_view name; !(name = header.c_string()).empty();) folders_.push_back(name);
+    for (std::string_view name; !(name = header.c_string()).empty();) {
+      const std::uint64_t folder = header.varying();
+      header.varying();
+      files_.push_back({name, folder, header.varying()});
+    }
+    return version >= 2 && version <= 4 && line_range_ != 0 && !header.has_failed();
+  }
+
+  /// True at the end of a sequence.
+  bool step() {
+    enum : std::uint8_t { extended, copy, advance, advance_line, set_file, add_constant = 8, advance_fixed };
+    const unsigned code = in_.fixed<std::uint8_t>();
+    if (code >= first_special_) {
+      now_.address += (code - first_special_) / line_range_ * instruction_bytes_;
+      now_.line += line_base_ + (code - first_special_) % line_range_;
+      rows_.push_back(now_);
+      return false;
+    }
+    switch (code) {
+      case extended: return step_extended(byte_cursor(in_.take(in_.varying())));
+      case copy: rows_.push_back(now_); break;
+      case advance: now_.address += in_.varying() * instruction_bytes_; break;
+      case advance_line: now_.line += in_.varying(true); break;
+      case set_file: now_.file = in_.varying(); break;
+      case add_constant: now_.address += (255U - first_special_) / line_range_ * instruction_bytes_; break;
+      case advance_fixed: now_.address += in_.fixed<std::uint16_t>(); break;
+      default:
+        for (auto left = static_cast<unsigned char>(operand_counts_[code - 1]); left > 0; --left)
+          in_.varying();
+    }
+    return false;
+  }
+
+  bool step_extended(byte_cursor operation) {
+    enum : std::uint8_t { end_sequence = 1, set_address, set_caller = 0x90 };
+    const auto code = operation.fixed<std::uint8_t>();
+    if (code == set_address) now_.address = operation.fixed<std::uint64_t>();
+    if (code == set_caller) now_.caller = operation.varying();
+    return code == end_sequence;
+  }
+
+  /// Of several rows at one address, the earlier ones are its callers.
+  std::vector<source_line_at> chain_at(std::uint64_t address) const {
+    std::uint64_t number = 0;
+    while (number < rows_.size() && rows_[number].address <= address) ++number;
+    std::vector<source_line_at> chain;
+    while (number != 0 && chain.size() < most_inlined) {
+      const row& found = rows_[number - 1];
+      if (found.file - 1 >= files_.size() || found.line - 1 >= 0x7fffffff) break;
+      const file_entry& file = files_[found.file - 1];
+      const bool in_folder = file.folder - 1 < folders_.size() && file.name[0] != '/';
+      const std::string path =
+          in_folder ? words("{}/{}", folders_[file.folder - 1], file.name) : words("{}", file.name);
+      chain.push_back({path.substr(0, 4096), static_cast<int>(found.line), file.bytes});
+      number = found.caller < number ? found.caller : 0;
+    }
+    return chain;
+  }
+
+  byte_cursor in_;
+  std::uint64_t instruction_bytes_ = 0, line_base_ = 0, line_range_ = 0, first_special_ = 0;
+  std::string_view operand_counts_;
+  std::vector<std::string_view> folders_;
+  std::vector<file_entry> files_;
+  row now_;
+  std::vector<row> rows_;
+};
+
+/// The line of the instruction at `address`, then those at which it was inlined.
+inline std::vector<source_line_at> lines_in_table(std::string_view table, std::uint64_t address) {
+  for (byte_cursor units(table); units.has_more();) {
+    std::vector<source_line_at> chain = line_unit(units.take(units.fixed<std::uint32_t>())).lines_at(address);
+    if (!chain.empty()) return chain;
+  }
+  return {};
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// A kernel with the functions that were folded into its section, or a function that has its own.
+struct loaded_code {
+  const elf_file* module = nullptr;  ///< Null if the address is in none.
+  std::size_t section = 0;
+  std::uint64_t start = 0;
+  byte_range bytes;
+
+  bool holds(std::uint64_t address) const { return address - start < bytes.size(); }
+
+  std::string symbol() const {
+    return module != nullptr ? std::string(text_after(module->name_of(section), ".text.")) : "";
+  }
+
+  bool is_kernel() const {
+    if (module == nullptr) return false;
+    const byte_range symbols = module->content(".symtab");
+    elf_symbol one{};
+    for (std::uint64_t at = 0; symbols.read(at, one); at += sizeof one) {
+      if (one.section == section && (one.info & 15U) == 2 && (one.other & 0x10U) != 0) return true;
+    }
+    return false;
+  }
+
+  std::vector<source_line_at> lines_at(std::uint64_t address) const {
+    if (module == nullptr) return {};
+    const byte_range table = module->content(".debug_line");
+    return lines_in_table(table.text(0, table.size()), address);
+  }
+};
+
+class loaded_modules {
+ public:
+  explicit loaded_modules(const std::vector<byte_range>& images) {
+    for (const byte_range& image : images) modules_.emplace_back(image);
+  }
+
+  loaded_code code_at(std::uint64_t address) {
+    // Neighbouring warps run the same code.
+    if (last_.holds(address)) return last_;
+    constexpr std::uint64_t executable = 4;
+    for (const elf_file& module : modules_) {
+      for (std::size_t i = 0; module.error() == nullptr && i < module.sections().size(); ++i) {
+        const elf_section& section = module.sections()[i];
+        if ((section.flags & executable) == 0 || section.address == 0) continue;
+        const loaded_code code{&module, i, section.address, module.content(i)};
+        if (code.holds(address)) return last_ = code;
+      }
+    }
+    return {};
+  }
+
+ private:
+  std::vector<elf_file> modules_;
+  loaded_code last_;
+};
+
+/// Where a kernel finds its parameters in constant bank 0.
+class parameter_layout {
+ public:
+  struct parameter {
+    std::uint32_t place, offset, bytes;
+  };
+
+  parameter_layout() = default;
+  explicit parameter_layout(const loaded_code& kernel) {
+    if (kernel.module == nullptr) return;
+    // An attribute has a format, a kind and a size, in 1, 1 and 2 bytes.
+    constexpr std::uint32_t of_bank = 0x00080a04, of_parameter = 0x000c1704;
+    const byte_range attributes = kernel.module->content(".nv.info." + kernel.symbol());
+    std::uint32_t head = 0;
+    for (std::uint64_t at = 0; attributes.read(at, head); at += 4 + ((head & 255U) == 4 ? head >> 16U : 0)) {
+      std::uint32_t body[2] = {};
+      if (head == of_bank && attributes.read(at + 8, body[0])) start = body[0] & 0xffffU;
+      if (head == of_parameter && attributes.read(at + 8, body))
+        all.push_back({body[0] & 0xffffU, body[0] >> 16U, body[1] >> 18U});
+    }
+  }
+
+  std::uint32_t start = 0;
+  std::vector<parameter> all;
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The debugger's numbers, and one for a trap, which has none.
+namespace exception_code {
+constexpr std::uint32_t thread_stack = 2, illegal_instruction = 4, out_of_range = 5, misaligned = 6,
+                        address_space = 7, invalid_pc = 8, hardware_stack = 9, device_address = 10,
+                        assertion = 12, illegal_address = 14, absent_block = 17, cluster_range = 18,
+                        warp_stack = 35, trap = 0x10000;
+}
+
+struct exception_meaning {
+  const char* name;
+  int status;
+};
+
+inline exception_meaning meaning_of_exception(std::uint32_t code) {
+  using namespace exception_code;
+  switch (code) {
+    case device_address:
+    case illegal_address: return {"illegal-address", cuda_error::illegal_address};
+    case out_of_range: return {"out-of-range-address", cuda_error::illegal_address};
+    case misaligned: return {"misaligned-address", cuda_error::misaligned_address};
+    case address_space: return {"invalid-address-space", cuda_error::invalid_address_space};
+    case absent_block:
+    case cluster_range: return {"cluster-address", cuda_error::launch_failure};
+    case thread_stack:
+    case warp_stack: return {"stack-overflow", cuda_error::illegal_address};
+    case hardware_stack: return {"stack-overflow", cuda_error::stack_error};
+    case illegal_instruction: return {"illegal-instruction", cuda_error::illegal_instruction};
+    case invalid_pc: return {"invalid-pc", cuda_error::invalid_pc};
+    case assertion: return {"assertion", cuda_error::assertion};
+    case trap: return {"trap", cuda_error::launch_failure};
+    default: return {"other", cuda_error::launch_failure};
+  }
+}
+
+/// A warp with an exception, or a multiprocessor whose warp is gone.
+struct stop {
+  std::uint32_t exception = 0;
+  std::uint64_t pc = 0;  ///< Of the instruction that raised it; 0 if not known.
+  bool has_warp = false;
+  row_of_dump<dumped_block> block{};
+  row_of_dump<dumped_warp> warp{};
+};
+
+class stop_search {
+ public:
+  stop_search(core_dump& dump, loaded_modules& modules, const row_of_dump<dumped_device>& device)
+      : dump_(dump), modules_(modules), arch_(static_cast<int>(device.major % 100 * 10 + device.minor % 10)) {
+    for (const auto& unit : dump.rows<dumped_multiprocessor>(dump_part::multiprocessors, device.at))
+      add(unit);
+    if (stops.empty()) stops.swap(traps_);
+    const auto key = [](const stop& s) {
+      const std::uint32_t* index = s.block.index;
+      return std::make_tuple(!s.has_warp, s.block.grid, index[2], index[1], index[0], s.warp.at.index);
+    };
+    std::sort(stops.begin(), stops.end(), [&](const stop& a, const stop& b) { return key(a) < key(b); });
+  }
+
+  int arch() const { return arch_; }
+
+  /// By launch and block.
+  std::vector<stop> stops;
+
+ private:
+  void add(const row_of_dump<dumped_multiprocessor>& unit) {
+    const std::uint64_t pc = unit.has_error_pc != 0 ? unit.error_pc : 0;
+    bool is_explained = unit.exception == 0;
+    for (const auto& block : dump_.rows<dumped_block>(dump_part::blocks, unit.at)) {
+      for (const auto& warp : dump_.rows<dumped_warp>(dump_part::warps, block.at)) {
+        stop found{0, warp.has_error_pc != 0 ? warp.error_pc : 0, true, block, warp};
+        std::uint64_t active_pc = 0;
+        for (const auto& thread : dump_.rows<dumped_thread>(dump_part::threads, warp.at)) {
+          if (found.exception == 0) found.exception = thread.exception;
+          if ((warp.active >> thread.lane % 32 & 1U) != 0) active_pc = thread.pc;
+        }
+        if (found.exception == 0 && found.pc != 0) found.exception = unit.exception;
+        if (found.exception == 0 && stops.empty()) look_for_trap(found, active_pc);
+        // A warp that has taken the place of the guilty one gets its exception, but not its address.
+        if (found.exception == 0 || (pc != 0 && found.pc == 0)) continue;
+        is_explained = is_explained || found.pc == pc;
+        stops.push_back(found);
+      }
+    }
+    if (!is_explained) stops.push_back({unit.exception, pc});
+  }
+
+  /// A warp that has trapped stands at that instruction or at the next.
+  void look_for_trap(stop found, std::uint64_t pc) {
+    if (found.warp.is_broken == 0 || !instruction::is_known_for(arch_)) return;
+    const loaded_code code = modules_.code_at(pc);
+    for (const std::uint64_t place : {pc, pc - instruction::bytes}) {
+      instruction i{{}, arch_};
+      if (!code.bytes.read(place - code.start, i.words) || i.code() != op::breakpoint) continue;
+      found.exception = exception_code::trap;
+      found.pc = place;
+      return traps_.push_back(found);
+    }
+  }
+
+  core_dump& dump_;
+  loaded_modules& modules_;
+  int arch_;
+  std::vector<stop> traps_;
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+enum class address_state : std::uint8_t {
+  good,
+  bad,
+  doubtful,  ///< CUDA knows of no allocation there, but a kernel may be able to use it.
+};
+
+/// Says what lies at a global address: the live driver, or a test.
+struct address_map {
+  virtual address_state state_of(std::uint64_t address) = 0;
+};
+
+/// What a stop proves.
+struct culprit {
+  /// The warp is the one that faulted. That of a store may have left its place to another.
+  bool is_warp = false;
+  std::optional<row_of_dump<dumped_thread>> thread;
+  std::optional<std::uint64_t> address;  ///< In `space`.
+  memory_space space = memory_space::global;
+  bool is_later_pass = false;
+  bool has_others = false;
+
+  int weight() const { return address ? is_later_pass ? 3 : 4 : thread ? 2 : is_warp ? 1 : 0; }
+};
+
+class culprit_search {
+ public:
+  culprit_search(core_dump& dump, address_map& map, const stop& at, const row_of_dump<dumped_grid>& grid,
+                 const dumped_context& context)
+      : dump_(dump),
+        map_(map),
+        at_(at),
+        grid_(grid),
+        context_(context),
+        threads_(dump.rows<dumped_thread>(dump_part::threads, at.warp.at)) {}
+
+  /// For an exception that stops its warp at once.
+  culprit among_active() const {
+    culprit found;
+    found.is_warp = true;
+    for (const auto& thread : threads_) {
+      if (!is_active(thread)) continue;
+      found.has_others = found.thread.has_value();
+      if (found.has_others) break;
+      found.thread = thread;
+    }
+    if (found.has_others) found.thread.reset();
+    found.has_others = false;
+    return found;
+  }
+
+  /// For the load, store or atomic at `access`, in `code` that begins at `start`.
+  culprit by_address(const control_flow& code, std::uint64_t start, std::size_t access) {
+    const bool waits = code[access].awaits_answer();
+    std::uint64_t pc = 0;
+    for (const auto& thread : threads_) pc = is_active(thread) ? thread.pc : pc;
+    const std::uint64_t halt = (pc - start) / instruction::bytes;
+    const stretch since = code.between(access, halt);
+    std::vector<culprit> bad;
+    std::vector<culprit> open;
+    for (const auto& thread : threads_) {
+      culprit one{true, thread, {}, addressing_of(code[access]).space};
+      address_state state = address_state::doubtful;
+      if (since.follows_access && is_active(thread)) state = examine(one, code, access, since);
+      if (since.follows_access && since.is_straight && !is_active(thread)) state = address_state::good;
+      if (state != address_state::good) (state == address_state::bad ? bad : open).push_back(one);
+    }
+    // Some thread of a warp that waits did fault, so it may be known as the only one left.
+    const bool is_only = waits && since.is_straight && bad.empty() && open.size() == 1;
+    if (bad.empty() && !is_only) return {waits, {}, {}, addressing_of(code[access]).space};
+    culprit found = is_only ? open[0] : bad[0];
+    found.has_others = bad.size() > 1;
+    found.is_later_pass = (!waits || halt == access) && code.may_repeat(access);
+    return found;
+  }
+
+ private:
+  static constexpr std::uint64_t window_bytes = 1U << 24U;
+
+  bool is_active(const dumped_thread& thread) const {
+    return (at_.warp.active >> thread.lane % 32 & 1U) != 0;
+  }
+
+  address_state examine(culprit& one, const control_flow& code, std::size_t access, const stretch& since) {
+    const auto& thread = *one.thread;
+    const stopped_thread stopped{dump_.content(dump_part::registers, thread.at),
+                                 dump_.content(dump_part::predicates, thread.at),
+                                 dump_.content(dump_part::uniform_registers, at_.warp.at),
+                                 dump_.content(dump_part::uniform_predicates, at_.warp.at),
+                                 dump_.content(dump_part::parameters, grid_.at),
+                                 grid_,
+                                 at_.block,
+                                 thread};
+    thread_at_access then(stopped, code, access, since);
+    const std::optional<bool> takes_part = then.takes_part();
+    if (takes_part && !*takes_part) return address_state::good;
+    const addressing how = addressing_of(code[access]);
+    one.address = then.address(how);
+    if (!one.address) return address_state::doubtful;
+    if (how.is_generic) {
+      enter_window(one, context_.shared_window, memory_space::shared);
+      enter_window(one, context_.local_window, memory_space::local);
+    }
+    const address_state state = state_of(one, code[access].access_bytes());
+    return state == address_state::bad && !takes_part ? address_state::doubtful : state;
+  }
+
+  static void enter_window(culprit& one, std::uint64_t start, memory_space space) {
+    if (one.space != memory_space::global || start == 0 || *one.address - start >= window_bytes) return;
+    one.space = space;
+    *one.address -= start;
+  }
+
+  address_state state_of(culprit& one, unsigned bytes) const {
+    std::uint64_t& address = *one.address;
+    const auto judged = [](bool is_bad) { return is_bad ? address_state::bad : address_state::good; };
+    // In a cluster, a shared address begins with its block's rank.
+    const std::uint64_t blocks = std::uint64_t{grid_.cluster[0]} * grid_.cluster[1] * grid_.cluster[2];
+    if (one.space == memory_space::shared && address / window_bytes < blocks) address %= window_bytes;
+    if (at_.exception == exception_code::misaligned) return judged(address % bytes != 0);
+    if (one.space == memory_space::global) return map_.state_of(address);
+    if (one.space == memory_space::local)
+      return address >= window_bytes ? address_state::bad : address_state::doubtful;
+    if (at_.warp.shared_bytes == 0) return address_state::doubtful;
+    return judged(address + bytes > at_.warp.shared_bytes);
+  }
+
+  core_dump& dump_;
+  address_map& map_;
+  const stop& at_;
+  const row_of_dump<dumped_grid>& grid_;
+  const dumped_context& context_;
+  std::vector<row_of_dump<dumped_thread>> threads_;
+};
+
+CUCTX_DETAIL_COLD_END
+// Which of a kernel's parameters an address may have been computed from. It takes only the code, so it works
+// when the warp is gone.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Follows the upper half of the address back through moves and sums. A factor is an index, not a pointer.
+class origin_search {
+ public:
+  origin_search(const control_flow& code, std::size_t access, unsigned base) : code_(code) {
+    follow({machine_operand::type::in_register, base + 1, false}, access);
+    while (!open_.empty() && ++steps_ < most_steps) {
+      const wanted next = open_.back();
+      open_.pop_back();
+      code_.each_predecessor(next.before, [&](std::size_t at) { look_at(at, next.r); });
+    }
+    if (!open_.empty()) offsets.clear();
+  }
+
+  /// In constant bank 0, of the 8 bytes that may be the pointer.
+  std::vector<std::uint32_t> offsets;
+
+ private:
+  static constexpr std::size_t most_steps = 1U << 20U;
+  struct wanted {
+    unsigned r;
+    std::size_t before;
+  };
+
+  void follow(const machine_operand& o, std::size_t before) {
+    if (o.kind == machine_operand::type::constant && o.number % 8 == 4) {
+      for (const std::uint32_t known : offsets) {
+        if (known == o.number - 4) return;
+      }
+      offsets.push_back(o.number - 4);
+    }
+    if (o.kind != machine_operand::type::in_register || o.number == reg::zero || o.number >= reg::predicate)
+      return;
+    seen_[o.number].resize(code_.size());
+    if (std::exchange(seen_[o.number][before], char{1}) == 0) open_.push_back({o.number, before});
+  }
+
+  void look_at(std::size_t at, unsigned r) {
+    const instruction& i = code_[at];
+    // What cuctx can't read, such as a call or a matrix product, seldom touches a pointer that is in use.
+    const bool writes = i.result_count() != reg::count && i.may_write(r);
+    if (!writes || !i.is_true(instruction::guard)) follow({machine_operand::type::in_register, r, false}, at);
+    if (!writes) return;
+    const unsigned half = r - i.result();
+    const auto follow_each = [&](std::initializer_list<int> operands) {
+      for (const int which : operands)
+        follow(half == 0 ? operand_of(i, which) : operand_of(i, which).upper(), at);
+    };
+    switch (i.operation()) {
+      case op::move:
+      case op::shift_add: return follow_each({1});
+      case op::select: return follow_each({0, 1});
+      case op::add: return i.arch >= 120 ? follow_each({0, 1}) : void();
+      case op::add3:
+      case op::uniform_add_wide: return follow_each({0, 1, 2});
+      case op::multiply_wide: return follow_each({2});
+      case op::multiply_add:
+        return i.form() == 4 && i.bits(32, 32) == 1 ? follow_each({0, 2}) : follow_each({2});
+      case op::to_uniform:
+      case op::old_to_uniform: return follow_each({0});
+      case op::constant:
+      case op::uniform_constant:
+      case op::new_uniform_constant:
+        return follow({constant_of(i).kind, constant_of(i).number + 4 * half, false}, at);
+      default: return;
+    }
+  }
+
+  const control_flow& code_;
+  std::vector<std::vector<char>> seen_ = std::vector<std::vector<char>>(reg::predicate);
+  std::vector<wanted> open_;
+  std::size_t steps_ = 0;
+};
+
+CUCTX_DETAIL_COLD_END
+// The text of a line of source.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+constexpr std::uint64_t most_source_bytes = 16U << 20U;
+
+/// Without its indentation, and cut to 120 bytes. Empty past the end.
+inline std::string source_line(std::string_view text, int line) {
+  if (starts_with(text, "\xef\xbb\xbf")) text.remove_prefix(3);
+  for (; line > 1; --line) {
+    const std::size_t end = text.find_first_of("\r\n");
+    if (end == std::string_view::npos) return {};
+    text.remove_prefix(end + (text.substr(end, 2) == "\r\n" ? 2 : 1));
+  }
+  return shortened(std::string(trimmed(text.substr(0, text.find_first_of("\r\n")))), 120);
+}
+
+/// A header of CUDA's or a module of Triton's, such as the one with `atomicAdd`.
+inline bool is_of_toolkit(const std::string& file) {
+  std::string folder = folder_of(file);
+  for (int level = 0; level < 8; ++level, folder = folder_of(folder)) {
+    if (base_name(folder) == "include" && platform::exists(folder + "/cuda_runtime.h")) return true;
+  }
+  return contains(file, "/triton/language/");
+}
+
+/// Nothing if the file isn't the one that was compiled: its size differs or, where the compiler gave none, it
+/// was written after `known_since`.
+inline std::string text_of(const source_line_at& place, std::int64_t known_since) {
+  const platform::input_file file(place.file);
+  const bool is_same =
+      place.file_bytes != 0 ? file.size() == place.file_bytes : file.changed() <= known_since;
+  return is_same && file.size() <= most_source_bytes
+             ? source_line(byte_range(file).text(0, file.size()), place.line)
+             : "";
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+class fault_reader {
+ public:
+  /// Source files that were written after `known_since` may have changed since they were compiled.
+  fault_reader(byte_range bytes, address_map& map, std::int64_t known_since)
+      : dump_(bytes), modules_(dump_.module_images()), map_(map), known_since_(known_since) {}
+
+  bool is_whole() const { return dump_.is_whole(); }
+
+  /// Of the device on that PCI bus. Devices in different domains may share one, and then none is read.
+  std::optional<dumped_fault> read(std::uint32_t bus) {
+    int found = 0;
+    for (const auto& device : dump_.rows<dumped_device>(dump_part::devices)) {
+      if (device.bus != bus) continue;
+      stop_search search(dump_, modules_, device);
+      if (search.stops.empty()) continue;
+      if (++found > 1) return {};
+      stops_.swap(search.stops);
+      arch_ = search.arch();
+      grids_ = dump_.rows<dumped_grid>(dump_part::grids, device.at);
+      contexts_ = dump_.rows<dumped_context>(dump_part::contexts, device.at);
+    }
+    if (found == 0) return {};
+    choose();
+    return describe();
+  }
+
+ private:
+  static constexpr std::size_t most_examined = 64;
+  static constexpr std::size_t most_calls = 8;
+
+  struct examined {
+    stop at;
+    loaded_code code;
+    instruction faulting{};  // All zero if it isn't known.
+    culprit who;
+    const row_of_dump<dumped_grid>* grid = nullptr;  // Only if the warp is the one.
+  };
+
+  const control_flow& flow_of(const loaded_code& code) {
+    if (!flow_ || flow_start_ != code.start) flow_.emplace(code.bytes, arch_);
+    flow_start_ = code.start;
+    return *flow_;
+  }
+
+  static bool overflows_stack(const examined& e) {
+    return e.at.exception == exception_code::out_of_range &&
+           e.faulting.is({op::load_local, op::store_local}) &&
+           addressing_of(e.faulting).base == reg::stack_pointer;
+  }
+
+  static bool is_of_access(std::uint32_t exception) {
+    using namespace exception_code;
+    return exception != assertion && exception != trap && exception != thread_stack &&
+           exception != warp_stack && exception != hardware_stack && exception != illegal_instruction &&
+           exception != invalid_pc;
+  }
+
+  examined examine(const stop& at) {
+    examined e{at, modules_.code_at(at.pc), {{}, arch_}, {}, nullptr};
+    if (instruction::is_known_for(arch_)) e.code.bytes.read(at.pc - e.code.start, e.faulting.words);
+    if (overflows_stack(e)) e.at.exception = exception_code::warp_stack;
+    if (e.faulting.access_bytes() != 0) e.who.space = addressing_of(e.faulting).space;
+    for (const auto& grid : grids_) e.grid = at.has_warp && grid.id == at.block.grid ? &grid : e.grid;
+    if (e.grid == nullptr) return e;
+    dumped_context context{};
+    for (const dumped_context& one : contexts_) context = one.id == e.grid->context ? one : context;
+    culprit_search search(dump_, map_, e.at, *e.grid, context);
+    const std::size_t access = (at.pc - e.code.start) / instruction::bytes;
+    if (e.code.is_kernel() && !e.code.holds(e.grid->entry)) {
+      // The warp is another kernel's.
+    } else if (!is_of_access(e.at.exception)) {
+      e.who = search.among_active();
+    } else if (e.faulting.access_bytes() != 0 && access < flow_of(e.code).size()) {
+      e.who = search.by_address(flow_of(e.code), e.code.start, access);
+    } else {
+      e.who.is_warp = e.faulting.awaits_answer();
+    }
+    if (!e.who.is_warp) e.grid = nullptr;
+    return e;
+  }
+
+  /// The first of those that tell the most. But a kernel whose warps are gone came before one whose are
+  /// there.
+  void choose() {
+    chosen_ = examine(stops_[0]);
+    for (std::size_t i = 1; i < stops_.size() && i < most_examined && chosen_.who.weight() < 4; ++i) {
+      const examined other = examine(stops_[i]);
+      if (other.who.weight() > chosen_.who.weight()) chosen_ = other;
+    }
+    const stop& last = stops_.back();
+    const loaded_code earlier = modules_.code_at(last.pc);
+    if (!last.has_warp && chosen_.grid != nullptr && earlier.is_kernel() &&
+        !earlier.holds(chosen_.grid->entry))
+      chosen_ = examine(last);
+    std::size_t alike = 0;
+    for (const stop& other : stops_) alike += other.pc == chosen_.at.pc ? 1 : 0;
+    chosen_.who.has_others = chosen_.who.has_others || alike > 1;
+  }
+
+  dumped_fault describe() {
+    dumped_fault fault;
+    site_info& site = fault.site;
+    const exception_meaning meaning = meaning_of_exception(chosen_.at.exception);
+    site.exception = meaning.name;
+    fault.status = meaning.status;
+    const loaded_code& code = chosen_.code;
+    const loaded_code kernel = code.is_kernel()          ? code
+                               : chosen_.grid != nullptr ? modules_.code_at(chosen_.grid->entry)
+                                                         : loaded_code();
+    fault.symbol = kernel.symbol();
+    site.kernel = readable_symbol(fault.symbol);
+    if (code.module != nullptr) site.offset = chosen_.at.pc - code.start;
+    if (code.start != kernel.start) site.function = readable_symbol(code.symbol());
+    const parameter_layout declared(kernel);
+    if (chosen_.grid != nullptr) add_launch(fault, declared);
+    if (is_of_access(chosen_.at.exception) && chosen_.faulting.access_bytes() != 0) add_access(fault);
+    if (site.access && site.access->space == memory_space::global && code.start == kernel.start)
+      add_origins(fault, declared);
+    add_lines(site);
+    return fault;
+  }
+
+  /// Separate compilation puts a mark before the symbol of a static function.
+  static std::string readable_symbol(const std::string& symbol) {
+    const std::size_t own = starts_with(symbol, "__nv_static_") ? symbol.find("_Z") : 0;
+    return readable_kernel(platform::demangled(symbol.c_str() + (own < symbol.size() ? own : 0)));
+  }
+
+  byte_range parameters() {
+    return chosen_.grid != nullptr ? dump_.content(dump_part::parameters, chosen_.grid->at) : byte_range();
+  }
+
+  void add_launch(dumped_fault& fault, const parameter_layout& declared) {
+    const dumped_grid& grid = *chosen_.grid;
+    site_info& site = fault.site;
+    fault.knows_launch = site.has_block = true;
+    fault.is_launched_by_device = grid.is_from_device != 0;
+    site.has_thread = chosen_.who.thread.has_value();
+    site.has_other_threads = chosen_.who.has_others;
+    for (int axis = 0; axis < 3; ++axis) {
+      fault.grid[axis] = grid.grid[axis];
+      fault.block[axis] = grid.block[axis];
+      site.block[axis] = chosen_.at.block.index[axis];
+      if (chosen_.who.thread) site.thread[axis] = chosen_.who.thread->index[axis];
+    }
+    for (const parameter_layout::parameter& one : declared.all)
+      fault.parameters.push_back(
+          {static_cast<int>(one.place), parameters().part(one.offset, one.bytes).text(0, 256)});
+    fault.shared_start = arch_ >= 90 ? 1024 : 0;
+    fault.shared_end = chosen_.at.warp.shared_bytes;
+  }
+
+  void add_access(dumped_fault& fault) const {
+    const instruction& i = chosen_.faulting;
+    const culprit& who = chosen_.who;
+    access_info& access = fault.site.access.emplace();
+    access.kind = i.is_atomic()  ? access_info::type::atomic
+                  : i.is_store() ? access_info::type::write
+                                 : access_info::type::read;
+    access.bytes = i.access_bytes();
+    access.space = who.space;
+    if (addressing_of(i).is_generic && !who.address &&
+        chosen_.at.exception != exception_code::illegal_address)
+      access.space = memory_space::unknown;
+    // A copy to shared memory has two ends, and only that one can be out of range.
+    if (i.code() == op::copy_to_shared && chosen_.at.exception == exception_code::out_of_range &&
+        !who.address) {
+      access.kind = access_info::type::write;
+      access.space = memory_space::shared;
+    }
+    // A local address is a place in a window that the program never sees.
+    if (access.space != memory_space::local)
+      (who.is_later_pass ? fault.later_address : access.address) = who.address;
+  }
+
+  void add_origins(dumped_fault& fault, const parameter_layout& declared) {
+    const control_flow& flow = flow_of(chosen_.code);
+    const std::size_t access = *fault.site.offset / instruction::bytes;
+    if (access >= flow.size()) return;
+    const origin_search search(flow, access, addressing_of(chosen_.faulting).base);
+    for (const std::uint32_t in_bank : search.offsets) {
+      const std::uint32_t offset = in_bank - declared.start;
+      for (const parameter_layout::parameter& one : declared.all) {
+        if (offset - one.offset >= one.bytes || fault.origins.size() == 16) continue;
+        fault.origins.push_back({static_cast<int>(one.place), one.bytes == 8, {}, {}});
+        if (std::uint64_t value = 0; parameters().read(offset, value)) fault.origins.back().value = value;
+      }
+    }
+  }
+
+  void add_lines(site_info& site) {
+    std::vector<source_line_at> lines = chosen_.code.lines_at(chosen_.at.pc);
+    std::size_t inlined = lines.size();
+    const auto calls = chosen_.who.thread ? dump_.rows<dumped_call>(dump_part::calls, chosen_.who.thread->at)
+                                          : std::vector<row_of_dump<dumped_call>>();
+    // The calls are those at the stop, which are the access's only in the same function.
+    const bool has_calls = chosen_.at.exception == exception_code::assertion ||
+                           (inlined != 0 && chosen_.who.thread && chosen_.code.holds(chosen_.who.thread->pc));
+    for (std::size_t i = 0; has_calls && i < calls.size() && i < most_calls; ++i) {
+      const std::uint64_t call = calls[i].return_address - instruction::bytes;
+      for (source_line_at& line : modules_.code_at(call).lines_at(call)) lines.push_back(std::move(line));
+      // An assertion stops in a function of CUDA's, which has no lines.
+      if (inlined == 0) inlined = lines.size();
+    }
+    bool has_text = false;
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      frame_info frame;
+      frame.file = lines[i].file;
+      frame.line = lines[i].line;
+      if (!has_text && !is_of_toolkit(frame.file))
+        frame.source = text_of(lines[i], known_since_), has_text = true;
+      if (i != 0) {
+        (i < inlined ? site.inlined_at : site.called_from).push_back(frame);
+      } else {
+        site.file = frame.file, site.line = frame.line, site.source = frame.source;
+      }
+    }
+  }
+
+  core_dump dump_;
+  loaded_modules modules_;
+  address_map& map_;
+  std::int64_t known_since_;
+  int arch_ = 0;
+  std::vector<stop> stops_;
+  std::vector<row_of_dump<dumped_grid>> grids_;
+  std::vector<row_of_dump<dumped_context>> contexts_;
+  std::optional<control_flow> flow_;
+  std::uint64_t flow_start_ = 0;
+  examined chosen_;
+};
+
+CUCTX_DETAIL_COLD_END
+// Whether a recorded launch is the one in the dump.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// `symbol` is empty if only the launch's text names its kernel. One from a stub is mangled even if the
+/// kernel is `extern "C"`.
+inline dump_match match_kernel(const dumped_fault& fault, std::string_view symbol,
+                               const launch_info& launch) {
+  if (symbol.empty()) return dump_match::unknown;
+  if (symbol == fault.symbol) return dump_match::kernel;
+  const bool are_mangled = starts_with(symbol, "_Z") && starts_with(fault.symbol, "_Z");
+  if (launch.kernel == fault.site.kernel) return are_mangled ? dump_match::unknown : dump_match::kernel;
+  return are_mangled || bare_name(launch.kernel) != bare_name(fault.site.kernel) ? dump_match::ruled_out
+                                                                                 : dump_match::unknown;
+}
+
+/// The bits that the kernel received for an argument, where no conversion can have changed them.
+inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, std::uint32_t bytes) {
+  const parameter_info::type declared = argument.parameter.kind;
+  const bool is_pointer = declared == parameter_info::type::pointer &&
+                          argument.value.kind == named_value::type::pointer && bytes == 8;
+  const bool is_number =
+      (declared == parameter_info::type::integer || declared == parameter_info::type::unsigned_integer) &&
+      is_integer(argument.value) && is_integer(argument.parameter.element) &&
+      bytes == argument.parameter.bytes;
+  if (!is_pointer && !is_number) return {};
+  return bytes == 8 ? argument.value.bits : argument.value.bits & ((std::uint64_t{1} << 8 * bytes) - 1);
+}
+
+/// `is_literal`: a watch copied the arguments from the launch's bytes, fields too.
+inline dump_match match_arguments(const dumped_fault& fault, const launch_info& launch, bool is_literal) {
+  dump_match found = dump_match::kernel;
+  std::size_t field = 0;
+  for (const argument_info& argument : launch.arguments) {
+    const bool follows = &argument != launch.arguments.data() && (&argument)[-1].place == argument.place;
+    field = follows ? field + 1 : 0;
+    for (const dumped_parameter& given : fault.parameters) {
+      if (given.place != argument.place || (argument.is_field && !is_literal)) continue;
+      // The only fields that a watch knows are the elements of an array.
+      const std::size_t bytes = argument.is_field ? 8 : given.bytes.size();
+      const bool is_pointer = argument.value.kind == named_value::type::pointer;
+      if (bytes == 0 || bytes > 8 || (argument.is_field && !is_pointer) ||
+          8 * field + bytes > given.bytes.size())
+        continue;
+      const std::optional<std::uint64_t> passed =
+          is_literal && is_pointer && bytes == 8 ? argument.value.bits
+                                                 : bits_passed(argument, static_cast<std::uint32_t>(bytes));
+      if (!passed) continue;
+      std::uint64_t received = 0;
+      std::memcpy(&received, given.bytes.data() + 8 * field, bytes);
+      if (received != *passed) return dump_match::ruled_out;
+      found = dump_match::arguments;
+    }
+  }
+  return found;
+}
+
+inline dump_match match_launch(const dumped_fault& fault, const observed_launch& seen,
+                               std::string_view symbol, const launch_info& launch) {
+  // A kernel that a kernel launched has no record, and its parent may be any.
+  if (fault.symbol.empty() || fault.is_launched_by_device || seen.kind != launch_kind::kernel ||
+      seen.edited == still_open)
+    return dump_match::unknown;
+  const dump_match by_name = match_kernel(fault, symbol, launch);
+  if (!fault.knows_launch || by_name == dump_match::ruled_out) return by_name;
+  if (seen.blocks != 0 && seen.shape != shape_digest(fault.grid, fault.block)) return dump_match::ruled_out;
+  return by_name == dump_match::kernel ? match_arguments(fault, launch, seen.watched) : by_name;
+}
+
+/// CUDA may copy with a kernel of its own, and an expression may launch any. But a kernel that the program
+/// has launched is no copy's, and one launch's arguments are hardly another's too.
+inline void rule_out_other_kinds(observed_history& seen) {
+  dump_match best = dump_match::unknown;
+  for (const observed_stream& stream : seen.streams) {
+    for (const observed_launch& launch : stream.launches)
+      best = launch.in_dump > best ? launch.in_dump : best;
+  }
+  for (observed_stream& stream : seen.streams) {
+    for (observed_launch& launch : stream.launches) {
+      if (launch.kind == launch_kind::copy
+              ? best >= dump_match::kernel
+              : launch.kind == launch_kind::expression && best == dump_match::arguments)
+        launch.in_dump = dump_match::ruled_out;
+    }
+  }
+}
+
+CUCTX_DETAIL_COLD_END
+// What the site says of the cause. It confirms or drops the guesses that were made from the arguments alone.
+
+// Says where an address lies in terms of the pointer that it was computed from.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+constexpr std::int64_t distance_between(std::uint64_t from, std::uint64_t to) {
+  return static_cast<std::int64_t>(to - from);
+}
+
+/// Rounds down, so that only the outermost index is negative.
+constexpr std::int64_t floor_quotient(std::int64_t number, std::int64_t divisor) {
+  return number / divisor - (number % divisor < 0 ? 1 : 0);
+}
+
+/// 0 if it isn't known.
+inline std::int64_t element_bytes_of(const operand& o) {
+  const std::uint64_t bytes = o.tensor != nullptr     ? o.tensor->element_bytes
+                              : o.argument != nullptr ? o.argument->parameter.bytes
+                                                      : 0;
+  return bytes < 1U << 20U ? static_cast<std::int64_t>(bytes) : 0;
+}
+
+/// The bytes on each side of the pointer that are its own; nothing above if that isn't known.
+inline tensor_reach extent_of(const operand& o) {
+  if (o.tensor != nullptr && layout_known(*o.tensor)) return reach_of(*o.tensor);
+  if (!is_allocation(*o.memory) || !holds(*o.memory, o.address)) return {};
+  return {o.address - o.memory->base, o.memory->base + o.memory->bytes - o.address};
+}
+
+/// The dimension whose steps are the longest.
+inline std::size_t outermost_of(const tensor_info& tensor) {
+  std::size_t found = 0;
+  for (std::size_t d = 1; d < tensor.strides.size(); ++d)
+    found = tensor.strides[d] > tensor.strides[found] && tensor.shape[d] != 1 ? d : found;
+  return found;
+}
+
+/// The indices of the element at `offset`, of which only the outermost is out of range. Empty if there are
+/// none.
+inline std::vector<std::int64_t> indices_at(const tensor_info& tensor, std::int64_t offset) {
+  if (!layout_known(tensor) || tensor.shape.empty()) return {};
+  std::vector<std::int64_t> indices(tensor.shape.size());
+  const std::size_t outermost = outermost_of(tensor);
+  for (std::size_t d = outermost; d < indices.size();) {
+    const std::int64_t stride = tensor.strides[d];
+    if (stride <= 0) return {};
+    indices[d] = floor_quotient(offset, stride);
+    offset = offset % stride + (offset % stride < 0 ? stride : 0);
+    if (d != outermost && indices[d] >= tensor.shape[d]) return {};
+    std::size_t next = indices.size();
+    for (std::size_t other = 0; other < indices.size(); ++other) {
+      const bool is_inner =
+          tensor.shape[other] > 1 && tensor.strides[other] > 0 && tensor.strides[other] < stride;
+      if (is_inner && (next == indices.size() || tensor.strides[other] > tensor.strides[next])) next = other;
+    }
+    d = next;
+  }
+  return offset == 0 ? indices : std::vector<std::int64_t>();
+}
+
+/// "image[7000000001, 0]", or "12 bytes after image" if it is at no element.
+inline std::string position_phrase(const operand& o, std::uint64_t address) {
+  const std::int64_t bytes = distance_between(o.address, address);
+  const std::int64_t size = element_bytes_of(o);
+  if (size != 0 && bytes % size == 0) {
+    const std::vector<std::int64_t> indices =
+        o.tensor != nullptr ? indices_at(*o.tensor, bytes / size) : std::vector<std::int64_t>{bytes / size};
+    if (!indices.empty()) return words("{}[{}]", o.name(), joined(indices.data(), indices.size(), ", "));
+  }
+  return words("{} {} the start of {}", counted(magnitude(bytes), "byte", "bytes"),
+               bytes < 0 ? "before" : "after", o.name());
+}
+
+/// "image has 500 rows"; empty if its size isn't known.
+inline std::string size_phrase(const operand& o) {
+  if (o.tensor == nullptr || !layout_known(*o.tensor)) {
+    const std::uint64_t bytes = extent_of(o).above;
+    return bytes == 0
+               ? ""
+               : words("{} has {} up to the end of {}", o.name(), counted(bytes, "byte", "bytes"),
+                       o.memory->kind == memory_info::type::pinned ? "its pinned range" : "its allocation");
+  }
+  const tensor_info& tensor = *o.tensor;
+  if (tensor.shape.size() <= 1)
+    return words("{} has {}", o.name(), counted(element_count(tensor), "element", "elements"));
+  if (tensor.shape.size() == 2 && outermost_of(tensor) == 0)
+    return words("{} has {}", o.name(), counted(magnitude(tensor.shape[0]), "row", "rows"));
+  return words("{} is {}", o.name(), shape_phrase(tensor));
+}
+
+/// "26.08 GiB past its end"; empty if the address lies inside, or if that isn't known.
+inline std::string overrun_phrase(const operand& o, std::uint64_t address) {
+  const std::int64_t bytes = distance_between(o.address, address);
+  const tensor_reach extent = extent_of(o);
+  if (extent.above == 0 || (bytes < 0 ? magnitude(bytes) <= extent.below : magnitude(bytes) < extent.above))
+    return {};
+  if (bytes < 0) return byte_size(magnitude(bytes) - extent.below) + " before its start";
+  return magnitude(bytes) == extent.above ? "just past its end"
+                                          : byte_size(magnitude(bytes) - extent.above) + " past its end";
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+class site_rules {
+ public:
+  site_rules(const evidence& e, const dumped_fault& fault, std::vector<hint>& hints)
+      : e_(e), fault_(fault), hints_(hints), address_(fault.any_address()) {}
+
+  void apply() {
+    if (fault_.site.exception == "stack-overflow") return overflowed_stack();
+    if (!fault_.site.access || fault_.site.access->space == memory_space::unknown) return;
+    access_ = *fault_.site.access;
+    if (e_.blame.verdict == verdict::exact && e_.blame.launches[0].kind == launch_kind::kernel)
+      launch_.emplace(e_, e_.blame.launches[0]);
+    if (access_.space != memory_space::local) drop({"stack-overflow"});
+    if (access_.space == memory_space::global) find_pointer();
+    if (access_.space != memory_space::global || pointer_ || address_) drop_pointer_guesses();
+    if (fault_.site.exception == "misaligned-address") return drop({"misaligned-pointer"}), add(misaligned());
+    if (access_.space == memory_space::shared) return add(shared_overrun());
+    add(access_.space == memory_space::local ? local_overrun() : global_cause());
+  }
+
+ private:
+  static constexpr std::uint64_t null_bytes = 0x10000;
+
+  void drop(std::initializer_list<const char*> ids) {
+    std::vector<hint> kept;
+    for (hint& h : hints_) {
+      bool is_named = false;
+      for (const char* id : ids) is_named = is_named || h.id == id;
+      if (!is_named) kept.push_back(std::move(h));
+    }
+    hints_.swap(kept);
+  }
+
+  /// Those that are about the pointer of this access come back.
+  void drop_pointer_guesses() {
+    drop({"null-pointer", "freed-pointer", "unmapped-pointer", "host-pointer", "wrong-device",
+          "out-of-allocation"});
+    const bool may_have_wrapped =
+        access_.space == memory_space::global && (!address_ || !pointer_ || offset() < 0);
+    if (!may_have_wrapped) drop({"int32-overflow"});
+  }
+
+  /// It comes before the guesses of its rank.
+  void add(finding found) {
+    if (!found) return;
+    drop({found->id.c_str()});
+    std::vector<hint> ranked{std::move(*found)};
+    for (hint& h : hints_) add_hint(ranked, std::move(h));
+    hints_.swap(ranked);
+  }
+
+  void overflowed_stack() {
+    drop_pointer_guesses();
+    drop({"int32-overflow", "misaligned-pointer"});
+    add(likely("stack-overflow",
+               words("A thread ran out of stack, whose limit was last seen at {} bytes.", stack_limit_of(e_)),
+               stack_advice(e_)));
+  }
+
+  bool is_passed_in(const operand& o, const address_origin& origin) const {
+    if (origin.value)
+      return o.address == *origin.value &&
+             (o.address != 0 || (o.argument != nullptr && o.argument->place == origin.place));
+    return origin.is_whole && o.argument != nullptr && o.argument->place == origin.place &&
+           !o.argument->is_field;
+  }
+
+  /// The one pointer among the parameters that went into the address. A launch with no record has its value.
+  void find_pointer() {
+    int count = 0;
+    for (const address_origin& origin : fault_.origins) {
+      std::optional<operand> found;
+      for (std::size_t i = 0; launch_ && i < launch_->operands.size() && !found; ++i) {
+        if (is_passed_in(launch_->operands[i], origin)) found = launch_->operands[i];
+      }
+      if (!found && origin.value && is_allocation(origin.memory)) {
+        unnamed_.value.name =
+            words(origin.is_whole ? "parameter {}" : "a pointer in parameter {}", origin.place + 1);
+        found = operand{operand::tie::argument, *origin.value, &origin.memory, nullptr, &unnamed_};
+      }
+      if (found && (!pointer_ || pointer_->address != found->address)) pointer_ = found, ++count;
+    }
+    if (count > 1) pointer_.reset();
+  }
+
+  std::int64_t offset() const { return distance_between(pointer_->address, *address_); }
+
+  const char* noun() const { return name_of(access_.kind); }
+  const char* subject() const {
+    return access_.address ? "The address is" : "Some passes of its loop later, the address was";
+  }
+
+  finding misaligned() const {
+    const std::uint64_t bytes = access_.bytes;
+    if (pointer_ && pointer_->address % bytes != 0 &&
+        (!address_ || offset() % static_cast<std::int64_t>(bytes) == 0)) {
+      return likely(
+          "misaligned-pointer",
+          words("{} is at {}, {} bytes past a multiple of {}, which this {} needs.",
+                operand_phrase(*pointer_), hex(pointer_->address), pointer_->address % bytes, bytes, noun()),
+          alignment_advice(bytes));
+    }
+    const std::string where = !address_
+                                  ? words("The address is no multiple of {}", bytes)
+                                  : words("{} {}, {} bytes past a multiple of {}", subject(),
+                                          pointer_ ? position_phrase(*pointer_, *address_) : hex(*address_),
+                                          *address_ % bytes, bytes);
+    return likely("misaligned-pointer", words("{}, which this {} needs.", where, noun()),
+                  words("Keep each offset, such as a row's length, a multiple of {} bytes, or use narrower "
+                        "accesses where it isn't.",
+                        bytes));
+  }
+
+  finding shared_overrun() const {
+    const launch_info* launch = launch_ ? &launch_->launch : nullptr;
+    std::string size;
+    if (launch != nullptr && launch->attributes) {
+      size = words("{} static and {} dynamic bytes", launch->attributes->static_shared, launch->shared_bytes);
+    } else if (launch != nullptr) {
+      size = words("{} dynamic bytes besides its static ones", launch->shared_bytes);
+    } else if (fault_.shared_end >= fault_.shared_start && fault_.shared_end != 0) {
+      size = words("at most {} bytes", fault_.shared_end - fault_.shared_start);
+    }
+    const std::string where = address_ ? words("{} byte {} of the block's shared memory", subject(),
+                                               static_cast<std::int32_t>(*address_ - fault_.shared_start))
+                                       : words("The {} is outside the block's shared memory", noun());
+    const bool has_none = launch != nullptr && launch->shared_bytes == 0 && launch->attributes &&
+                          launch->attributes->static_shared == 0;
+    return likely(
+        "shared-memory-overrun", size.empty() ? where + "." : words("{}, which has {}.", where, size),
+        has_none ? "Give the size of the `extern __shared__` array, in bytes, as the launch's third number."
+                 : "Check the index at this line against the array's size. The size of an `extern "
+                   "__shared__` array is the launch's third number, and counts bytes.");
+  }
+
+  finding local_overrun() const {
+    return found(has_hint(hints_, "stack-overflow") ? confidence::possible : confidence::likely,
+                 "out-of-bounds",
+                 words("The {} is outside the thread's local memory, which holds its own arrays.", noun()),
+                 "Check the index at this line against the size of the local array.");
+  }
+
+  finding global_cause() {
+    if (finding unusable = pointer_ ? unusable_pointer() : finding()) return unusable;
+    if (!address_) return pointer_ ? overrun_with_no_address() : finding();
+    if (finding wrapped = pointer_ ? wrapped_offset() : finding()) return wrapped;
+    if (pointer_) return overrun();
+    return stray_address();
+  }
+
+  /// The pointer itself leads to nothing that the kernel can use.
+  finding unusable_pointer() {
+    const operand& o = *pointer_;
+    if (o.address < null_bytes) {
+      return likely("null-pointer",
+                    words("{} is {}, and the {} goes through it.", operand_phrase(o),
+                          o.address == 0 ? "null" : hex(o.address) + ", an offset from null", noun()),
+                    null_advice);
+    }
+    if (!launch_) return {};
+    for (const operand_rule test : {host_pointer, freed_pointer, wrong_device, out_of_allocation}) {
+      finding found = test(*launch_, o);
+      // A tensor that is larger than its allocation explains only an address within the tensor.
+      if (!found || (test == out_of_allocation && address_ && !overrun_phrase(o, *address_).empty()))
+        continue;
+      found->confidence = confidence::likely;
+      found->evidence += words(" The {} goes through it.", noun());
+      return found;
+    }
+    return {};
+  }
+
+  /// The offset is negative, and would lie inside with 2^32 elements or bytes more.
+  finding wrapped_offset() const {
+    constexpr std::int64_t range = std::int64_t{1} << 32U;
+    for (const std::int64_t unit :
+         {element_bytes_of(*pointer_), static_cast<std::int64_t>(access_.bytes), std::int64_t{1}}) {
+      if (unit == 0 || offset() >= 0 || offset() % unit != 0 || offset() / unit < -range / 2) continue;
+      const std::int64_t meant = offset() / unit + range;
+      if (capped_product(magnitude(meant), magnitude(unit)) >= extent_of(*pointer_).above) continue;
+      return likely("int32-overflow",
+                    words("{} at offset {} of {}, which is what {} becomes in an `int`.", subject(),
+                          offset() / unit, operand_phrase(*pointer_), meant),
+                    wide_offset_advice);
+    }
+    return {};
+  }
+
+  static constexpr const char* index_advice =
+      "Check the index at this line against that size. If the kernel loads the index, mend the input or the "
+      "earlier work that wrote it.";
+
+  finding overrun() const {
+    const std::string size = size_phrase(*pointer_);
+    const std::string beyond = overrun_phrase(*pointer_, *address_);
+    if (!size.empty() && beyond.empty()) return {};
+    return likely(
+        "out-of-bounds",
+        words("{} {}{}", subject(), position_phrase(*pointer_, *address_),
+              size.empty() ? ", where nothing is mapped." : words(", and {}. That is {}.", size, beyond)),
+        index_advice);
+  }
+
+  finding overrun_with_no_address() const {
+    if (!is_allocation(*pointer_->memory)) return {};
+    const std::string size = size_phrase(*pointer_);
+    return likely("out-of-bounds",
+                  words("The {} goes through {}, whose memory is there, so its index is out of range{}{}.",
+                        noun(), pointer_->name(), size.empty() ? "" : ": ", size),
+                  index_advice);
+  }
+
+  /// The kernel loaded its pointer, or cuctx couldn't follow it.
+  finding stray_address() const {
+    const std::uint64_t address = *address_;
+    const memory_info& memory = fault_.memory;
+    const std::string lead = words("{} {}", subject(), hex(address));
+    if (address < null_bytes)
+      return likely("null-pointer", lead + ", which is null or an offset from it.", null_advice);
+    if (memory.freed) {
+      return likely(
+          "freed-pointer",
+          words("{}, in memory that was freed at {}.", lead, place(memory.freed->file, memory.freed->line)),
+          keep_alive_advice);
+    }
+    if (memory.kind == memory_info::type::host && !memory.reachable)
+      return likely("host-pointer", lead + ", in ordinary host memory.", device_copy_advice);
+    // An address just past a pointer's memory is probably that pointer's.
+    constexpr std::uint64_t nearby = 4U << 20U;
+    const operand* nearest = nullptr;
+    for (std::size_t i = 0; launch_ && i < launch_->operands.size(); ++i) {
+      const operand& o = launch_->operands[i];
+      const bool is_near =
+          address - o.address < extent_of(o).above + nearby && !overrun_phrase(o, address).empty();
+      if (is_near && (nearest == nullptr || o.address > nearest->address)) nearest = &o;
+    }
+    if (nearest != nullptr) {
+      return possible("out-of-bounds",
+                      words("{}, which would be {}, and {}.", lead, position_phrase(*nearest, address),
+                            size_phrase(*nearest)),
+                      index_advice);
+    }
+    return possible("out-of-bounds", lead + ", where the kernel has no memory.",
+                    "Check the index at this line, and the pointer that it is added to.");
+  }
+
+  const evidence& e_;
+  const dumped_fault& fault_;
+  std::vector<hint>& hints_;
+  const std::optional<std::uint64_t> address_;
+  access_info access_;
+  std::optional<suspect_launch> launch_;
+  std::optional<operand> pointer_;
+  argument_info unnamed_;
+};
+
+CUCTX_DETAIL_COLD_END
+// The state of the one library in a process that has armed the dump.
+
+// Takes the dump that the driver's debugger writes, into memory.
+//
+// After a whole dump the driver aborts. If a write fails, it gives the usual error instead. So the sink keeps
+// the last bytes, and says that it couldn't.
+
+#include <atomic>
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+class dump_sink {
+ public:
+  enum class state : std::uint8_t { empty, cut, too_large, out_of_memory, whole };
+
+  static constexpr std::uint64_t default_limit = std::uint64_t{1} << 30U;
+
+  explicit dump_sink(std::uint64_t limit = default_limit) : limit_(limit) {}
+
+  /// Forgets the last dump. The stream has no buffer, since the driver doesn't check its last flush.
+  FILE* open() {
+    const auto write = [](void* sink, const char* bytes, std::size_t count) {
+      if (static_cast<dump_sink*>(sink)->takes_more({bytes, count})) return static_cast<ssize_t>(count);
+      errno = ENOSPC;
+      return ssize_t{0};
+    };
+    const locked held(lock);
+    size_ = 0;
+    state_ = state::cut;
+    FILE* stream = fopencookie(this, "w", {nullptr, write, nullptr, nullptr});
+    if (stream != nullptr) std::setvbuf(stream, nullptr, _IONBF, 0);
+    return stream;
+  }
+
+  platform::mutex lock;  ///< Held by whoever uses the rest.
+  state progress() const { return state_; }
+  std::string_view bytes() const { return {memory_, size_}; }
+
+  /// For tests: the sink of a process lasts as long as that does.
+  void release() { std::free(std::exchange(memory_, nullptr)); }
+
+ private:
+  bool takes_more(std::string_view more) {
+    const locked held(lock);
+    if (state_ != state::cut) return false;
+    if (size_ + more.size() > limit_) state_ = state::too_large;
+    if (state_ == state::cut && !has_room(size_ + more.size())) state_ = state::out_of_memory;
+    if (state_ != state::cut) return false;
+    size_ += more.copy(memory_ + size_, more.size());
+    const std::uint64_t least = least_size();
+    if (least > limit_) state_ = state::too_large;
+    if (least <= size_) state_ = state::whole;
+    return state_ == state::cut;
+  }
+
+  bool has_room(std::size_t size) {
+    if (size <= room_) return true;
+    void* larger = std::realloc(memory_, 2 * size < limit_ ? 2 * size : limit_);
+    if (larger == nullptr) return false;
+    memory_ = static_cast<char*>(larger);
+    room_ = 2 * size < limit_ ? 2 * size : limit_;
+    return true;
+  }
+
+  /// As far as the bytes so far tell. The table of sections comes last.
+  std::uint64_t least_size() const {
+    const byte_range so_far(bytes());
+    elf_header header{};
+    elf_section first{};
+    if (!so_far.read(0, header)) return sizeof header;
+    if (header.sections_at > limit_) return header.sections_at;
+    const std::uint64_t count = header.section_count != 0                ? header.section_count
+                                : so_far.read(header.sections_at, first) ? first.size
+                                                                         : 1;
+    return count > limit_ ? count : header.sections_at + count * sizeof first;
+  }
+
+  std::uint64_t limit_;
+  state state_ = state::empty;
+  char* memory_ = nullptr;
+  std::size_t size_ = 0;
+  std::size_t room_ = 0;
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Never destroyed, since the driver may dump while the program exits.
+struct dump_trap {
+  enum class stage : std::uint8_t {
+    waiting,  ///< For the driver to start.
+    armed,
+    users_own,  ///< The driver follows the user's settings.
+    off,
+  };
+
+  std::atomic<stage> now{stage::waiting};
+  std::string obstacle;  ///< Why it isn't armed. It is written before `now`.
+  const std::int64_t asked_at = std::time(nullptr);
+  dump_sink sink;
+  /// When the driver began its last dump; 0 if it has made none.
+  std::atomic<double> begun_at{0};
+  std::atomic<bool> is_aborting{false};
+  /// When a wait last succeeded with no check for a late fault.
+  std::atomic<double> unchecked_at{0};
+  std::atomic<bool> sees_waits{false};
+
+  // Under the sink's lock.
+  std::string users_file;
+  const dumped_fault* faults[64] = {};  ///< By device. They are never freed.
+};
+
+inline dump_trap& this_trap() {
+  static auto* const trap = lasting<dump_trap>();
+  return *trap;
+}
+
+inline bool is_dump_armed() { return this_trap().now == dump_trap::stage::armed; }
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+class driver_address_map final : public address_map {
+ public:
+  explicit driver_address_map(int device) : device_(device) {}
+
+  address_state state_of(std::uint64_t address) override {
+    if (address < 0x10000 || address >> 57U != 0) return address_state::bad;
+    const memory_info memory = ask_address(address);
+    const bool is_peers = memory.kind == memory_info::type::device && memory.device != device_;
+    if (is_allocation(memory) && !is_peers) return address_state::good;
+    // The driver knows neither the device's own heap, which lies low, nor the rest of an allocation's page.
+    constexpr std::uint64_t page = 2U << 20U;
+    const bool may_be_mapped = memory.kind != memory_info::type::unmapped || address >> 40U == 0 ||
+                               is_allocation(ask_address(address / page * page)) ||
+                               is_usable_host_memory(address);
+    return may_be_mapped ? address_state::doubtful : address_state::bad;
+  }
+
+ private:
+  bool is_usable_host_memory(std::uint64_t address) const {
+    char byte = 0;
+    return device_attribute(device_, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0 &&
+           platform::copy_readable(&byte, reinterpret_cast<const char*>(address), 1) != 0;
+  }
+
+  int device_;
+};
+
+/// Null if no dump tells of one.
+inline const dumped_fault* dumped_fault_on(int device) {
+  dump_trap& trap = this_trap();
+  if (device < 0 || device >= 64 || trap.begun_at == 0) return nullptr;
+  const platform::uncancelled whole;
+  const locked held(trap.sink.lock);
+  const dumped_fault*& known = trap.faults[device];
+  if (known != nullptr || (trap.users_file.empty() && trap.sink.progress() != dump_sink::state::whole))
+    return known;
+  const platform::input_file file(trap.users_file);
+  driver_address_map map(device);
+  fault_reader reader(trap.users_file.empty() ? byte_range(trap.sink.bytes()) : byte_range(file), map,
+                      trap.asked_at);
+  const auto bus = static_cast<std::uint32_t>(device_attribute(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID));
+  if (std::optional<dumped_fault> read = reader.read(bus)) known = new dumped_fault(std::move(*read));
+  return known;
+}
+
+inline const dumped_fault* current_dumped_fault() {
+  CUdevice device = -1;
+  driver().cuCtxGetDevice(&device);
+  return dumped_fault_on(device);
+}
+
+/// While it dumps, the driver calls a failed assertion an unspecified failure.
+inline int usual_status(int status) {
+  const dumped_fault* fault = nullptr;
+  if (status == cuda_error::launch_failure) attempt([&] { fault = current_dumped_fault(); });
+  return fault != nullptr && fault->status == cuda_error::assertion ? fault->status : status;
+}
+
+inline void match_history(observed_history& seen, const std::string& records, const dumped_fault& fault) {
+  read_states(seen);
+  decoder source;
+  for (observed_stream& stream : seen.streams) {
+    for (observed_launch& launch : stream.launches) {
+      if (launch.state == launch_state::done || launch.state == launch_state::not_started) continue;
+      const record_head head = head_of(launch, records);
+      const std::string_view symbol = head.kernel != nullptr ? head.kernel->symbol : std::string_view();
+      launch_info described;
+      if (head.kernel != nullptr) described.kernel = head.kernel->name;
+      if (match_kernel(fault, symbol, described) == dump_match::kernel)
+        source.decode(head, {records.data() + launch.record + sizeof head, head.payload_bytes}, described);
+      launch.in_dump = match_launch(fault, launch, symbol, described);
+    }
+  }
+  rule_out_other_kinds(seen);
+}
+
+inline void observe_dump(inquiry& q, const std::string& records) {
+  const dump_trap& trap = this_trap();
+  if (trap.now == dump_trap::stage::armed || trap.now == dump_trap::stage::users_own) {
+    const int code = cuda_code(q);
+    if (code == cuda_error::launch_failure && (q.assertion || usual_status(code) != code))
+      call_it_assertion(q.fault ? *q.fault : q.status);
+  }
+  const dumped_fault* fault = is_program_fault(cuda_code(q)) ? current_dumped_fault() : nullptr;
+  if (fault == nullptr) return;
+  q.site.emplace(fault->site);
+  constexpr double lateness = 0.25;
+  const bool is_store = fault->site.access && fault->site.access->kind != access_info::type::read;
+  q.seen.may_hide_store = is_store && (!trap.sees_waits || trap.unchecked_at > trap.begun_at - lateness);
+  match_history(q.seen, records, *fault);
+}
+
+/// Says why a fault has no site.
+inline std::string missing_dump_note() {
+  dump_trap& trap = this_trap();
+  if (trap.now == dump_trap::stage::waiting)
+    return "The dump wasn't armed: this driver didn't ask for its settings.";
+  if (!is_dump_armed()) return words("The dump wasn't armed: {}.", trap.obstacle);
+  const locked held(trap.sink.lock);
+  switch (trap.sink.progress()) {
+    case dump_sink::state::empty: return "The dump was armed, but the driver wrote none.";
+    case dump_sink::state::cut: return "The driver's dump was cut short.";
+    case dump_sink::state::too_large:
+      return words("The driver's dump was larger than the limit of {}.", byte_size(dump_sink::default_limit));
+    case dump_sink::state::out_of_memory: return "There was no memory for the driver's dump.";
+    default: return "The driver's dump shows no exception that cuctx can read.";
+  }
+}
+
+inline void explain_dump(const inquiry& q, report& r) {
+  if (!is_program_fault(cuda_code(q))) return;
+  const dumped_fault* known = q.site && q.device ? dumped_fault_on(q.device->index) : nullptr;
+  if (known == nullptr || !is_dump_armed()) r.notes.push_back(missing_dump_note());
+  if (known == nullptr) return;
+  dumped_fault fault = *known;
+  const relaxed_capture relaxed;
+  memory_survey survey(q, this_history());
+  if (const std::optional<std::uint64_t> address = fault.any_address())
+    fault.memory = survey.at(*address, -1);
+  for (address_origin& origin : fault.origins) {
+    if (origin.value) origin.memory = survey.at(*origin.value, -1);
+  }
+  site_rules(q, fault, r.hints).apply();
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// No call returns the error yet, so the dump must name it. One that can't be read leaves it unspecified.
+inline void report_dumped_fault() {
+  const own_work mine;
+  const history& h = this_history();
+  CUcontext handle = nullptr;
+  incident i = incident_at("", 0, "the driver, which now aborts", nullptr, cuda_error::launch_failure);
+  bool is_found = false;
+  for (int place = 0; place < h.context_count && !is_found; ++place) {
+    const dumped_fault* fault = dumped_fault_on(h.contexts[place].device);
+    is_found = fault != nullptr;
+    if (is_found || handle == nullptr) handle = h.contexts[place].handle;
+    if (is_found) i.status.code = fault->status, i.devices = device_bit(h.contexts[place].device);
+  }
+  // The user may have asked for the dump of a healthy kernel.
+  if (!is_found && !variable_or_empty("CUDA_ENABLE_USER_TRIGGERED_COREDUMP").empty()) return;
+  const context_visit visit(handle);
+  report_incident(i, on_failure::warn);
+}
+
+/// The driver's own thread can't call CUDA, so another reports. It may need a lock that will never be free.
+[[noreturn]] inline void abort_after_report() {
+  static std::atomic<bool> is_out{false};
+  constexpr double patience_seconds = 10;
+  dump_trap& trap = this_trap();
+  if (trap.begun_at == 0) std::abort();
+  const auto body = [](void*) -> void* {
+    attempt(report_dumped_fault);
+    is_out = true;
+    return nullptr;
+  };
+  platform::thread_handle reporter{};
+  sigset_t unused;
+  if (!trap.is_aborting.exchange(true) && !platform::start_thread(reporter, unused, body, nullptr))
+    std::abort();
+  const double deadline = platform::monotonic_seconds() + patience_seconds;
+  while (!is_out && platform::monotonic_seconds() < deadline) platform::sleep_for(0.001);
+  std::abort();
+}
+
+CUCTX_DETAIL_COLD_END
+// Keeps CUPTI from starting in an armed process, where it would turn a fault into a hang.
+
+// Changes which function a loaded library calls, or gives out, under a name.
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+
+CUCTX_DETAIL_COLD_BEGIN
+namespace platform {
+
+/// The protection of the page that holds `address`, as the loader left it; -1 if no binary holds it.
+inline int protection_at(std::uintptr_t address) {
+  struct search {
+    std::uintptr_t address;
+    int protection;
+  } asked{address, -1};
+  const auto look = [](dl_phdr_info* binary, std::size_t, void* given) {
+    search& s = *static_cast<search*>(given);
+    const auto page = static_cast<std::uintptr_t>(getpagesize());
+    bool is_sealed = false;
+    for (const ElfW(Phdr)* part = binary->dlpi_phdr; part != binary->dlpi_phdr + binary->dlpi_phnum; ++part) {
+      const std::uintptr_t start = binary->dlpi_addr + part->p_vaddr;
+      const std::uintptr_t end = start + part->p_memsz;
+      if (part->p_type == PT_GNU_RELRO && s.address >= start / page * page && s.address < end / page * page)
+        is_sealed = true;
+      if (part->p_type == PT_LOAD && s.address >= start && s.address < end)
+        s.protection = PROT_READ | ((part->p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
+                       ((part->p_flags & PF_X) != 0 ? PROT_EXEC : 0);
+    }
+    if (is_sealed) s.protection = PROT_READ;
+    return s.protection >= 0 ? 1 : 0;
+  };
+  dl_iterate_phdr(look, &asked);
+  return asked.protection;
+}
+
+inline bool overwrite(std::uintptr_t address, std::uintptr_t value) {
+  const auto page = static_cast<std::uintptr_t>(getpagesize());
+  void* start = reinterpret_cast<void*>(address / page * page);
+  const int protection = protection_at(address);
+  const bool is_sealed = (protection & PROT_WRITE) == 0;
+  if (protection < 0 || (is_sealed && mprotect(start, page, protection | PROT_WRITE) != 0)) return false;
+  __atomic_store_n(reinterpret_cast<std::uintptr_t*>(address), value, __ATOMIC_RELEASE);
+  if (is_sealed) mprotect(start, page, protection);
+  return true;
+}
+
+/// From now on, `library` calls `replacement` where it would call `name`. False if it has no such call.
+template <class Function>
+bool redirect_import(void* library, std::string_view name, Function* replacement) {
+  link_map* map = nullptr;
+  if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return false;
+  std::uintptr_t tags[DT_JMPREL + 1] = {};
+  for (const ElfW(Dyn)* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag > 0 && entry->d_tag <= DT_JMPREL) tags[entry->d_tag] = entry->d_un.d_ptr;
+  }
+  // glibc has turned the offsets of these tables into addresses.
+  if (tags[DT_PLTREL] != DT_RELA || tags[DT_JMPREL] < map->l_addr) return false;
+  const auto* slots = reinterpret_cast<const Elf64_Rela*>(tags[DT_JMPREL]);
+  const auto* symbols = reinterpret_cast<const Elf64_Sym*>(tags[DT_SYMTAB]);
+  const auto* names = reinterpret_cast<const char*>(tags[DT_STRTAB]);
+  for (const Elf64_Rela* slot = slots; slot != slots + tags[DT_PLTRELSZ] / sizeof *slots; ++slot) {
+    if (name == names + symbols[ELF64_R_SYM(slot->r_info)].st_name)
+      return overwrite(map->l_addr + slot->r_offset, reinterpret_cast<std::uintptr_t>(replacement));
+  }
+  return false;
+}
+
+/// From now on, whoever looks up the exported `function` by its name gets `replacement`.
+template <class Function>
+bool redirect_export(Function* function, Function* replacement) {
+  Dl_info info{};
+  void* entry = nullptr;
+  void* address = reinterpret_cast<void*>(function);
+  if (dladdr1(address, &info, &entry, RTLD_DL_SYMENT) == 0 || entry == nullptr || info.dli_saddr != address)
+    return false;
+  const Elf64_Addr& value = static_cast<const Elf64_Sym*>(entry)->st_value;
+  return overwrite(
+      reinterpret_cast<std::uintptr_t>(&value),
+      value + (reinterpret_cast<std::uintptr_t>(replacement) - reinterpret_cast<std::uintptr_t>(address)));
+}
+
+/// The path of the binary that holds `code`; empty if none does.
+inline const char* binary_holding(const void* code) {
+  Dl_info info{};
+  return dladdr(code, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
+}
+
+}  // namespace platform
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Whether `caller` asks cuGetExportTable for the table of tools, and mustn't have it. That is the first
+/// thing that CUPTI does, wherever it is linked. The driver's debugger, which writes the dump, needs the
+/// table too.
+inline bool refuses_table(const void* id, const void* caller) {
+  constexpr unsigned char of_tools[] = {0x2c, 0x8e, 0x0a, 0xd8};
+  const dump_trap::stage now = this_trap().now;
+  if (id == nullptr || std::memcmp(id, of_tools, sizeof of_tools) != 0 ||
+      (now != dump_trap::stage::waiting && now != dump_trap::stage::armed))
+    return false;
+  const std::string_view binary = platform::binary_holding(caller);
+  if (contains(binary, "libcudadebugger.so") || contains(binary, "libcuda.so")) return false;
+  static std::atomic<bool> has_said{false};
+  if (!has_said.exchange(true)) {
+    attempt([] {
+      say("a profiler was kept from starting: with the dump armed, it would make a fault hang. To profile, "
+          "leave out --dump, or else set CUCTX_DUMP=off.");
+    });
+  }
+  return true;
+}
+
+inline decltype(&cuGetExportTable) real_export_table = nullptr;
+
+[[gnu::noinline]] inline CUresult export_table_or_refusal(const void** table, const CUuuid* id) {
+  return refuses_table(id, __builtin_return_address(0)) ? CUDA_ERROR_NOT_SUPPORTED
+                                                        : real_export_table(table, id);
+}
+
+inline bool keep_profilers_out(void* real_driver) {
+  real_export_table =
+      reinterpret_cast<decltype(real_export_table)>(platform::symbol_in(real_driver, "cuGetExportTable"));
+  return platform::redirect_export(real_export_table, export_table_or_refusal);
+}
+
+CUCTX_DETAIL_COLD_END
+// Makes a wait return the fault of the work that it waited for.
+//
+// While the dump is armed, a bad store at a kernel's end lets its stream seem finished, and the error comes
+// some 50 ms later. But the GPU runs no more writes to memory. So after a wait that succeeds, cuctx has it
+// write a word from a stream of its own, and sees whether that ends.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+class late_fault_check {
+ public:
+  static late_fault_check& only() {
+    static auto* const instance = lasting<late_fault_check>();
+    return *instance;
+  }
+
+  /// The fault of the current context, or success.
+  CUresult run() {
+    dump_trap& trap = this_trap();
+    const double start = platform::monotonic_seconds();
+    CUresult status = CUDA_ERROR_NOT_READY;
+    if (start >= resting_until_ || is_dumping(start)) {
+      const relaxed_capture relaxed;
+      CUstream stream = nullptr;
+      status = enqueue(stream);
+      if (status == CUDA_SUCCESS) status = await(stream, start);
+      // The stream may share a hardware queue with one that waits for something.
+      if (status == CUDA_ERROR_NOT_READY) resting_until_ = platform::monotonic_seconds() + rest_seconds;
+    }
+    if (is_sticky(static_cast<int>(status))) return status;
+    if (status != CUDA_SUCCESS) trap.unchecked_at = platform::monotonic_seconds();
+    return CUDA_SUCCESS;
+  }
+
+ private:
+  /// The driver begins its dump about 1 ms after the wait, and takes 2 s for the largest.
+  static constexpr double patience_seconds = 0.01, dump_seconds = 30, rest_seconds = 1;
+
+  struct checked_context {
+    unsigned long long id = 0;
+    CUstream stream = nullptr;
+    pinned_pages word;
+  };
+
+  static bool is_dumping(double now) {
+    const double begun = this_trap().begun_at;
+    return begun != 0 && now < begun + dump_seconds && !this_trap().is_aborting;
+  }
+
+  static CUresult await(CUstream stream, double start) {
+    for (;;) {
+      const CUresult status = driver().cuStreamQuery(stream);
+      const double now = platform::monotonic_seconds();
+      if (status != CUDA_ERROR_NOT_READY || (now > start + patience_seconds && !is_dumping(now)))
+        return status;
+      if (now > start + 5e-4) platform::sleep_for(2e-4);
+    }
+  }
+
+  CUresult enqueue(CUstream& stream) {
+    unsigned long long id = 0;
+    if (const CUresult status = driver().cuCtxGetId(nullptr, &id); status != CUDA_SUCCESS) return status;
+    CUdeviceptr word = 0;
+    {
+      const locked held(lock_);
+      const checked_context& context = context_with(id);
+      stream = context.stream;
+      word = context.word.device;
+    }
+    if (stream == nullptr || word == 0) return CUDA_ERROR_NOT_SUPPORTED;
+    const CUresult status = driver().cuStreamWriteValue32(stream, word, 0, 0);
+    return status == CUDA_ERROR_NOT_SUPPORTED ? driver().cuMemsetD32Async(word, 0, 1, stream) : status;
+  }
+
+  /// Past the last entry, the oldest are used again.
+  checked_context& context_with(unsigned long long id) {
+    for (checked_context& known : contexts_) {
+      if (known.stream != nullptr && known.id == id) return known;
+    }
+    checked_context& fresh = contexts_[used_++ % max_contexts];
+    fresh.id = id;
+    fresh.stream = nullptr;
+    if (fresh.word.host == nullptr) reserve(fresh.word, sizeof(std::uint32_t));
+    map_pages(fresh.word, id);
+    driver().cuStreamCreate(&fresh.stream, CU_STREAM_NON_BLOCKING);
+    return fresh;
+  }
+
+  platform::mutex lock_;
+  checked_context contexts_[max_contexts];
+  std::size_t used_ = 0;
+  std::atomic<double> resting_until_{0};
+};
+
+inline CUresult after_wait(CUresult status) {
+  static thread_local bool is_checking = false;
+  if (is_checking || !is_dump_armed() || this_trap().is_aborting) return status;
+  const int program_errno = errno;
+  const platform::uncancelled whole;
+  is_checking = true;
+  if (status == CUDA_SUCCESS) status = late_fault_check::only().run();
+  status = static_cast<CUresult>(usual_status(static_cast<int>(status)));
+  is_checking = false;
+  errno = program_errno;
+  return status;
+}
+
+/// Stands in for the driver's functions that wait, and for the one that gives out the others.
+class wait_stand_ins {
+ public:
+  /// In the driver's table of exports.
+  static void put_into(void* real_driver) {
+    // clang-format off
+    for (const char* name : {
+             "cuGetProcAddress", "cuGetProcAddress_v2", "cuCtxSynchronize", "cuCtxSynchronize_v2",
+             "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize", "cuStreamSynchronize_ptsz",
+             "cuStreamQuery", "cuStreamQuery_ptsz", "cuMemcpy", "cuMemcpy_ptds", "cuMemcpyDtoH_v2",
+             "cuMemcpyDtoH_v2_ptds", "cuMemcpyAtoH_v2", "cuMemcpyAtoH_v2_ptds", "cuMemcpy2D_v2",
+             "cuMemcpy2D_v2_ptds", "cuMemcpy2DUnaligned_v2", "cuMemcpy2DUnaligned_v2_ptds", "cuMemcpy3D_v2",
+             "cuMemcpy3D_v2_ptds"}) {
+      // clang-format on
+      auto* real = reinterpret_cast<function>(platform::symbol_in(real_driver, name));
+      const std::string_view plain = std::string_view(name).substr(0, std::string_view(name).find('_'));
+      if (real != nullptr) platform::redirect_export(real, stand_in_for(plain, real));
+    }
+  }
+
+ private:
+  /// None of them takes more, or anything but integers and pointers.
+  using function = CUresult (*)(std::uintptr_t, std::uintptr_t, std::uintptr_t, std::uintptr_t,
+                                std::uintptr_t);
+  static constexpr std::size_t most = 48;
+
+  static inline std::atomic<function> reals[2][most];
+
+  template <std::size_t Place>
+  static CUresult wait(std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t d,
+                       std::uintptr_t e) {
+    return after_wait(reals[0][Place].load()(a, b, c, d, e));
+  }
+
+  template <std::size_t Place>
+  static CUresult look_up(std::uintptr_t name, std::uintptr_t answer, std::uintptr_t c, std::uintptr_t d,
+                          std::uintptr_t e) {
+    const CUresult status = reals[1][Place].load()(name, answer, c, d, e);
+    if (status != CUDA_SUCCESS || name == 0 || answer == 0) return status;
+    function& found = *reinterpret_cast<function*>(answer);
+    if (found != nullptr) found = stand_in_for(reinterpret_cast<const char*>(name), found);
+    this_trap().sees_waits = true;
+    return status;
+  }
+
+  template <std::size_t... Places>
+  static function at_place(bool looks_up, std::size_t place, std::index_sequence<Places...>) {
+    constexpr function waits[] = {wait<Places>...};
+    constexpr function lookups[] = {look_up<Places % 4>...};
+    return (looks_up ? lookups : waits)[place];
+  }
+
+  /// `real` itself if it is no such function, or if all stand-ins are in use.
+  static function stand_in_for(std::string_view name, function real) {
+    const bool looks_up = name == "cuGetProcAddress";
+    bool waits = false;
+    for (const char* known :
+         {"cuCtxSynchronize", "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize", "cuStreamQuery",
+          "cuMemcpy", "cuMemcpyDtoH", "cuMemcpyAtoH", "cuMemcpy2D", "cuMemcpy2DUnaligned", "cuMemcpy3D"})
+      waits = waits || name == known;
+    for (std::size_t place = 0; place < (looks_up ? 4 : waits ? most : 0); ++place) {
+      const function stand_in = at_place(looks_up, place, std::make_index_sequence<most>());
+      function known = nullptr;
+      if (real == stand_in || reals[looks_up ? 1 : 0][place].compare_exchange_strong(known, real) ||
+          known == real)
+        return stand_in;
+    }
+    return real;
+  }
+};
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// No file can have this name, so a driver that opens it by itself fails, and gives the usual error.
+inline constexpr std::string_view dump_path = "/dev/null/cuctx";
+
+/// The first of the user's variables that steers the dump, or nothing.
+inline std::string users_dump_setting() {
+  for (char** entry = platform::environment(); entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
+    const bool steers = starts_with(name, "CUDA_") &&
+                        (contains(name, "COREDUMP") || name == "CUDA_DEVICE_WAITS_ON_EXCEPTION");
+    if (steers && name != "CUDA_COREDUMP_SHOW_PROGRESS" && !text_after(*entry, "=").empty())
+      return std::string(name);
+  }
+  return {};
+}
+
+inline bool runs_under_tool() {
+  for (const char* name : {"NV_SANITIZER_INJECTION_PORT_BASE", "NV_NSIGHT_INJECTION_PORT_BASE",
+                           "NV_COMPUTE_PROFILER_PERFWORKS_DIR"}) {
+    if (!variable_or_empty(name).empty()) return true;
+  }
+  const std::string injected = base_name(variable_or_empty("CUDA_INJECTION64_PATH"));
+  return !injected.empty() && injected != "libcuctx.so";
+}
+
+inline void give_up_dump(std::string obstacle, dump_trap::stage next = dump_trap::stage::off) {
+  this_trap().obstacle = std::move(obstacle);
+  this_trap().now = next;
+}
+
+inline FILE* open_for_debugger(const char* path, const char* mode) {
+  dump_trap& trap = this_trap();
+  if (path == dump_path) {
+    trap.begun_at = platform::monotonic_seconds();
+    return trap.sink.open();
+  }
+  if (trap.now == dump_trap::stage::users_own && trap.begun_at != 0 && mode[0] == 'w') {
+    const locked held(trap.sink.lock);
+    attempt([&] { trap.users_file = path; });
+  }
+  return std::fopen(path, mode);
+}
+
+/// The program may have changed its environment since the dump was asked for.
+inline void decide_as_driver_starts() {
+  const std::string own = users_dump_setting();
+  if (runs_under_tool()) return give_up_dump("a profiler or a sanitizer is attached");
+  const bool has_sink =
+      platform::redirect_import(platform::open_library("libcudadebugger.so.1"), "fopen", open_for_debugger);
+  if (!own.empty())
+    return give_up_dump(words("{} is set, so the driver follows that", own), dump_trap::stage::users_own);
+  if (!has_sink)
+    return give_up_dump(
+        "the driver's libcudadebugger.so.1, which writes it, is missing or of an unknown kind");
+  this_trap().now = dump_trap::stage::armed;
+}
+
+inline char* variable_for_driver(const char* given) {
+  dump_trap& trap = this_trap();
+  const std::string_view name = given;
+  const bool asks_first = name == "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
+  if (asks_first && trap.now == dump_trap::stage::waiting) attempt(decide_as_driver_starts);
+  // The first thing that it does for a dump.
+  if (name == "CUDBG_INJECTION_PATH" && trap.now != dump_trap::stage::waiting)
+    trap.begun_at = platform::monotonic_seconds();
+  const char* answer = nullptr;
+  if (asks_first) answer = "1";
+  if (name == "CUDA_COREDUMP_FILE") answer = dump_path.data();
+  if (name == "CUDA_COREDUMP_GENERATION_FLAGS")
+    answer =
+        "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_"
+        "memory";
+  return answer != nullptr && is_dump_armed() ? const_cast<char*>(answer) : std::getenv(given);
+}
+
+inline void hook_driver(void* real_driver) {
+  int count = 0;
+  const auto count_devices =
+      reinterpret_cast<CUresult (*)(int*)>(platform::symbol_in(real_driver, "cuDeviceGetCount"));
+  if (count_devices == nullptr) return give_up_dump("there is no driver");
+  if (count_devices(&count) != CUDA_ERROR_NOT_INITIALIZED)
+    return give_up_dump("CUDA had started before it was asked for");
+  if (runs_under_tool()) return give_up_dump("a profiler or a sanitizer is attached");
+  if (!keep_profilers_out(real_driver) ||
+      !platform::redirect_import(real_driver, "getenv", variable_for_driver))
+    return give_up_dump("this driver is of an unknown kind");
+  platform::redirect_import(real_driver, "abort", abort_after_report);
+  wait_stand_ins::put_into(real_driver);
+}
+
+inline constexpr dump_keeper own_dump_keeper{
+    is_dump_armed,
+    [](inquiry& q, const std::string& records) { return attempt([&] { observe_dump(q, records); }); },
+    [](const inquiry& q, report& r) { return attempt([&] { explain_dump(q, r); }); },
+    [] {
+      const dump_trap::stage now = this_trap().now;
+      return now == dump_trap::stage::waiting || now == dump_trap::stage::armed
+                 ? nullptr
+                 : this_trap().obstacle.c_str();
+    }};
+
+/// Returns why the dump can't be armed, or null. The first library to ask does it for the process.
+inline const char* arm_dump(void* real_driver) {
+  if (dump_setting() == 0) return "CUCTX_DUMP is off";
+  const dump_keeper& keeper = keep_dumps(own_dump_keeper);
+  static std::atomic<bool> has_tried{false};
+  if (&keeper == &own_dump_keeper && !has_tried.exchange(true)) {
+    platform::pin_library(reinterpret_cast<const void*>(&hook_driver));
+    hook_driver(real_driver);
+  }
+  return keeper.obstacle();
+}
+
+/// Under `cuctx run`, the library that stands in front of the driver does it.
+inline const char* arm_dump() {
+  void* driver = dump_setting() != 0 ? platform::open_library("libcuda.so.1") : nullptr;
+  void* in_front = platform::symbol_in(driver, "cuctx_detail_arm_dump");
+  dlerror();
+  return in_front != nullptr ? reinterpret_cast<const char* (*)()>(in_front)() : arm_dump(driver);
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+[[gnu::constructor(101)]] static void arm_dump_at_start() {
+  const int program_errno = errno;
+  attempt([] { arm_dump(); });
+  errno = program_errno;
+}
+
+CUCTX_DETAIL_COLD_END
+
+#endif
 #endif
 
 // Undoes enter.hpp.
@@ -16860,5 +20026,7 @@ CUCTX_DETAIL_COLD_END
 #pragma pop_macro("U")
 #pragma pop_macro("V")
 #endif
+#elif defined(CUCTX_DUMP) && !defined(CUCTX_DISABLE)
+// The file that defines CUCTX_IMPLEMENTATION arms the dump, if it has CUCTX_DUMP too.
 #endif
 #endif

@@ -18,7 +18,8 @@ constexpr const char* usage =
     "run     Runs an unmodified program, and prints a report that names its line and the kernel if CUDA "
     "fails.\n"
     "        PATH gets the report as JSON, and may hold {pid}, {host} and {rank}. Exits as COMMAND does.\n"
-    "        With --dump, the report has the line, thread and address inside the kernel. No profiler can run.\n";
+    "        With --dump, the report has the line, thread and address inside the kernel. No profiler can "
+    "run.\n";
 
 }  // namespace
 

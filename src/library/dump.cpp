@@ -18,7 +18,9 @@ bool is_keeper() { return detail::this_process().dump == &detail::own_dump_keepe
 
 const char* library::arm_dump(void* real_driver) { return detail::arm_dump(real_driver); }
 
-bool library::refuses_table(const void* id, const void* caller) { return is_keeper() && detail::refuses_table(id, caller); }
+bool library::refuses_table(const void* id, const void* caller) {
+  return is_keeper() && detail::refuses_table(id, caller);
+}
 
 int library::usual_failure() {
   constexpr int given = detail::cuda_error::launch_failure;

@@ -209,7 +209,8 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
     result = reinterpret_cast<any_function>(entry->real)(CUCTX_EACH_ARGUMENT(CUCTX_KEPT),
                                                          CUCTX_EACH_REAL(CUCTX_GIVEN_REAL));
     left.value = errno;
-    if (static_cast<int>(result) == cuda_error::launch_failure) result = static_cast<argument>(library::usual_failure());
+    if (static_cast<int>(result) == cuda_error::launch_failure)
+      result = static_cast<argument>(library::usual_failure());
     return static_cast<int>(result);
   };
   pending_call pending;

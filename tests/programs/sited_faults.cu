@@ -153,9 +153,9 @@ void unwrapped() {
 
 void chevrons() {
   const steps work(false);
-  CUCTX_CHECK_LAUNCH(scale<<<blocks, threads>>>(work.out));
-  CUCTX_CHECK_LAUNCH(load<<<blocks, threads>>>(work.table, work.bad, work.out));
-  CUCTX_CHECK_LAUNCH(scale<<<blocks, threads>>>(work.out));
+  CUCTX_CHECK(scale<<<blocks, threads>>>(work.out));
+  CUCTX_CHECK(load<<<blocks, threads>>>(work.table, work.bad, work.out));
+  CUCTX_CHECK(scale<<<blocks, threads>>>(work.out));
 }
 
 /// The wait is one that no macro sees.
@@ -234,8 +234,8 @@ std::map<std::string, std::function<void()>> all_cases() {
       CASE("load_if_odd", LAUNCH(load_if_odd, table_of<float>(), ids_with(far), zeros<float>())),
       CASE("load_in_loop", LAUNCH(load_in_loop, table_of<float>(), ids_with(far), zeros<float>(), 100)),
       CASE("store_in_loop", LAUNCH(store_in_loop, table_of<float>(), ids_with(far), 400)),
-      CASE("load_in_cube",
-           CUCTX_LAUNCH(load_in_cube, {{4, 4, 3}, {4, 4, 4}}, table_of<float>(), ids_with(far), zeros<float>())),
+      CASE("load_in_cube", CUCTX_LAUNCH(load_in_cube, {{4, 4, 3}, {4, 4, 4}}, table_of<float>(),
+                                        ids_with(far), zeros<float>())),
       CASE("inlined", LAUNCH(sample, cuctx::tensor("image", announced(zeros<short>(rows * 64)), {rows, 64}),
                              ids_with(far), zeros<int>())),
       CASE("called", LAUNCH(call, table_of<float>(), ids_with(far), zeros<float>())),

@@ -71,7 +71,8 @@ __global__ void store_in_loop(float* table, const std::int64_t* ids, int passes)
 
 __global__ void load_in_cube(const float* table, const std::int64_t* ids, float* out) {
   const unsigned block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
-  const unsigned place = block * threads + threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  const unsigned place =
+      block * threads + threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
   out[place] = table[ids[place]];  // site: load_in_cube
 }
 

@@ -1119,6 +1119,8 @@ class cupti_watch {
   /// Returns why it can't watch, or nothing. Watches nest.
   static std::string start(bool reports) {
     if (is_interposed()) return {};
+    if (const dump_keeper* dump = this_process().dump; dump != nullptr && dump->obstacle() == nullptr)
+      return "CUPTI and the dump exclude each other; `cuctx run --dump` watches without CUPTI";
     keep_stacks();
     cupti_watch& w = only();
     const locked held(w.lock_);

@@ -41,8 +41,10 @@ std::string number_after(std::string_view evidence, std::string_view lead) {
 /// The reader can't build a library's kernel anew.
 std::string rerun_in_place_of(std::string_view step, const report& r, std::string_view sanitizer) {
   if (r.site && (!r.site->access || r.site->access->address)) return {};
-  if (contains(step, "dump")) return words(" For the thread and the address, {}", text_after(step, "-lineinfo and "));
-  return words(" For the thread and the address, run `{} {} ...`.", sanitizer, shell_word(platform::program_name()));
+  if (contains(step, "dump"))
+    return words(" For the thread and the address, {}", text_after(step, "-lineinfo and "));
+  return words(" For the thread and the address, run `{} {} ...`.", sanitizer,
+               shell_word(platform::program_name()));
 }
 
 }  // namespace
@@ -64,7 +66,8 @@ void library::suit_advice(report& r) {
   }
   for (std::string& step : r.next_steps) {
     for (const entry* e : entries_of("next")) {
-      if ((contains(step, "-lineinfo") || contains(step, "compute-sanitizer")) && e->admits("library", library))
+      if ((contains(step, "-lineinfo") || contains(step, "compute-sanitizer")) &&
+          e->admits("library", library))
         step = e->filled("step", {{"rerun", rerun_in_place_of(step, r, (*e)["sanitizer"])}});
     }
   }

@@ -32,7 +32,8 @@ inline finding device_assert(const evidence& e) {
   }
   if (code != cuda_error::launch_failure || (e.site && e.site->exception != "trap")) return {};
   if (e.site) {
-    return likely("device-assert", "The kernel stopped itself with a trap.", std::string("Mend the input that leads to it.") + better);
+    return likely("device-assert", "The kernel stopped itself with a trap.",
+                  std::string("Mend the input that leads to it.") + better);
   }
   return possible(
       "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",

@@ -41,7 +41,8 @@ inline std::string narrowing_step_in_graph(graph_gap gap, const std::string& pro
   }
 }
 
-inline std::string narrowing_step(const blame_info& blame, const std::string& program, graph_gap gap, bool has_site) {
+inline std::string narrowing_step(const blame_info& blame, const std::string& program, graph_gap gap,
+                                  bool has_site) {
   if (blame.launches.empty() && blame.launches_lost == 0) {
     return has_site ? words("For the call that launched it, run `cuctx run --dump -- {} ...`.", program)
                     : words("To name kernels that aren't wrapped, run `cuctx run -- {} ...`.", program);
@@ -64,18 +65,21 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
 /// The rest of a sentence that begins with "For the line, ".
 inline std::string dump_phrase(dump_offer offer, const std::string& command) {
   if (offer == dump_offer::by_python) return "call `cuctx.install(dump=True)` before CUDA starts";
-  return offer == dump_offer::by_flag ? "add -DCUCTX_DUMP" : words("run `cuctx run --dump -- {} ...`", command);
+  return offer == dump_offer::by_flag ? "add -DCUCTX_DUMP"
+                                      : words("run `cuctx run --dump -- {} ...`", command);
 }
 
 /// Empty if the report has all that another run could give.
 inline std::string site_step(const report& r, dump_offer offer, const std::string& command) {
   const int code = (r.fault ? *r.fault : r.status).code;
   if (offer != dump_offer::is_asked_for && is_program_fault(code) && !stopped_itself(code))
-    return words("For the line, thread and address inside the kernel, build with -lineinfo and {}.", dump_phrase(offer, command));
+    return words("For the line, thread and address inside the kernel, build with -lineinfo and {}.",
+                 dump_phrase(offer, command));
   const char* lead = "For the line inside the kernel, build with -lineinfo and";
   if (r.site && r.site->offset) {
     if (r.site->file.empty())
-      return words("For the line, build {} with -lineinfo, which changes no code.", bare_name(r.site->function.empty() ? r.site->kernel : r.site->function));
+      return words("For the line, build {} with -lineinfo, which changes no code.",
+                   bare_name(r.site->function.empty() ? r.site->kernel : r.site->function));
     const std::optional<access_info>& access = r.site->access;
     if (!access || access->address || access->space == memory_space::local) return {};
     lead = r.site->has_thread ? "For the address," : "For the thread and the address,";

@@ -5,12 +5,18 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline constexpr const char* null_advice = "Allocate it before the launch and check that allocation, or test for null in the kernel.";
-inline constexpr const char* device_copy_advice = "Copy it to memory from `cudaMalloc`, or allocate it with `cudaMallocManaged` or `cudaMallocHost`.";
-inline constexpr const char* keep_alive_advice = "Keep the memory, or the object that owns it, alive until the launch has run.";
+inline constexpr const char* null_advice =
+    "Allocate it before the launch and check that allocation, or test for null in the kernel.";
+inline constexpr const char* device_copy_advice =
+    "Copy it to memory from `cudaMalloc`, or allocate it with `cudaMallocManaged` or `cudaMallocHost`.";
+inline constexpr const char* keep_alive_advice =
+    "Keep the memory, or the object that owns it, alive until the launch has run.";
 
 inline std::string alignment_advice(std::uint64_t bytes) {
-  return words("Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or use narrower loads when `reinterpret_cast<uintptr_t>(p) % {} != 0`.", bytes, bytes);
+  return words(
+      "Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or use narrower loads "
+      "when `reinterpret_cast<uintptr_t>(p) % {} != 0`.",
+      bytes, bytes);
 }
 
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
@@ -38,7 +44,7 @@ inline finding null_pointer(const suspect_launch& s, const operand& o) {
   return found(s.weigh(vouched ? confidence::likely : confidence::possible, &o), "null-pointer",
                words("{} is {}.", operand_phrase(o),
                      o.address == 0 ? "null" : hex(o.address) + ", an offset from null"),
-null_advice);
+               null_advice);
 }
 
 inline finding host_pointer(const suspect_launch& s, const operand& o) {

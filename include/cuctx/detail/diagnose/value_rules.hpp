@@ -106,7 +106,8 @@ inline finding non_finite(const suspect_launch& s, const operand& o) {
 }
 
 inline constexpr const char* wide_offset_advice =
-    "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.";
+    "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + "
+    "threadIdx.x;`.";
 
 inline finding huge_tensor(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
@@ -122,7 +123,7 @@ inline finding huge_tensor(const suspect_launch& s, const operand& o) {
                "int32-overflow",
                words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
                      elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
-wide_offset_advice);
+               wide_offset_advice);
 }
 
 inline finding huge_grid(const suspect_launch& s) {

@@ -11,7 +11,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x89b55ec4;
+constexpr unsigned long long layout_digest = 0x24c912a2;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -85,7 +85,8 @@ CUCTX_DETAIL_DEFINE process& join_process() {
     if (__atomic_compare_exchange_n(shared_word(), &shared, made, false, __ATOMIC_ACQ_REL,
                                     __ATOMIC_ACQUIRE)) {
       shared = made;
-      if (const void* keeper = __atomic_load_n(shared_word() + 1, __ATOMIC_SEQ_CST)) made->dump = static_cast<const dump_keeper*>(keeper);
+      if (const void* keeper = __atomic_load_n(shared_word() + 1, __ATOMIC_SEQ_CST))
+        made->dump = static_cast<const dump_keeper*>(keeper);
       attempt([&] {
         for (const std::string& complaint : made->chosen.complaints) say(complaint);
         check_report_file(made->mail);
@@ -103,9 +104,11 @@ CUCTX_DETAIL_DEFINE process& join_process() {
 
 CUCTX_DETAIL_DEFINE const dump_keeper& keep_dumps(const dump_keeper& offered) {
   void* known = nullptr;
-  if (!__atomic_compare_exchange_n(shared_word() + 1, &known, const_cast<dump_keeper*>(&offered), false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+  if (!__atomic_compare_exchange_n(shared_word() + 1, &known, const_cast<dump_keeper*>(&offered), false,
+                                   __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
     return *static_cast<const dump_keeper*>(known);
-  if (void* made = __atomic_load_n(shared_word(), __ATOMIC_SEQ_CST)) static_cast<whole_process*>(made)->dump = &offered;
+  if (void* made = __atomic_load_n(shared_word(), __ATOMIC_SEQ_CST))
+    static_cast<whole_process*>(made)->dump = &offered;
   return offered;
 }
 

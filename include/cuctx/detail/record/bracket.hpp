@@ -28,22 +28,23 @@ inline bool may_mark_expression(const launch_plan& plan, const lane& l) {
 /// program that has chosen its mode.
 inline bool has_sparse_marks(const thread_state& thread) {
   const process& p = this_process();
-  return is_dumping_faults() && thread.mode == no_mode && p.chosen.mode == no_mode && !p.has_watchdog.load(std::memory_order_relaxed);
+  return is_dumping_faults() && thread.mode == no_mode && p.chosen.mode == no_mode &&
+         !p.has_watchdog.load(std::memory_order_relaxed);
 }
 
 /// Kernels may share a bit, which also brings a mark at least every 64 launches.
 inline marking sparse_marking(const launch_plan& plan, lane& l) {
   if ((plan.request.shape.flags & launch_shape::dependent) != 0) return marking::none;
   const void* kernel = plan.kernel != nullptr ? static_cast<const void*>(plan.kernel) : plan.where;
-  const std::uint64_t bit = std::uint64_t{1} << (reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15U >> 58U);
+  const std::uint64_t bit = std::uint64_t{1}
+                            << (reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15U >> 58U);
   const std::uint64_t before = l.kernels_since_mark.load(std::memory_order_relaxed);
   const bool repeats = (before & bit) != 0;
   l.kernels_since_mark.store(repeats ? bit : before | bit, std::memory_order_relaxed);
   return repeats ? marking::begin_only : marking::none;
 }
 
-inline marking marking_in_lane(const launch_plan& plan, const thread_state& thread, lane& l,
-                               moment order) {
+inline marking marking_in_lane(const launch_plan& plan, const thread_state& thread, lane& l, moment order) {
   const launch_request& request = plan.request;
   if (request.stream == nullptr || plan.is_past || l.marks.host == nullptr) return marking::none;
   if (plan.synchronize) return marking::by_host;

@@ -127,8 +127,8 @@ struct lane {
   /// When an earlier stream with this handle was destroyed with work left. A dependent launch would wait for
   /// that.
   std::atomic<moment> inherited{0};
-  std::atomic<moment> ended_by{0};              // The order of the newest launch, if it has an end mark.
-  std::atomic<const slot*> last_work{nullptr};  // The newest launch that may run kernels.
+  std::atomic<moment> ended_by{0};                   // The order of the newest launch, if it has an end mark.
+  std::atomic<const slot*> last_work{nullptr};       // The newest launch that may run kernels.
   std::atomic<std::uint64_t> kernels_since_mark{0};  // A bit for each, while marks are sparse.
   std::atomic<moment> synchronized{0};
   gap lost;

@@ -74,7 +74,8 @@ inline bool enqueue_mark(const open_launch& opened, mark_place place) {
   const bool wants_kernel = !inherits && (style == mark_style::automatic || style == mark_style::kernels) &&
                             place != mark_place::before_any && opened.context == &context;
   // While the dump is armed, a dependent launch runs past a bad store.
-  CUfunction marker = wants_kernel && !is_dumping_faults() ? marker_in(context, &loaded_marker::dependent) : nullptr;
+  CUfunction marker =
+      wants_kernel && !is_dumping_faults() ? marker_in(context, &loaded_marker::dependent) : nullptr;
   const bool dependent = marker != nullptr;
   if (!dependent) {
     if (place == mark_place::inside_chain) return false;

@@ -11,7 +11,9 @@ CUCTX_DETAIL_COLD_BEGIN
 inline std::string event_phrase(const site_info& site) {
   if (!site.access) return words("the exception `{}`", site.exception);
   const access_info& access = *site.access;
-  const char* space = access.space == memory_space::shared ? " in shared memory" : access.space == memory_space::local ? " in local memory" : "";
+  const char* space = access.space == memory_space::shared  ? " in shared memory"
+                      : access.space == memory_space::local ? " in local memory"
+                                                            : "";
   return words("{} {}-byte {}{}", access.bytes == 8 ? "an" : "a", access.bytes, name_of(access.kind), space);
 }
 
@@ -30,7 +32,8 @@ inline void show_site(page& out, const site_info& site) {
       const frame_info& f = (*frames)[i];
       const std::string where = place(f.file, f.line);
       if (!f.source.empty()) source = where + "    " + f.source;
-      if (i + 1 < most || i + 1 == frames->size()) text += (frames == &site.inlined_at ? ", inlined at " : ", called from ") + where;
+      if (i + 1 < most || i + 1 == frames->size())
+        text += (frames == &site.inlined_at ? ", inlined at " : ", called from ") + where;
       if (i + 1 == most && i + 1 < frames->size()) text += ", …";
     }
   }
@@ -44,7 +47,8 @@ inline void show_site(page& out, const site_info& site) {
 inline void write_places(json_writer& out, const char* key, const std::vector<frame_info>& frames) {
   if (frames.empty()) return;
   out.array(key);
-  for (const frame_info& f : frames) out.object({{"file", f.file}, {"line", f.line}}).text("source", f.source).end_object();
+  for (const frame_info& f : frames)
+    out.object({{"file", f.file}, {"line", f.line}}).text("source", f.source).end_object();
   out.end_array();
 }
 

@@ -185,7 +185,8 @@ inline void show_blame(page& out, const report& r) {
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
     if (!blame.launches.empty()) show_launch(out, blame.launches[0], 8, !is_plain);
   } else if (blame.launches.empty() && r.site && !r.site->kernel.empty()) {
-    out.line(shortened(r.site->kernel, 160) + (blame.launches_lost != 0 ? ", whose record may be gone" : ", in unwrapped work"));
+    out.line(shortened(r.site->kernel, 160) +
+             (blame.launches_lost != 0 ? ", whose record may be gone" : ", in unwrapped work"));
   } else if (blame.verdict == verdict::outside) {
     bool any_ran = false;
     for (const stream_info& stream : blame.streams) any_ran = any_ran || (r.sticky && stream.running != 0);
@@ -223,7 +224,8 @@ inline void show_blame(page& out, const report& r) {
     show_streams(out, blame.streams, !r.sticky);
   std::vector<std::string> assumed;
   for (const std::string& one : blame.assumptions) {
-    const bool holds_under_watch = one == no_work_beside || one == all_work_watched || one == no_unwrapped_twin || one == no_unwrapped_namesake;
+    const bool holds_under_watch = one == no_work_beside || one == all_work_watched ||
+                                   one == no_unwrapped_twin || one == no_unwrapped_namesake;
     if (!is_plain || !holds_under_watch) assumed.push_back(one);
   }
   if (!assumed.empty() && !is_state) out.label("assumes").line(joined(assumed, "; "));

@@ -28,7 +28,8 @@ inline shared_report repeat_fault(const report& first, evidence& e) {
   const shared_report again(first);
   const status_info& fault = first.fault ? *first.fault : first.status;
   e.fault.reset();
-  if (is_from_cuda(e.status.library) && e.status.code == cuda_error::launch_failure && fault.code == cuda_error::assertion)
+  if (is_from_cuda(e.status.library) && e.status.code == cuda_error::launch_failure &&
+      fault.code == cuda_error::assertion)
     call_it_assertion(e.status);
   if (!is_from_cuda(e.status.library) || e.status.code != fault.code) e.fault.emplace(fault);
   e.first_noticed.emplace(first.noticed);

@@ -78,8 +78,9 @@ bool redirect_export(Function* function, Function* replacement) {
   if (dladdr1(address, &info, &entry, RTLD_DL_SYMENT) == 0 || entry == nullptr || info.dli_saddr != address)
     return false;
   const Elf64_Addr& value = static_cast<const Elf64_Sym*>(entry)->st_value;
-  return overwrite(reinterpret_cast<std::uintptr_t>(&value),
-                   value + (reinterpret_cast<std::uintptr_t>(replacement) - reinterpret_cast<std::uintptr_t>(address)));
+  return overwrite(
+      reinterpret_cast<std::uintptr_t>(&value),
+      value + (reinterpret_cast<std::uintptr_t>(replacement) - reinterpret_cast<std::uintptr_t>(address)));
 }
 
 /// The path of the binary that holds `code`; empty if none does.

@@ -12,7 +12,9 @@ struct machine_inputs {
   virtual std::uint32_t special(unsigned number) = 0;
   virtual std::uint32_t unknown() = 0;
 
-  bool holds(const instruction& i, unsigned at) { return (in_register(i.predicate_at(at)) != 0) != i.bit(at + 3); }
+  bool holds(const instruction& i, unsigned at) {
+    return (in_register(i.predicate_at(at)) != 0) != i.bit(at + 3);
+  }
 };
 
 class calculation {
@@ -43,7 +45,9 @@ class calculation {
     }
   }
   std::uint64_t narrow(int which) { return value(operand_of(i_, which)); }
-  std::uint64_t wide(int which) { return narrow(which) | std::uint64_t{value(operand_of(i_, which).upper())} << 32U; }
+  std::uint64_t wide(int which) {
+    return narrow(which) | std::uint64_t{value(operand_of(i_, which).upper())} << 32U;
+  }
   static std::uint64_t extended(std::uint64_t word) { return (word ^ 0x80000000U) - 0x80000000U; }
 
   /// The upper half of a difference takes the complement: its 1 comes with the carry.
@@ -51,11 +55,14 @@ class calculation {
     const std::uint64_t given = narrow(which);
     return !operand_of(i_, which).is_negated ? given : (given ^ 0xffffffffU) + (i_.bit(with_carry) ? 0 : 1);
   }
-  std::uint64_t wide_term(int which) { return operand_of(i_, which).is_negated ? 0 - wide(which) : wide(which); }
+  std::uint64_t wide_term(int which) {
+    return operand_of(i_, which).is_negated ? 0 - wide(which) : wide(which);
+  }
   std::uint64_t carry_in(unsigned at) { return i_.bit(with_carry) && in_.holds(i_, at) ? 1 : 0; }
 
   std::uint32_t carry_out() {
-    const bool has_one = i_.operation() == op::shift_add || (i_.operation() == op::add3 && i_.bits(84, 3) == 7);
+    const bool has_one =
+        i_.operation() == op::shift_add || (i_.operation() == op::add3 && i_.bits(84, 3) == 7);
     return !has_one ? in_.unknown() : whole() >> 32U != 0 ? 1 : 0;
   }
 
@@ -65,10 +72,12 @@ class calculation {
       case op::clear: return i_.bits(72, 8) == reg::zero ? 0 : in_.unknown();
       case op::special:
       case op::uniform_special: return in_.special(i_.bits(72, 8));
-      case op::select: return i_.arch >= 120 ? in_.unknown() : narrow(in_.holds(i_, instruction::condition) ? 0 : 1);
+      case op::select:
+        return i_.arch >= 120 ? in_.unknown() : narrow(in_.holds(i_, instruction::condition) ? 0 : 1);
       case op::add3: return term(0) + term(1) + term(2) + carry_in(instruction::condition) + carry_in(77);
       case op::vector_add: return i_.bits(72, 8) == 0 ? narrow(0) + term(1) : in_.unknown();
-      case op::uniform_add_wide: return i_.bit(with_carry) ? in_.unknown() : wide_term(0) + wide_term(1) + wide_term(2);
+      case op::uniform_add_wide:
+        return i_.bit(with_carry) ? in_.unknown() : wide_term(0) + wide_term(1) + wide_term(2);
       case op::add:
         if (i_.arch < 120) return literal();
         return i_.bit(73) && !i_.bit(with_carry) ? wide_term(0) + wide_term(1) : in_.unknown();
@@ -84,7 +93,8 @@ class calculation {
 
   /// The compiler also loads a number as -0 × 0 + a pair of halves.
   std::uint64_t literal() {
-    const bool is_literal = i_.form() == 2 && i_.bits(24, 8) == reg::zero && i_.bits(64, 8) == reg::zero && i_.bits(72, 16) == 1;
+    const bool is_literal =
+        i_.form() == 2 && i_.bits(24, 8) == reg::zero && i_.bits(64, 8) == reg::zero && i_.bits(72, 16) == 1;
     return is_literal ? i_.bits(32, 32) : in_.unknown();
   }
 
@@ -96,7 +106,9 @@ class calculation {
   std::uint64_t shifted_sum() {
     if (i_.bit(72)) return in_.unknown();
     const bool is_upper = i_.bit(80);
-    const std::uint64_t pair = !is_upper ? narrow(0) : i_.bit(73) ? extended(narrow(0)) : narrow(0) | narrow(2) << 32U;
+    const std::uint64_t pair = !is_upper    ? narrow(0)
+                               : i_.bit(73) ? extended(narrow(0))
+                                            : narrow(0) | narrow(2) << 32U;
     const auto part = static_cast<std::uint32_t>(pair << i_.bits(75, 5) >> (is_upper ? 32U : 0U));
     const bool is_plain = i_.form() == 2 || !operand_of(i_, 1).is_negated;
     return part + (is_plain ? narrow(1) : term(1)) + carry_in(instruction::condition);
@@ -117,7 +129,8 @@ class calculation {
     const std::uint64_t a = narrow(0), b = narrow(1), c = narrow(2);
     std::uint64_t result = 0;
     for (unsigned row = 0; row < 8; ++row) {
-      if (i_.bit(72 + row)) result |= ((row & 4U) != 0 ? a : ~a) & ((row & 2U) != 0 ? b : ~b) & ((row & 1U) != 0 ? c : ~c);
+      if (i_.bit(72 + row))
+        result |= ((row & 4U) != 0 ? a : ~a) & ((row & 2U) != 0 ? b : ~b) & ((row & 1U) != 0 ? c : ~c);
     }
     return result;
   }

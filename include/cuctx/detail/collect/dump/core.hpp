@@ -79,7 +79,9 @@ class core_dump {
     }
   }
 
-  bool is_whole() const { return file_.error() == nullptr && file_.header().machine == elf_file::cuda_machine; }
+  bool is_whole() const {
+    return file_.error() == nullptr && file_.header().machine == elf_file::cuda_machine;
+  }
 
   /// The table of devices belongs to the default row.
   template <class Row>

@@ -34,7 +34,11 @@ class culprit_search {
  public:
   culprit_search(core_dump& dump, address_map& map, const stop& at, const row_of_dump<dumped_grid>& grid,
                  const dumped_context& context)
-      : dump_(dump), map_(map), at_(at), grid_(grid), context_(context),
+      : dump_(dump),
+        map_(map),
+        at_(at),
+        grid_(grid),
+        context_(context),
         threads_(dump.rows<dumped_thread>(dump_part::threads, at.warp.at)) {}
 
   /// For an exception that stops its warp at once.
@@ -80,7 +84,9 @@ class culprit_search {
  private:
   static constexpr std::uint64_t window_bytes = 1U << 24U;
 
-  bool is_active(const dumped_thread& thread) const { return (at_.warp.active >> thread.lane % 32 & 1U) != 0; }
+  bool is_active(const dumped_thread& thread) const {
+    return (at_.warp.active >> thread.lane % 32 & 1U) != 0;
+  }
 
   address_state examine(culprit& one, const control_flow& code, std::size_t access, const stretch& since) {
     const auto& thread = *one.thread;
@@ -89,7 +95,9 @@ class culprit_search {
                                  dump_.content(dump_part::uniform_registers, at_.warp.at),
                                  dump_.content(dump_part::uniform_predicates, at_.warp.at),
                                  dump_.content(dump_part::parameters, grid_.at),
-                                 grid_, at_.block, thread};
+                                 grid_,
+                                 at_.block,
+                                 thread};
     thread_at_access then(stopped, code, access, since);
     const std::optional<bool> takes_part = then.takes_part();
     if (takes_part && !*takes_part) return address_state::good;
@@ -118,7 +126,8 @@ class culprit_search {
     if (one.space == memory_space::shared && address / window_bytes < blocks) address %= window_bytes;
     if (at_.exception == exception_code::misaligned) return judged(address % bytes != 0);
     if (one.space == memory_space::global) return map_.state_of(address);
-    if (one.space == memory_space::local) return address >= window_bytes ? address_state::bad : address_state::doubtful;
+    if (one.space == memory_space::local)
+      return address >= window_bytes ? address_state::bad : address_state::doubtful;
     if (at_.warp.shared_bytes == 0) return address_state::doubtful;
     return judged(address + bytes > at_.warp.shared_bytes);
   }

@@ -53,14 +53,16 @@ class fault_reader {
   }
 
   static bool overflows_stack(const examined& e) {
-    return e.at.exception == exception_code::out_of_range && e.faulting.is({op::load_local, op::store_local}) &&
+    return e.at.exception == exception_code::out_of_range &&
+           e.faulting.is({op::load_local, op::store_local}) &&
            addressing_of(e.faulting).base == reg::stack_pointer;
   }
 
   static bool is_of_access(std::uint32_t exception) {
     using namespace exception_code;
-    return exception != assertion && exception != trap && exception != thread_stack && exception != warp_stack &&
-           exception != hardware_stack && exception != illegal_instruction && exception != invalid_pc;
+    return exception != assertion && exception != trap && exception != thread_stack &&
+           exception != warp_stack && exception != hardware_stack && exception != illegal_instruction &&
+           exception != invalid_pc;
   }
 
   examined examine(const stop& at) {
@@ -87,7 +89,8 @@ class fault_reader {
     return e;
   }
 
-  /// The first of those that tell the most. But a kernel whose warps are gone came before one whose are there.
+  /// The first of those that tell the most. But a kernel whose warps are gone came before one whose are
+  /// there.
   void choose() {
     chosen_ = examine(stops_[0]);
     for (std::size_t i = 1; i < stops_.size() && i < most_examined && chosen_.who.weight() < 4; ++i) {
@@ -96,7 +99,8 @@ class fault_reader {
     }
     const stop& last = stops_.back();
     const loaded_code earlier = modules_.code_at(last.pc);
-    if (!last.has_warp && chosen_.grid != nullptr && earlier.is_kernel() && !earlier.holds(chosen_.grid->entry))
+    if (!last.has_warp && chosen_.grid != nullptr && earlier.is_kernel() &&
+        !earlier.holds(chosen_.grid->entry))
       chosen_ = examine(last);
     std::size_t alike = 0;
     for (const stop& other : stops_) alike += other.pc == chosen_.at.pc ? 1 : 0;
@@ -110,15 +114,18 @@ class fault_reader {
     site.exception = meaning.name;
     fault.status = meaning.status;
     const loaded_code& code = chosen_.code;
-    const loaded_code kernel = code.is_kernel() ? code : chosen_.grid != nullptr ? modules_.code_at(chosen_.grid->entry) : loaded_code();
+    const loaded_code kernel = code.is_kernel()          ? code
+                               : chosen_.grid != nullptr ? modules_.code_at(chosen_.grid->entry)
+                                                         : loaded_code();
     fault.symbol = kernel.symbol();
     site.kernel = readable_symbol(fault.symbol);
     if (code.module != nullptr) site.offset = chosen_.at.pc - code.start;
     if (code.start != kernel.start) site.function = readable_symbol(code.symbol());
-    const parameter_layout layout(kernel);
-    if (chosen_.grid != nullptr) add_launch(fault, layout);
+    const parameter_layout declared(kernel);
+    if (chosen_.grid != nullptr) add_launch(fault, declared);
     if (is_of_access(chosen_.at.exception) && chosen_.faulting.access_bytes() != 0) add_access(fault);
-    if (site.access && site.access->space == memory_space::global && code.start == kernel.start) add_origins(fault, layout);
+    if (site.access && site.access->space == memory_space::global && code.start == kernel.start)
+      add_origins(fault, declared);
     add_lines(site);
     return fault;
   }
@@ -133,7 +140,7 @@ class fault_reader {
     return chosen_.grid != nullptr ? dump_.content(dump_part::parameters, chosen_.grid->at) : byte_range();
   }
 
-  void add_launch(dumped_fault& fault, const parameter_layout& layout) {
+  void add_launch(dumped_fault& fault, const parameter_layout& declared) {
     const dumped_grid& grid = *chosen_.grid;
     site_info& site = fault.site;
     fault.knows_launch = site.has_block = true;
@@ -146,8 +153,9 @@ class fault_reader {
       site.block[axis] = chosen_.at.block.index[axis];
       if (chosen_.who.thread) site.thread[axis] = chosen_.who.thread->index[axis];
     }
-    for (const parameter_layout::parameter& one : layout.all)
-      fault.parameters.push_back({static_cast<int>(one.place), parameters().part(one.offset, one.bytes).text(0, 256)});
+    for (const parameter_layout::parameter& one : declared.all)
+      fault.parameters.push_back(
+          {static_cast<int>(one.place), parameters().part(one.offset, one.bytes).text(0, 256)});
     fault.shared_start = arch_ >= 90 ? 1024 : 0;
     fault.shared_end = chosen_.at.warp.shared_bytes;
   }
@@ -156,28 +164,33 @@ class fault_reader {
     const instruction& i = chosen_.faulting;
     const culprit& who = chosen_.who;
     access_info& access = fault.site.access.emplace();
-    access.kind = i.is_atomic() ? access_info::type::atomic : i.is_store() ? access_info::type::write : access_info::type::read;
+    access.kind = i.is_atomic()  ? access_info::type::atomic
+                  : i.is_store() ? access_info::type::write
+                                 : access_info::type::read;
     access.bytes = i.access_bytes();
     access.space = who.space;
-    if (addressing_of(i).is_generic && !who.address && chosen_.at.exception != exception_code::illegal_address)
+    if (addressing_of(i).is_generic && !who.address &&
+        chosen_.at.exception != exception_code::illegal_address)
       access.space = memory_space::unknown;
     // A copy to shared memory has two ends, and only that one can be out of range.
-    if (i.code() == op::copy_to_shared && chosen_.at.exception == exception_code::out_of_range && !who.address) {
+    if (i.code() == op::copy_to_shared && chosen_.at.exception == exception_code::out_of_range &&
+        !who.address) {
       access.kind = access_info::type::write;
       access.space = memory_space::shared;
     }
     // A local address is a place in a window that the program never sees.
-    if (access.space != memory_space::local) (who.is_later_pass ? fault.later_address : access.address) = who.address;
+    if (access.space != memory_space::local)
+      (who.is_later_pass ? fault.later_address : access.address) = who.address;
   }
 
-  void add_origins(dumped_fault& fault, const parameter_layout& layout) {
+  void add_origins(dumped_fault& fault, const parameter_layout& declared) {
     const control_flow& flow = flow_of(chosen_.code);
     const std::size_t access = *fault.site.offset / instruction::bytes;
     if (access >= flow.size()) return;
     const origin_search search(flow, access, addressing_of(chosen_.faulting).base);
     for (const std::uint32_t in_bank : search.offsets) {
-      const std::uint32_t offset = in_bank - layout.start;
-      for (const parameter_layout::parameter& one : layout.all) {
+      const std::uint32_t offset = in_bank - declared.start;
+      for (const parameter_layout::parameter& one : declared.all) {
         if (offset - one.offset >= one.bytes || fault.origins.size() == 16) continue;
         fault.origins.push_back({static_cast<int>(one.place), one.bytes == 8, {}, {}});
         if (std::uint64_t value = 0; parameters().read(offset, value)) fault.origins.back().value = value;
@@ -204,7 +217,8 @@ class fault_reader {
       frame_info frame;
       frame.file = lines[i].file;
       frame.line = lines[i].line;
-      if (!has_text && !is_of_toolkit(frame.file)) frame.source = text_of(lines[i], known_since_), has_text = true;
+      if (!has_text && !is_of_toolkit(frame.file))
+        frame.source = text_of(lines[i], known_since_), has_text = true;
       if (i != 0) {
         (i < inlined ? site.inlined_at : site.called_from).push_back(frame);
       } else {

@@ -1,5 +1,5 @@
-// The little that cuctx knows of the machine code of sm_75 to sm_12x: what accesses memory, what branches, and
-// which registers an instruction may change. NVIDIA doesn't document it; it follows nvdisasm's output.
+// The little that cuctx knows of the machine code of sm_75 to sm_12x: what accesses memory, what branches,
+// and which registers an instruction may change. NVIDIA doesn't document it; it follows nvdisasm's output.
 #pragma once
 
 #include "../../model/statuses.hpp"
@@ -37,7 +37,8 @@ struct instruction {
 
   std::uint32_t bits(unsigned at, unsigned count) const {
     const std::uint64_t spill = at < 64 && at + count > 64 ? words[1] << (64 - at) : 0;
-    return static_cast<std::uint32_t>((words[at / 64] >> at % 64 | spill) & ((std::uint64_t{1} << count) - 1));
+    return static_cast<std::uint32_t>((words[at / 64] >> at % 64 | spill) &
+                                      ((std::uint64_t{1} << count) - 1));
   }
   bool bit(unsigned at) const { return bits(at, 1) != 0; }
   std::int64_t signed_bits(unsigned at, unsigned count) const {
@@ -50,12 +51,18 @@ struct instruction {
   unsigned form() const { return bits(9, 3); }
 
   bool is_uniform() const {
-    return (code() >= 0x4a && code() < 0x60 && arch >= 120) || (code() >= op::uniform && code() < op::to_uniform) ||
+    return (code() >= 0x4a && code() < 0x60 && arch >= 120) ||
+           (code() >= op::uniform && code() < op::to_uniform) ||
            is({0xcb, op::new_uniform_constant, op::uniform_special});
   }
-  bool writes_uniform() const { return is_uniform() || is({op::to_uniform, 0xcc, op::old_to_uniform, 0x1c4}); }
+  bool writes_uniform() const {
+    return is_uniform() || is({op::to_uniform, 0xcc, op::old_to_uniform, 0x1c4});
+  }
   /// Its code, or that of its twin for plain registers.
-  int operation() const { return code() >= op::uniform && code() <= 0xa5 && code() != op::uniform_add_wide ? code() - op::uniform : code(); }
+  int operation() const {
+    return code() >= op::uniform && code() <= 0xa5 && code() != op::uniform_add_wide ? code() - op::uniform
+                                                                                     : code();
+  }
 
   unsigned uniform_at(unsigned at) const {
     const unsigned index = bits(at, arch >= 100 ? 8 : 6);
@@ -63,7 +70,8 @@ struct instruction {
   }
   unsigned register_at(unsigned at) const { return is_uniform() ? uniform_at(at) : bits(at, 8); }
   unsigned predicate_at(unsigned at) const {
-    return bits(at, 3) == 7 ? reg::truth : (is_uniform() ? reg::uniform_predicate : reg::predicate) + bits(at, 3);
+    return bits(at, 3) == 7 ? reg::truth
+                            : (is_uniform() ? reg::uniform_predicate : reg::predicate) + bits(at, 3);
   }
   unsigned result() const { return writes_uniform() ? uniform_at(16) : bits(16, 8); }
 
@@ -73,7 +81,8 @@ struct instruction {
 
   /// Whether the next instruction may follow it.
   bool goes_on() const {
-    const bool leaves = is({op::exit, op::ret}) || (code() == op::branch && form() == 4 && bits(32, 2) == 0 && !bit(91));
+    const bool leaves =
+        is({op::exit, op::ret}) || (code() == op::branch && form() == 4 && bits(32, 2) == 0 && !bit(91));
     return !(leaves && is_true(guard) && is_true(condition));
   }
   bool jumps() const { return is({op::branch, op::call}); }
@@ -87,14 +96,16 @@ struct instruction {
   /// 0 if it is no load, store or atomic.
   unsigned access_bytes() const {
     constexpr unsigned char plain[8] = {1, 1, 2, 2, 4, 8, 16, 16};
-    if (code() != op::constant && ((code() >= op::load && code() <= op::store_shared) || code() == op::copy_to_shared))
+    if (code() != op::constant &&
+        ((code() >= op::load && code() <= op::store_shared) || code() == op::copy_to_shared))
       return plain[bits(73, 3)];
     if (is({op::real_atomic, op::real_atomic_global, op::real_reduce})) {
       constexpr unsigned char reals[16] = {4, 8, 16, 4, 8, 16, 0, 0, 0, 4, 8, 16, 4, 8, 16, 8};
       return reals[bits(73, 4)];
     }
     if (!is_atomic()) return 0;
-    constexpr unsigned char before_sm90[8] = {4, 4, 8, 4, 4, 8, 8, 0}, from_sm90[8] = {4, 4, 8, 8, 16, 0, 0, 0};
+    constexpr unsigned char before_sm90[8] = {4, 4, 8, 4, 4, 8, 8, 0},
+                            from_sm90[8] = {4, 4, 8, 8, 16, 0, 0, 0};
     const bool is_shared = is({op::atomic_shared, op::swap_shared});
     return (arch >= 90 || is_shared ? from_sm90 : before_sm90)[bits(73, 3)];
   }
@@ -174,17 +185,20 @@ inline machine_operand operand_of(const instruction& i, int which) {
   using type = machine_operand::type;
   if (which == 0) return {type::in_register, i.register_at(24), i.bit(72)};
   const unsigned form = i.form();
-  if ((which == 1) == (form == 2 || form == 3 || form == 7)) return {type::in_register, i.register_at(64), i.bit(75)};
+  if ((which == 1) == (form == 2 || form == 3 || form == 7))
+    return {type::in_register, i.register_at(64), i.bit(75)};
   if (form == 2 || form == 4) return {type::immediate, i.bits(32, 32), false};
-  if (form == 3 || form == 5) return {i.bits(54, 5) == 0 && !i.bit(91) ? type::constant : type::unknown, i.bits(38, 16), i.bit(63)};
+  if (form == 3 || form == 5)
+    return {i.bits(54, 5) == 0 && !i.bit(91) ? type::constant : type::unknown, i.bits(38, 16), i.bit(63)};
   return {type::in_register, form == 1 ? i.register_at(32) : i.uniform_at(32), i.bit(63)};
 }
 
 /// What a load of a constant reads, unless its offset is in a register or it is narrower than a word.
 inline machine_operand constant_of(const instruction& i) {
   const bool is_new = i.code() == op::new_uniform_constant;
-  const bool is_fixed = i.code() == op::uniform_constant ? i.form() == 5 && !i.bit(91)
-                                                          : i.register_at(24) == reg::zero && i.form() == (is_new ? 3 : 5);
+  const bool is_fixed = i.code() == op::uniform_constant
+                            ? i.form() == 5 && !i.bit(91)
+                            : i.register_at(24) == reg::zero && i.form() == (is_new ? 3 : 5);
   const bool is_plain = is_fixed && i.bits(54, 5) == 0 && i.bits(73, 3) >= 4;
   return {is_plain ? machine_operand::type::constant : machine_operand::type::unknown,
           is_new ? i.bits(37, 17) : i.bits(38, 16), false};

@@ -1,4 +1,5 @@
-// Finds an instruction's source line in a module's .debug_line: DWARF 2 to 4, with NVIDIA's opcode for inlining.
+// Finds an instruction's source line in a module's .debug_line: DWARF 2 to 4, with NVIDIA's opcode for
+// inlining.
 #pragma once
 
 #include "../elf.hpp"
@@ -123,7 +124,8 @@ class line_unit {
       case add_constant: now_.address += (255U - first_special_) / line_range_ * instruction_bytes_; break;
       case advance_fixed: now_.address += in_.fixed<std::uint16_t>(); break;
       default:
-        for (auto left = static_cast<unsigned char>(operand_counts_[code - 1]); left > 0; --left) in_.varying();
+        for (auto left = static_cast<unsigned char>(operand_counts_[code - 1]); left > 0; --left)
+          in_.varying();
     }
     return false;
   }
@@ -146,7 +148,8 @@ class line_unit {
       if (found.file - 1 >= files_.size() || found.line - 1 >= 0x7fffffff) break;
       const file_entry& file = files_[found.file - 1];
       const bool in_folder = file.folder - 1 < folders_.size() && file.name[0] != '/';
-      const std::string path = in_folder ? words("{}/{}", folders_[file.folder - 1], file.name) : words("{}", file.name);
+      const std::string path =
+          in_folder ? words("{}/{}", folders_[file.folder - 1], file.name) : words("{}", file.name);
       chain.push_back({path.substr(0, 4096), static_cast<int>(found.line), file.bytes});
       number = found.caller < number ? found.caller : 0;
     }

@@ -36,7 +36,8 @@ class origin_search {
       }
       offsets.push_back(o.number - 4);
     }
-    if (o.kind != machine_operand::type::in_register || o.number == reg::zero || o.number >= reg::predicate) return;
+    if (o.kind != machine_operand::type::in_register || o.number == reg::zero || o.number >= reg::predicate)
+      return;
     seen_[o.number].resize(code_.size());
     if (std::exchange(seen_[o.number][before], char{1}) == 0) open_.push_back({o.number, before});
   }
@@ -49,7 +50,8 @@ class origin_search {
     if (!writes) return;
     const unsigned half = r - i.result();
     const auto follow_each = [&](std::initializer_list<int> operands) {
-      for (const int which : operands) follow(half == 0 ? operand_of(i, which) : operand_of(i, which).upper(), at);
+      for (const int which : operands)
+        follow(half == 0 ? operand_of(i, which) : operand_of(i, which).upper(), at);
     };
     switch (i.operation()) {
       case op::move:
@@ -59,12 +61,14 @@ class origin_search {
       case op::add3:
       case op::uniform_add_wide: return follow_each({0, 1, 2});
       case op::multiply_wide: return follow_each({2});
-      case op::multiply_add: return i.form() == 4 && i.bits(32, 32) == 1 ? follow_each({0, 2}) : follow_each({2});
+      case op::multiply_add:
+        return i.form() == 4 && i.bits(32, 32) == 1 ? follow_each({0, 2}) : follow_each({2});
       case op::to_uniform:
       case op::old_to_uniform: return follow_each({0});
       case op::constant:
       case op::uniform_constant:
-      case op::new_uniform_constant: return follow({constant_of(i).kind, constant_of(i).number + 4 * half, false}, at);
+      case op::new_uniform_constant:
+        return follow({constant_of(i).kind, constant_of(i).number + 4 * half, false}, at);
       default: return;
     }
   }

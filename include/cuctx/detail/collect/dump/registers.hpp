@@ -18,14 +18,16 @@ struct stopped_thread {
 
 class thread_at_access final : machine_inputs {
  public:
-  thread_at_access(const stopped_thread& stopped, const control_flow& code, std::size_t access, const stretch& since)
+  thread_at_access(const stopped_thread& stopped, const control_flow& code, std::size_t access,
+                   const stretch& since)
       : stopped_(stopped), code_(code), access_(access), since_(since), at_(access) {}
 
   /// Whether its predicates let it make the access.
   std::optional<bool> takes_part() {
     const instruction& i = code_[access_];
     is_known_ = true;
-    const bool result = holds(i, instruction::guard) && (i.code() != op::copy_to_shared || holds(i, instruction::condition));
+    const bool result =
+        holds(i, instruction::guard) && (i.code() != op::copy_to_shared || holds(i, instruction::condition));
     return is_known_ ? std::optional<bool>(result) : std::nullopt;
   }
 

@@ -33,8 +33,11 @@ inline bool is_of_toolkit(const std::string& file) {
 /// was written after `known_since`.
 inline std::string text_of(const source_line_at& place, std::int64_t known_since) {
   const platform::input_file file(place.file);
-  const bool is_same = place.file_bytes != 0 ? file.size() == place.file_bytes : file.changed() <= known_since;
-  return is_same && file.size() <= most_source_bytes ? source_line(byte_range(file).text(0, file.size()), place.line) : "";
+  const bool is_same =
+      place.file_bytes != 0 ? file.size() == place.file_bytes : file.changed() <= known_since;
+  return is_same && file.size() <= most_source_bytes
+             ? source_line(byte_range(file).text(0, file.size()), place.line)
+             : "";
 }
 
 CUCTX_DETAIL_COLD_END

@@ -57,7 +57,8 @@ class stop_search {
  public:
   stop_search(core_dump& dump, loaded_modules& modules, const row_of_dump<dumped_device>& device)
       : dump_(dump), modules_(modules), arch_(static_cast<int>(device.major % 100 * 10 + device.minor % 10)) {
-    for (const auto& unit : dump.rows<dumped_multiprocessor>(dump_part::multiprocessors, device.at)) add(unit);
+    for (const auto& unit : dump.rows<dumped_multiprocessor>(dump_part::multiprocessors, device.at))
+      add(unit);
     if (stops.empty()) stops.swap(traps_);
     const auto key = [](const stop& s) {
       const std::uint32_t* index = s.block.index;

@@ -10,20 +10,25 @@ CUCTX_DETAIL_COLD_BEGIN
 
 /// `symbol` is empty if only the launch's text names its kernel. One from a stub is mangled even if the
 /// kernel is `extern "C"`.
-inline dump_match match_kernel(const dumped_fault& fault, std::string_view symbol, const launch_info& launch) {
+inline dump_match match_kernel(const dumped_fault& fault, std::string_view symbol,
+                               const launch_info& launch) {
   if (symbol.empty()) return dump_match::unknown;
   if (symbol == fault.symbol) return dump_match::kernel;
   const bool are_mangled = starts_with(symbol, "_Z") && starts_with(fault.symbol, "_Z");
   if (launch.kernel == fault.site.kernel) return are_mangled ? dump_match::unknown : dump_match::kernel;
-  return are_mangled || bare_name(launch.kernel) != bare_name(fault.site.kernel) ? dump_match::ruled_out : dump_match::unknown;
+  return are_mangled || bare_name(launch.kernel) != bare_name(fault.site.kernel) ? dump_match::ruled_out
+                                                                                 : dump_match::unknown;
 }
 
 /// The bits that the kernel received for an argument, where no conversion can have changed them.
 inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, std::uint32_t bytes) {
   const parameter_info::type declared = argument.parameter.kind;
-  const bool is_pointer = declared == parameter_info::type::pointer && argument.value.kind == named_value::type::pointer && bytes == 8;
-  const bool is_number = (declared == parameter_info::type::integer || declared == parameter_info::type::unsigned_integer) &&
-                         is_integer(argument.value) && is_integer(argument.parameter.element) && bytes == argument.parameter.bytes;
+  const bool is_pointer = declared == parameter_info::type::pointer &&
+                          argument.value.kind == named_value::type::pointer && bytes == 8;
+  const bool is_number =
+      (declared == parameter_info::type::integer || declared == parameter_info::type::unsigned_integer) &&
+      is_integer(argument.value) && is_integer(argument.parameter.element) &&
+      bytes == argument.parameter.bytes;
   if (!is_pointer && !is_number) return {};
   return bytes == 8 ? argument.value.bits : argument.value.bits & ((std::uint64_t{1} << 8 * bytes) - 1);
 }
@@ -40,8 +45,12 @@ inline dump_match match_arguments(const dumped_fault& fault, const launch_info& 
       // The only fields that a watch knows are the elements of an array.
       const std::size_t bytes = argument.is_field ? 8 : given.bytes.size();
       const bool is_pointer = argument.value.kind == named_value::type::pointer;
-      if (bytes == 0 || bytes > 8 || (argument.is_field && !is_pointer) || 8 * field + bytes > given.bytes.size()) continue;
-      const std::optional<std::uint64_t> passed = is_literal && is_pointer && bytes == 8 ? argument.value.bits : bits_passed(argument, static_cast<std::uint32_t>(bytes));
+      if (bytes == 0 || bytes > 8 || (argument.is_field && !is_pointer) ||
+          8 * field + bytes > given.bytes.size())
+        continue;
+      const std::optional<std::uint64_t> passed =
+          is_literal && is_pointer && bytes == 8 ? argument.value.bits
+                                                 : bits_passed(argument, static_cast<std::uint32_t>(bytes));
       if (!passed) continue;
       std::uint64_t received = 0;
       std::memcpy(&received, given.bytes.data() + 8 * field, bytes);
@@ -52,10 +61,11 @@ inline dump_match match_arguments(const dumped_fault& fault, const launch_info& 
   return found;
 }
 
-inline dump_match match_launch(const dumped_fault& fault, const observed_launch& seen, std::string_view symbol,
-                               const launch_info& launch) {
+inline dump_match match_launch(const dumped_fault& fault, const observed_launch& seen,
+                               std::string_view symbol, const launch_info& launch) {
   // A kernel that a kernel launched has no record, and its parent may be any.
-  if (fault.symbol.empty() || fault.is_launched_by_device || seen.kind != launch_kind::kernel || seen.edited == still_open)
+  if (fault.symbol.empty() || fault.is_launched_by_device || seen.kind != launch_kind::kernel ||
+      seen.edited == still_open)
     return dump_match::unknown;
   const dump_match by_name = match_kernel(fault, symbol, launch);
   if (!fault.knows_launch || by_name == dump_match::ruled_out) return by_name;
@@ -63,16 +73,19 @@ inline dump_match match_launch(const dumped_fault& fault, const observed_launch&
   return by_name == dump_match::kernel ? match_arguments(fault, launch, seen.watched) : by_name;
 }
 
-/// CUDA may copy with a kernel of its own, and an expression may launch any. But a kernel that the program has
-/// launched is no copy's, and one launch's arguments are hardly another's too.
+/// CUDA may copy with a kernel of its own, and an expression may launch any. But a kernel that the program
+/// has launched is no copy's, and one launch's arguments are hardly another's too.
 inline void rule_out_other_kinds(observed_history& seen) {
   dump_match best = dump_match::unknown;
   for (const observed_stream& stream : seen.streams) {
-    for (const observed_launch& launch : stream.launches) best = launch.in_dump > best ? launch.in_dump : best;
+    for (const observed_launch& launch : stream.launches)
+      best = launch.in_dump > best ? launch.in_dump : best;
   }
   for (observed_stream& stream : seen.streams) {
     for (observed_launch& launch : stream.launches) {
-      if (launch.kind == launch_kind::copy ? best >= dump_match::kernel : launch.kind == launch_kind::expression && best == dump_match::arguments)
+      if (launch.kind == launch_kind::copy
+              ? best >= dump_match::kernel
+              : launch.kind == launch_kind::expression && best == dump_match::arguments)
         launch.in_dump = dump_match::ruled_out;
     }
   }

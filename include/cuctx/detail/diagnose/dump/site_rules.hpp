@@ -41,8 +41,10 @@ class site_rules {
 
   /// Those that are about the pointer of this access come back.
   void drop_pointer_guesses() {
-    drop({"null-pointer", "freed-pointer", "unmapped-pointer", "host-pointer", "wrong-device", "out-of-allocation"});
-    const bool may_have_wrapped = access_.space == memory_space::global && (!address_ || !pointer_ || offset() < 0);
+    drop({"null-pointer", "freed-pointer", "unmapped-pointer", "host-pointer", "wrong-device",
+          "out-of-allocation"});
+    const bool may_have_wrapped =
+        access_.space == memory_space::global && (!address_ || !pointer_ || offset() < 0);
     if (!may_have_wrapped) drop({"int32-overflow"});
   }
 
@@ -58,12 +60,17 @@ class site_rules {
   void overflowed_stack() {
     drop_pointer_guesses();
     drop({"int32-overflow", "misaligned-pointer"});
-    add(likely("stack-overflow", words("A thread ran out of stack, whose limit was last seen at {} bytes.", stack_limit_of(e_)), stack_advice(e_)));
+    add(likely("stack-overflow",
+               words("A thread ran out of stack, whose limit was last seen at {} bytes.", stack_limit_of(e_)),
+               stack_advice(e_)));
   }
 
   bool is_passed_in(const operand& o, const address_origin& origin) const {
-    if (origin.value) return o.address == *origin.value && (o.address != 0 || (o.argument != nullptr && o.argument->place == origin.place));
-    return origin.is_whole && o.argument != nullptr && o.argument->place == origin.place && !o.argument->is_field;
+    if (origin.value)
+      return o.address == *origin.value &&
+             (o.address != 0 || (o.argument != nullptr && o.argument->place == origin.place));
+    return origin.is_whole && o.argument != nullptr && o.argument->place == origin.place &&
+           !o.argument->is_field;
   }
 
   /// The one pointer among the parameters that went into the address. A launch with no record has its value.
@@ -75,7 +82,8 @@ class site_rules {
         if (is_passed_in(launch_->operands[i], origin)) found = launch_->operands[i];
       }
       if (!found && origin.value && is_allocation(origin.memory)) {
-        unnamed_.value.name = words(origin.is_whole ? "parameter {}" : "a pointer in parameter {}", origin.place + 1);
+        unnamed_.value.name =
+            words(origin.is_whole ? "parameter {}" : "a pointer in parameter {}", origin.place + 1);
         found = operand{operand::tie::argument, *origin.value, &origin.memory, nullptr, &unnamed_};
       }
       if (found && (!pointer_ || pointer_->address != found->address)) pointer_ = found, ++count;
@@ -86,20 +94,29 @@ class site_rules {
   std::int64_t offset() const { return distance_between(pointer_->address, *address_); }
 
   const char* noun() const { return name_of(access_.kind); }
-  const char* subject() const { return access_.address ? "The address is" : "Some passes of its loop later, the address was"; }
+  const char* subject() const {
+    return access_.address ? "The address is" : "Some passes of its loop later, the address was";
+  }
 
   finding misaligned() const {
     const std::uint64_t bytes = access_.bytes;
-    if (pointer_ && pointer_->address % bytes != 0 && (!address_ || offset() % static_cast<std::int64_t>(bytes) == 0)) {
-      return likely("misaligned-pointer",
-                    words("{} is at {}, {} bytes past a multiple of {}, which this {} needs.", operand_phrase(*pointer_),
-                          hex(pointer_->address), pointer_->address % bytes, bytes, noun()),
-                    alignment_advice(bytes));
+    if (pointer_ && pointer_->address % bytes != 0 &&
+        (!address_ || offset() % static_cast<std::int64_t>(bytes) == 0)) {
+      return likely(
+          "misaligned-pointer",
+          words("{} is at {}, {} bytes past a multiple of {}, which this {} needs.",
+                operand_phrase(*pointer_), hex(pointer_->address), pointer_->address % bytes, bytes, noun()),
+          alignment_advice(bytes));
     }
-    const std::string where = !address_ ? words("The address is no multiple of {}", bytes)
-                                        : words("{} {}, {} bytes past a multiple of {}", subject(), pointer_ ? position_phrase(*pointer_, *address_) : hex(*address_), *address_ % bytes, bytes);
+    const std::string where = !address_
+                                  ? words("The address is no multiple of {}", bytes)
+                                  : words("{} {}, {} bytes past a multiple of {}", subject(),
+                                          pointer_ ? position_phrase(*pointer_, *address_) : hex(*address_),
+                                          *address_ % bytes, bytes);
     return likely("misaligned-pointer", words("{}, which this {} needs.", where, noun()),
-                  words("Keep each offset, such as a row's length, a multiple of {} bytes, or use narrower accesses where it isn't.", bytes));
+                  words("Keep each offset, such as a row's length, a multiple of {} bytes, or use narrower "
+                        "accesses where it isn't.",
+                        bytes));
   }
 
   finding shared_overrun() const {
@@ -112,16 +129,21 @@ class site_rules {
     } else if (fault_.shared_end >= fault_.shared_start && fault_.shared_end != 0) {
       size = words("at most {} bytes", fault_.shared_end - fault_.shared_start);
     }
-    const std::string where = address_ ? words("{} byte {} of the block's shared memory", subject(), static_cast<std::int32_t>(*address_ - fault_.shared_start))
+    const std::string where = address_ ? words("{} byte {} of the block's shared memory", subject(),
+                                               static_cast<std::int32_t>(*address_ - fault_.shared_start))
                                        : words("The {} is outside the block's shared memory", noun());
-    const bool has_none = launch != nullptr && launch->shared_bytes == 0 && launch->attributes && launch->attributes->static_shared == 0;
-    return likely("shared-memory-overrun", size.empty() ? where + "." : words("{}, which has {}.", where, size),
-                  has_none ? "Give the size of the `extern __shared__` array, in bytes, as the launch's third number."
-                           : "Check the index at this line against the array's size. The size of an `extern __shared__` array is the launch's third number, and counts bytes.");
+    const bool has_none = launch != nullptr && launch->shared_bytes == 0 && launch->attributes &&
+                          launch->attributes->static_shared == 0;
+    return likely(
+        "shared-memory-overrun", size.empty() ? where + "." : words("{}, which has {}.", where, size),
+        has_none ? "Give the size of the `extern __shared__` array, in bytes, as the launch's third number."
+                 : "Check the index at this line against the array's size. The size of an `extern "
+                   "__shared__` array is the launch's third number, and counts bytes.");
   }
 
   finding local_overrun() const {
-    return found(has_hint(hints_, "stack-overflow") ? confidence::possible : confidence::likely, "out-of-bounds",
+    return found(has_hint(hints_, "stack-overflow") ? confidence::possible : confidence::likely,
+                 "out-of-bounds",
                  words("The {} is outside the thread's local memory, which holds its own arrays.", noun()),
                  "Check the index at this line against the size of the local array.");
   }
@@ -138,14 +160,17 @@ class site_rules {
   finding unusable_pointer() {
     const operand& o = *pointer_;
     if (o.address < null_bytes) {
-      return likely("null-pointer", words("{} is {}, and the {} goes through it.", operand_phrase(o), o.address == 0 ? "null" : hex(o.address) + ", an offset from null", noun()),
+      return likely("null-pointer",
+                    words("{} is {}, and the {} goes through it.", operand_phrase(o),
+                          o.address == 0 ? "null" : hex(o.address) + ", an offset from null", noun()),
                     null_advice);
     }
     if (!launch_) return {};
     for (const operand_rule test : {host_pointer, freed_pointer, wrong_device, out_of_allocation}) {
       finding found = test(*launch_, o);
       // A tensor that is larger than its allocation explains only an address within the tensor.
-      if (!found || (test == out_of_allocation && address_ && !overrun_phrase(o, *address_).empty())) continue;
+      if (!found || (test == out_of_allocation && address_ && !overrun_phrase(o, *address_).empty()))
+        continue;
       found->confidence = confidence::likely;
       found->evidence += words(" The {} goes through it.", noun());
       return found;
@@ -156,34 +181,40 @@ class site_rules {
   /// The offset is negative, and would lie inside with 2^32 elements or bytes more.
   finding wrapped_offset() const {
     constexpr std::int64_t range = std::int64_t{1} << 32U;
-    for (const std::int64_t unit : {element_bytes_of(*pointer_), static_cast<std::int64_t>(access_.bytes), std::int64_t{1}}) {
+    for (const std::int64_t unit :
+         {element_bytes_of(*pointer_), static_cast<std::int64_t>(access_.bytes), std::int64_t{1}}) {
       if (unit == 0 || offset() >= 0 || offset() % unit != 0 || offset() / unit < -range / 2) continue;
       const std::int64_t meant = offset() / unit + range;
       if (capped_product(magnitude(meant), magnitude(unit)) >= extent_of(*pointer_).above) continue;
       return likely("int32-overflow",
-                    words("{} at offset {} of {}, which is what {} becomes in an `int`.", subject(), offset() / unit, operand_phrase(*pointer_), meant),
+                    words("{} at offset {} of {}, which is what {} becomes in an `int`.", subject(),
+                          offset() / unit, operand_phrase(*pointer_), meant),
                     wide_offset_advice);
     }
     return {};
   }
 
   static constexpr const char* index_advice =
-      "Check the index at this line against that size. If the kernel loads the index, mend the input or the earlier work that wrote it.";
+      "Check the index at this line against that size. If the kernel loads the index, mend the input or the "
+      "earlier work that wrote it.";
 
   finding overrun() const {
     const std::string size = size_phrase(*pointer_);
     const std::string beyond = overrun_phrase(*pointer_, *address_);
     if (!size.empty() && beyond.empty()) return {};
-    return likely("out-of-bounds",
-                  words("{} {}{}", subject(), position_phrase(*pointer_, *address_), size.empty() ? ", where nothing is mapped." : words(", and {}. That is {}.", size, beyond)),
-                  index_advice);
+    return likely(
+        "out-of-bounds",
+        words("{} {}{}", subject(), position_phrase(*pointer_, *address_),
+              size.empty() ? ", where nothing is mapped." : words(", and {}. That is {}.", size, beyond)),
+        index_advice);
   }
 
   finding overrun_with_no_address() const {
     if (!is_allocation(*pointer_->memory)) return {};
     const std::string size = size_phrase(*pointer_);
     return likely("out-of-bounds",
-                  words("The {} goes through {}, whose memory is there, so its index is out of range{}{}.", noun(), pointer_->name(), size.empty() ? "" : ": ", size),
+                  words("The {} goes through {}, whose memory is there, so its index is out of range{}{}.",
+                        noun(), pointer_->name(), size.empty() ? "" : ": ", size),
                   index_advice);
   }
 
@@ -192,9 +223,13 @@ class site_rules {
     const std::uint64_t address = *address_;
     const memory_info& memory = fault_.memory;
     const std::string lead = words("{} {}", subject(), hex(address));
-    if (address < null_bytes) return likely("null-pointer", lead + ", which is null or an offset from it.", null_advice);
+    if (address < null_bytes)
+      return likely("null-pointer", lead + ", which is null or an offset from it.", null_advice);
     if (memory.freed) {
-      return likely("freed-pointer", words("{}, in memory that was freed at {}.", lead, place(memory.freed->file, memory.freed->line)), keep_alive_advice);
+      return likely(
+          "freed-pointer",
+          words("{}, in memory that was freed at {}.", lead, place(memory.freed->file, memory.freed->line)),
+          keep_alive_advice);
     }
     if (memory.kind == memory_info::type::host && !memory.reachable)
       return likely("host-pointer", lead + ", in ordinary host memory.", device_copy_advice);
@@ -203,13 +238,18 @@ class site_rules {
     const operand* nearest = nullptr;
     for (std::size_t i = 0; launch_ && i < launch_->operands.size(); ++i) {
       const operand& o = launch_->operands[i];
-      const bool is_near = address - o.address < extent_of(o).above + nearby && !overrun_phrase(o, address).empty();
+      const bool is_near =
+          address - o.address < extent_of(o).above + nearby && !overrun_phrase(o, address).empty();
       if (is_near && (nearest == nullptr || o.address > nearest->address)) nearest = &o;
     }
     if (nearest != nullptr) {
-      return possible("out-of-bounds", words("{}, which would be {}, and {}.", lead, position_phrase(*nearest, address), size_phrase(*nearest)), index_advice);
+      return possible("out-of-bounds",
+                      words("{}, which would be {}, and {}.", lead, position_phrase(*nearest, address),
+                            size_phrase(*nearest)),
+                      index_advice);
     }
-    return possible("out-of-bounds", lead + ", where the kernel has no memory.", "Check the index at this line, and the pointer that it is added to.");
+    return possible("out-of-bounds", lead + ", where the kernel has no memory.",
+                    "Check the index at this line, and the pointer that it is added to.");
   }
 
   const evidence& e_;

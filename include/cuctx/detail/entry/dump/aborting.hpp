@@ -38,7 +38,8 @@ inline void report_dumped_fault() {
   };
   platform::thread_handle reporter{};
   sigset_t unused;
-  if (!trap.is_aborting.exchange(true) && !platform::start_thread(reporter, unused, body, nullptr)) std::abort();
+  if (!trap.is_aborting.exchange(true) && !platform::start_thread(reporter, unused, body, nullptr))
+    std::abort();
   const double deadline = platform::monotonic_seconds() + patience_seconds;
   while (!is_out && platform::monotonic_seconds() < deadline) platform::sleep_for(0.001);
   std::abort();

@@ -15,14 +15,17 @@ inline constexpr std::string_view dump_path = "/dev/null/cuctx";
 inline std::string users_dump_setting() {
   for (char** entry = platform::environment(); entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
-    const bool steers = starts_with(name, "CUDA_") && (contains(name, "COREDUMP") || name == "CUDA_DEVICE_WAITS_ON_EXCEPTION");
-    if (steers && name != "CUDA_COREDUMP_SHOW_PROGRESS" && !text_after(*entry, "=").empty()) return std::string(name);
+    const bool steers = starts_with(name, "CUDA_") &&
+                        (contains(name, "COREDUMP") || name == "CUDA_DEVICE_WAITS_ON_EXCEPTION");
+    if (steers && name != "CUDA_COREDUMP_SHOW_PROGRESS" && !text_after(*entry, "=").empty())
+      return std::string(name);
   }
   return {};
 }
 
 inline bool runs_under_tool() {
-  for (const char* name : {"NV_SANITIZER_INJECTION_PORT_BASE", "NV_NSIGHT_INJECTION_PORT_BASE", "NV_COMPUTE_PROFILER_PERFWORKS_DIR"}) {
+  for (const char* name : {"NV_SANITIZER_INJECTION_PORT_BASE", "NV_NSIGHT_INJECTION_PORT_BASE",
+                           "NV_COMPUTE_PROFILER_PERFWORKS_DIR"}) {
     if (!variable_or_empty(name).empty()) return true;
   }
   const std::string injected = base_name(variable_or_empty("CUDA_INJECTION64_PATH"));
@@ -51,9 +54,13 @@ inline FILE* open_for_debugger(const char* path, const char* mode) {
 inline void decide_as_driver_starts() {
   const std::string own = users_dump_setting();
   if (runs_under_tool()) return give_up_dump("a profiler or a sanitizer is attached");
-  const bool has_sink = platform::redirect_import(platform::open_library("libcudadebugger.so.1"), "fopen", open_for_debugger);
-  if (!own.empty()) return give_up_dump(words("{} is set, so the driver follows that", own), dump_trap::stage::users_own);
-  if (!has_sink) return give_up_dump("the driver's libcudadebugger.so.1, which writes it, is missing or of an unknown kind");
+  const bool has_sink =
+      platform::redirect_import(platform::open_library("libcudadebugger.so.1"), "fopen", open_for_debugger);
+  if (!own.empty())
+    return give_up_dump(words("{} is set, so the driver follows that", own), dump_trap::stage::users_own);
+  if (!has_sink)
+    return give_up_dump(
+        "the driver's libcudadebugger.so.1, which writes it, is missing or of an unknown kind");
   this_trap().now = dump_trap::stage::armed;
 }
 
@@ -63,22 +70,28 @@ inline char* variable_for_driver(const char* given) {
   const bool asks_first = name == "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
   if (asks_first && trap.now == dump_trap::stage::waiting) attempt(decide_as_driver_starts);
   // The first thing that it does for a dump.
-  if (name == "CUDBG_INJECTION_PATH" && trap.now != dump_trap::stage::waiting) trap.begun_at = platform::monotonic_seconds();
+  if (name == "CUDBG_INJECTION_PATH" && trap.now != dump_trap::stage::waiting)
+    trap.begun_at = platform::monotonic_seconds();
   const char* answer = nullptr;
   if (asks_first) answer = "1";
   if (name == "CUDA_COREDUMP_FILE") answer = dump_path.data();
   if (name == "CUDA_COREDUMP_GENERATION_FLAGS")
-    answer = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
+    answer =
+        "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_"
+        "memory";
   return answer != nullptr && is_dump_armed() ? const_cast<char*>(answer) : std::getenv(given);
 }
 
 inline void hook_driver(void* real_driver) {
   int count = 0;
-  const auto count_devices = reinterpret_cast<CUresult (*)(int*)>(platform::symbol_in(real_driver, "cuDeviceGetCount"));
+  const auto count_devices =
+      reinterpret_cast<CUresult (*)(int*)>(platform::symbol_in(real_driver, "cuDeviceGetCount"));
   if (count_devices == nullptr) return give_up_dump("there is no driver");
-  if (count_devices(&count) != CUDA_ERROR_NOT_INITIALIZED) return give_up_dump("CUDA had started before it was asked for");
+  if (count_devices(&count) != CUDA_ERROR_NOT_INITIALIZED)
+    return give_up_dump("CUDA had started before it was asked for");
   if (runs_under_tool()) return give_up_dump("a profiler or a sanitizer is attached");
-  if (!keep_profilers_out(real_driver) || !platform::redirect_import(real_driver, "getenv", variable_for_driver))
+  if (!keep_profilers_out(real_driver) ||
+      !platform::redirect_import(real_driver, "getenv", variable_for_driver))
     return give_up_dump("this driver is of an unknown kind");
   platform::redirect_import(real_driver, "abort", abort_after_report);
   wait_stand_ins::put_into(real_driver);
@@ -90,7 +103,9 @@ inline constexpr dump_keeper own_dump_keeper{
     [](const inquiry& q, report& r) { return attempt([&] { explain_dump(q, r); }); },
     [] {
       const dump_trap::stage now = this_trap().now;
-      return now == dump_trap::stage::waiting || now == dump_trap::stage::armed ? nullptr : this_trap().obstacle.c_str();
+      return now == dump_trap::stage::waiting || now == dump_trap::stage::armed
+                 ? nullptr
+                 : this_trap().obstacle.c_str();
     }};
 
 /// Returns why the dump can't be armed, or null. The first library to ask does it for the process.

@@ -24,7 +24,8 @@ class driver_address_map final : public address_map {
     // The driver knows neither the device's own heap, which lies low, nor the rest of an allocation's page.
     constexpr std::uint64_t page = 2U << 20U;
     const bool may_be_mapped = memory.kind != memory_info::type::unmapped || address >> 40U == 0 ||
-                               is_allocation(ask_address(address / page * page)) || is_usable_host_memory(address);
+                               is_allocation(ask_address(address / page * page)) ||
+                               is_usable_host_memory(address);
     return may_be_mapped ? address_state::doubtful : address_state::bad;
   }
 
@@ -45,10 +46,12 @@ inline const dumped_fault* dumped_fault_on(int device) {
   const platform::uncancelled whole;
   const locked held(trap.sink.lock);
   const dumped_fault*& known = trap.faults[device];
-  if (known != nullptr || (trap.users_file.empty() && trap.sink.progress() != dump_sink::state::whole)) return known;
+  if (known != nullptr || (trap.users_file.empty() && trap.sink.progress() != dump_sink::state::whole))
+    return known;
   const platform::input_file file(trap.users_file);
   driver_address_map map(device);
-  fault_reader reader(trap.users_file.empty() ? byte_range(trap.sink.bytes()) : byte_range(file), map, trap.asked_at);
+  fault_reader reader(trap.users_file.empty() ? byte_range(trap.sink.bytes()) : byte_range(file), map,
+                      trap.asked_at);
   const auto bus = static_cast<std::uint32_t>(device_attribute(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID));
   if (std::optional<dumped_fault> read = reader.read(bus)) known = new dumped_fault(std::move(*read));
   return known;
@@ -89,7 +92,8 @@ inline void observe_dump(inquiry& q, const std::string& records) {
   const dump_trap& trap = this_trap();
   if (trap.now == dump_trap::stage::armed || trap.now == dump_trap::stage::users_own) {
     const int code = cuda_code(q);
-    if (code == cuda_error::launch_failure && (q.assertion || usual_status(code) != code)) call_it_assertion(q.fault ? *q.fault : q.status);
+    if (code == cuda_error::launch_failure && (q.assertion || usual_status(code) != code))
+      call_it_assertion(q.fault ? *q.fault : q.status);
   }
   const dumped_fault* fault = is_program_fault(cuda_code(q)) ? current_dumped_fault() : nullptr;
   if (fault == nullptr) return;
@@ -103,13 +107,15 @@ inline void observe_dump(inquiry& q, const std::string& records) {
 /// Says why a fault has no site.
 inline std::string missing_dump_note() {
   dump_trap& trap = this_trap();
-  if (trap.now == dump_trap::stage::waiting) return "The dump wasn't armed: this driver didn't ask for its settings.";
+  if (trap.now == dump_trap::stage::waiting)
+    return "The dump wasn't armed: this driver didn't ask for its settings.";
   if (!is_dump_armed()) return words("The dump wasn't armed: {}.", trap.obstacle);
   const locked held(trap.sink.lock);
   switch (trap.sink.progress()) {
     case dump_sink::state::empty: return "The dump was armed, but the driver wrote none.";
     case dump_sink::state::cut: return "The driver's dump was cut short.";
-    case dump_sink::state::too_large: return words("The driver's dump was larger than the limit of {}.", byte_size(dump_sink::default_limit));
+    case dump_sink::state::too_large:
+      return words("The driver's dump was larger than the limit of {}.", byte_size(dump_sink::default_limit));
     case dump_sink::state::out_of_memory: return "There was no memory for the driver's dump.";
     default: return "The driver's dump shows no exception that cuctx can read.";
   }
@@ -123,7 +129,8 @@ inline void explain_dump(const inquiry& q, report& r) {
   dumped_fault fault = *known;
   const relaxed_capture relaxed;
   memory_survey survey(q, this_history());
-  if (const std::optional<std::uint64_t> address = fault.any_address()) fault.memory = survey.at(*address, -1);
+  if (const std::optional<std::uint64_t> address = fault.any_address())
+    fault.memory = survey.at(*address, -1);
   for (address_origin& origin : fault.origins) {
     if (origin.value) origin.memory = survey.at(*origin.value, -1);
   }

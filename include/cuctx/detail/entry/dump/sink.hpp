@@ -70,7 +70,9 @@ class dump_sink {
     elf_section first{};
     if (!so_far.read(0, header)) return sizeof header;
     if (header.sections_at > limit_) return header.sections_at;
-    const std::uint64_t count = header.section_count != 0 ? header.section_count : so_far.read(header.sections_at, first) ? first.size : 1;
+    const std::uint64_t count = header.section_count != 0                ? header.section_count
+                                : so_far.read(header.sections_at, first) ? first.size
+                                                                         : 1;
     return count > limit_ ? count : header.sections_at + count * sizeof first;
   }
 

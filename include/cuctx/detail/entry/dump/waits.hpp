@@ -54,7 +54,8 @@ class late_fault_check {
     for (;;) {
       const CUresult status = driver().cuStreamQuery(stream);
       const double now = platform::monotonic_seconds();
-      if (status != CUDA_ERROR_NOT_READY || (now > start + patience_seconds && !is_dumping(now))) return status;
+      if (status != CUDA_ERROR_NOT_READY || (now > start + patience_seconds && !is_dumping(now)))
+        return status;
       if (now > start + 5e-4) platform::sleep_for(2e-4);
     }
   }
@@ -129,18 +130,21 @@ class wait_stand_ins {
 
  private:
   /// None of them takes more, or anything but integers and pointers.
-  using function = CUresult (*)(std::uintptr_t, std::uintptr_t, std::uintptr_t, std::uintptr_t, std::uintptr_t);
+  using function = CUresult (*)(std::uintptr_t, std::uintptr_t, std::uintptr_t, std::uintptr_t,
+                                std::uintptr_t);
   static constexpr std::size_t most = 48;
 
   static inline std::atomic<function> reals[2][most];
 
   template <std::size_t Place>
-  static CUresult wait(std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t d, std::uintptr_t e) {
+  static CUresult wait(std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t d,
+                       std::uintptr_t e) {
     return after_wait(reals[0][Place].load()(a, b, c, d, e));
   }
 
   template <std::size_t Place>
-  static CUresult look_up(std::uintptr_t name, std::uintptr_t answer, std::uintptr_t c, std::uintptr_t d, std::uintptr_t e) {
+  static CUresult look_up(std::uintptr_t name, std::uintptr_t answer, std::uintptr_t c, std::uintptr_t d,
+                          std::uintptr_t e) {
     const CUresult status = reals[1][Place].load()(name, answer, c, d, e);
     if (status != CUDA_SUCCESS || name == 0 || answer == 0) return status;
     function& found = *reinterpret_cast<function*>(answer);
@@ -160,13 +164,16 @@ class wait_stand_ins {
   static function stand_in_for(std::string_view name, function real) {
     const bool looks_up = name == "cuGetProcAddress";
     bool waits = false;
-    for (const char* known : {"cuCtxSynchronize", "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize", "cuStreamQuery", "cuMemcpy",
-                              "cuMemcpyDtoH", "cuMemcpyAtoH", "cuMemcpy2D", "cuMemcpy2DUnaligned", "cuMemcpy3D"})
+    for (const char* known :
+         {"cuCtxSynchronize", "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize", "cuStreamQuery",
+          "cuMemcpy", "cuMemcpyDtoH", "cuMemcpyAtoH", "cuMemcpy2D", "cuMemcpy2DUnaligned", "cuMemcpy3D"})
       waits = waits || name == known;
     for (std::size_t place = 0; place < (looks_up ? 4 : waits ? most : 0); ++place) {
       const function stand_in = at_place(looks_up, place, std::make_index_sequence<most>());
       function known = nullptr;
-      if (real == stand_in || reals[looks_up ? 1 : 0][place].compare_exchange_strong(known, real) || known == real) return stand_in;
+      if (real == stand_in || reals[looks_up ? 1 : 0][place].compare_exchange_strong(known, real) ||
+          known == real)
+        return stand_in;
     }
     return real;
   }
