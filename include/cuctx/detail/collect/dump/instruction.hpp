@@ -96,6 +96,7 @@ struct instruction {
   /// 0 if it is no load, store or atomic.
   unsigned access_bytes() const {
     constexpr unsigned char plain[8] = {1, 1, 2, 2, 4, 8, 16, 16};
+    if (code() == op::copy_to_shared && arch >= 100) return plain[4 + bits(74, 2)];
     if (code() != op::constant &&
         ((code() >= op::load && code() <= op::store_shared) || code() == op::copy_to_shared))
       return plain[bits(73, 3)];
