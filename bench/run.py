@@ -118,9 +118,10 @@ def compare(
 
 
 def pytorch(parts: list[str]) -> None:
-    plain, watched, blocking = workers = [
+    plain, watched, dumping, blocking = workers = [
         Worker(),
         Worker(sys.executable, "-m", "cuctx", "run", "--"),
+        Worker(sys.executable, "-m", "cuctx", "run", "--dump", "--"),
         Worker("env", "CUDA_LAUNCH_BLOCKING=1"),
     ]
     instead = "`CUDA_LAUNCH_BLOCKING=1` instead"
@@ -139,6 +140,7 @@ def pytorch(parts: list[str]) -> None:
             plain.doing(work),
             {
                 f"`cuctx run`, 12-layer encoder at batch {batch}": watched.doing(work),
+                "`cuctx run --dump`": dumping.doing(work),
                 instead: blocking.doing(work),
             },
         )

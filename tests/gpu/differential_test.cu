@@ -44,6 +44,7 @@ constexpr way traced{"trace", "CUCTX_MODE=trace ./random_program"};
 constexpr way watched{"cuctx run", "CUCTX_MODE=trace ./cuctx run -- ./random_program"};
 constexpr way watched_alone{"cuctx run of the control",
                             "CUCTX_MODE=trace ./cuctx run -- ./random_program_disabled"};
+constexpr way dumping{"cuctx run --dump", "./cuctx run --dump -- ./random_program"};
 
 class comparison {
  public:
@@ -66,7 +67,7 @@ class comparison {
     REQUIRE(expected_.exit_code == 0);
     REQUIRE(!has(expected_.output, "gave-up"));
     REQUIRE(expected_.times_said(" | uses ") == count_);
-    for (const way& other : {recorded, traced, watched, watched_alone}) failures_ += differences_in(other);
+    for (const way& other : {recorded, traced, watched, watched_alone, dumping}) failures_ += differences_in(other);
   }
 
   void check_same() const { CHECK_MESSAGE(failures_.empty(), failures_); }
@@ -219,6 +220,12 @@ TEST_CASE("a random fault is never excluded in record mode") {
 
 TEST_CASE("a random fault is never excluded in trace mode") {
   const shares got = plant_faults(traced, 1196);
+  CHECK(got.named >= fair.named);
+  CHECK(got.exact >= fair.exact);
+}
+
+TEST_CASE("a random fault is never excluded with the dump armed") {
+  const shares got = plant_faults(dumping, 1128, "watched");
   CHECK(got.named >= fair.named);
   CHECK(got.exact >= fair.exact);
 }

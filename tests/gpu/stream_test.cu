@@ -131,7 +131,7 @@ TEST_CASE("concurrent launches are candidates, and the one with a bad argument r
   CHECK(r.hints.at(0).id == "freed-pointer");
   CHECK(has(r.text(), "1 done, 1 running, 1 not started"));
   CHECK(has(r.text(), "CUCTX_SYNC=pause"));
-  CHECK(has(r.text(), "compute-sanitizer --kernel-name kns=pause"));
+  CHECK(has(r.text(), "build with -lineinfo and add -DCUCTX_DUMP"));
 }
 
 TEST_CASE("dependent launches keep their overlap and their order") {

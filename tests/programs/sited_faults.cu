@@ -182,7 +182,7 @@ cudaError_t poll_event(const steps&) {
   return status;
 }
 
-/// For tests/fixtures/dumps.
+/// For tools/save_dumps.
 void save_dump() {
 #if defined(CUCTX_DUMP) && !defined(__CUDA_ARCH__)
   if (const char* path = std::getenv("CUCTX_TEST_SAVE_DUMP"))

@@ -1,7 +1,7 @@
 // A libcuda.so.1 with no GPU, for the tests of `cuctx run`. Its one stream runs each operation at once. After
 // a fault it takes work and runs none, until a wait returns the error. With OLD_DRIVER it names no handle.
 // A grid of 14 fails an assertion, whose line is the variable ASSERTION, and one of 15 never ends. It runs
-// cuctx's scan on the host.
+// cuctx's scan on the host. If it is told to dump a fault, stand_in_debugger.cpp does that.
 #include <dlfcn.h>
 
 #include <cstdint>
@@ -10,11 +10,12 @@
 #include <cstring>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
 
-constexpr int invalid_value = 1, out_of_memory = 2, not_found = 500, illegal_address = 700, assertion = 710;
+constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, not_found = 500, illegal_address = 700, assertion = 710;
 constexpr unsigned faulting_grid = 13, asserting_grid = 14, endless_grid = 15;
 
 /// A module's image is the sizes of the parameters of its kernels, as text.
@@ -32,7 +33,18 @@ function scanner{"cuctx_mark_bad_value", {}};
 alignas(4096) char pages[3][4096];
 char* const device_memory = pages[1];
 
+bool has_started = false;
+const char* dump_file = nullptr;
+
+/// As the real one does, it aborts unless a write fails.
+void dump() {
+  if (std::getenv("CUDBG_INJECTION_PATH") != nullptr) return;
+  void* write = dlsym(dlopen("libcudadebugger.so.1", RTLD_LAZY), "write_dump");
+  if (reinterpret_cast<bool (*)(const char*)>(write)(std::exchange(dump_file, nullptr))) std::abort();
+}
+
 int learn_of_fault() {
+  if (fault != 0 && dump_file != nullptr) dump();
   const char* line = std::getenv("ASSERTION");
   if (fault == assertion && !is_fault_known && line != nullptr) std::fprintf(stderr, "%s\n", line);
   is_fault_known = fault != 0;
@@ -85,6 +97,8 @@ int answer(T* to, Value value) {
 extern "C" {
 
 int cuInit(unsigned) {
+  if (!std::exchange(has_started, true) && std::getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") != nullptr)
+    dump_file = std::getenv("CUDA_COREDUMP_FILE");
   if (const char* path = std::getenv("CUDA_INJECTION64_PATH")) {
     if (void* start = dlsym(dlopen(path, RTLD_LAZY), "InitializeInjection"))
       reinterpret_cast<int (*)()>(start)();
@@ -98,9 +112,12 @@ int cuDriverGetVersion(int* version) {
 int cuCtxGetId(void*, std::uint64_t* id) { return answer(id, 1); }
 int cuCtxGetCurrent(void** handle) { return answer(handle, &context); }
 int cuCtxGetDevice(int* device) { return answer(device, 0); }
-int cuDeviceGetCount(int* count) { return answer(count, 1); }
+int cuDeviceGetCount(int* count) { return has_started ? answer(count, 1) : not_initialized; }
+int cuGetExportTable(void** table, const void*) { return answer(table, &context); }
 int cuDeviceGetAttribute(int* value, int attribute, int) {
-  constexpr int max_grid_y = 6, reads_pageable_memory = 88, mps = 133;
+  constexpr int max_grid_y = 6, reads_pageable_memory = 88, mps = 133, pci_bus = 33;
+  if (const char* bus = attribute == pci_bus ? std::getenv("PCI_BUS") : nullptr)
+    return answer(value, std::strtol(bus, nullptr, 10));
   return answer(value, attribute == max_grid_y                                  ? 65535
                        : attribute == reads_pageable_memory || attribute == mps ? 0
                                                                                 : 1024);

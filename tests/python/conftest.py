@@ -96,6 +96,8 @@ def drivers(shared):
             linking = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
             run("g++", *WARNINGS, *flags, *linking, source, "-o", folder / name / "libcuda.so.1")
             (folder / name / "libcuda.so").symlink_to("libcuda.so.1")
+        debugger = ROOT / "tests" / "programs" / "stand_in_debugger.cpp"
+        run("g++", *WARNINGS, "-shared", "-fPIC", debugger, "-o", folder / "new" / "libcudadebugger.so.1")
 
     return made_once(shared / "drivers", build)
 

@@ -249,7 +249,7 @@ def test_a_refusal_says_what_to_change_in_the_call(fail, operator, advice):
 def test_a_bad_access_in_pytorchs_kernel_needs_no_rebuild(fail):
     (step,) = fail("call('gather', 'k', 'q', 0, grid=FAULT)").report["next_steps"]
     assert "-lineinfo" not in step
-    assert "compute-sanitizer" in step
+    assert "cuctx run --dump -- " in step
 
 
 def test_the_data_is_well_formed():

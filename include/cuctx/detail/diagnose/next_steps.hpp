@@ -64,6 +64,7 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
 
 /// The rest of a sentence that begins with "For the line, ".
 inline std::string dump_phrase(dump_offer offer, const std::string& command) {
+  if (offer == dump_offer::is_off) return "arm the dump, which CUCTX_DUMP=off prevents";
   if (offer == dump_offer::by_python) return "call `cuctx.install(dump=True)` before CUDA starts";
   return offer == dump_offer::by_flag ? "add -DCUCTX_DUMP"
                                       : words("run `cuctx run --dump -- {} ...`", command);

@@ -22,7 +22,7 @@ enum class dump_match : std::uint8_t {
 };
 
 /// How a program would arm the dump.
-enum class dump_offer : std::uint8_t { by_flag, by_command, by_python, is_asked_for };
+enum class dump_offer : std::uint8_t { by_flag, by_command, by_python, is_off, is_asked_for };
 
 struct observed_launch {
   std::size_t record = 0;  ///< Where the witness finds the rest of it.

@@ -181,6 +181,8 @@ class live_witness final : public witness {
     if (dump_ != nullptr) {
       q.dump_offer = dump_offer::is_asked_for;
       q.whole &= dump_->observe(q, records_);
+    } else if (dump_setting() == 0) {
+      q.dump_offer = dump_offer::is_off;
     } else if (this_process().watches != 0) {
       // A watch that uses CUPTI can't have the dump beside it.
       q.dump_offer = dump_offer::by_command;
