@@ -11,6 +11,9 @@ target_compile_definitions(test_fixtures PUBLIC CUCTX_TEST_SOURCE_DIR="${CMAKE_C
                                                 CUCTX_TEST_BINARY_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(test_fixtures PUBLIC cuctx::compiled PRIVATE nlohmann_json::nlohmann_json)
 
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS fixtures/dumps.tar.xz)
+file(ARCHIVE_EXTRACT INPUT ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/dumps.tar.xz DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dumps)
+
 add_library(test_support STATIC support/main.cpp support/simulated_graphs.cpp)
 target_link_libraries(test_support PUBLIC test_fixtures doctest::doctest)
 
@@ -50,7 +53,8 @@ function(cuctx_add_sanitized label sanitizers)
   cuctx_add_cases(${target} ${label})
 endfunction()
 if(CUCTX_SANITIZED_TESTS)
-  cuctx_add_sanitized(address address,undefined history property graph scope check rule doctor launch format c_string thread watchdog kernel_name)
+  cuctx_add_sanitized(address address,undefined history property graph scope check rule doctor launch format c_string thread watchdog kernel_name
+                      dump site_rule)
   cuctx_add_sanitized(thread thread history scope check thread)
 endif()
 

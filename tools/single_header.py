@@ -43,7 +43,9 @@ def inlined(path: Path, done: set[Path], kept: set[Path], outermost: bool = Fals
                 lines.append(inlined(other, done, kept, outermost=True))
         elif path == DEFINITIONS and other == DUMP:
             # A second copy of all that it needs would add half to the header.
-            lines.append("// The file that defines CUCTX_IMPLEMENTATION arms the dump, if it has CUCTX_DUMP too.\n")
+            lines.append(
+                "// The file that defines CUCTX_IMPLEMENTATION arms the dump, if it has CUCTX_DUMP too.\n"
+            )
             done.update(implemented)
         elif other not in done:
             lines.append(inlined(other, done, kept, outermost=path == DEFINITIONS))

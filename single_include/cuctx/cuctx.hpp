@@ -5430,7 +5430,7 @@ enum class dump_match : std::uint8_t {
 };
 
 /// How a program would arm the dump.
-enum class dump_offer : std::uint8_t { by_flag, by_command, by_python, is_asked_for };
+enum class dump_offer : std::uint8_t { by_flag, by_command, by_python, is_off, is_asked_for };
 
 struct observed_launch {
   std::size_t record = 0;  ///< Where the witness finds the rest of it.
@@ -13776,6 +13776,7 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
 
 /// The rest of a sentence that begins with "For the line, ".
 inline std::string dump_phrase(dump_offer offer, const std::string& command) {
+  if (offer == dump_offer::is_off) return "arm the dump, which CUCTX_DUMP=off prevents";
   if (offer == dump_offer::by_python) return "call `cuctx.install(dump=True)` before CUDA starts";
   return offer == dump_offer::by_flag ? "add -DCUCTX_DUMP"
                                       : words("run `cuctx run --dump -- {} ...`", command);
@@ -16468,6 +16469,8 @@ class live_witness final : public witness {
     if (dump_ != nullptr) {
       q.dump_offer = dump_offer::is_asked_for;
       q.whole &= dump_->observe(q, records_);
+    } else if (dump_setting() == 0) {
+      q.dump_offer = dump_offer::is_off;
     } else if (this_process().watches != 0) {
       // A watch that uses CUPTI can't have the dump beside it.
       q.dump_offer = dump_offer::by_command;
@@ -16587,7 +16590,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x89b55ec4;
+constexpr unsigned long long layout_digest = 0x4741f007;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -17303,6 +17306,7 @@ struct instruction {
   /// 0 if it is no load, store or atomic.
   unsigned access_bytes() const {
     constexpr unsigned char plain[8] = {1, 1, 2, 2, 4, 8, 16, 16};
+    if (code() == op::copy_to_shared && arch >= 100) return plain[4 + bits(74, 2)];
     if (code() != op::constant &&
         ((code() >= op::load && code() <= op::store_shared) || code() == op::copy_to_shared))
       return plain[bits(73, 3)];

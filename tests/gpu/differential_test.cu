@@ -67,7 +67,8 @@ class comparison {
     REQUIRE(expected_.exit_code == 0);
     REQUIRE(!has(expected_.output, "gave-up"));
     REQUIRE(expected_.times_said(" | uses ") == count_);
-    for (const way& other : {recorded, traced, watched, watched_alone, dumping}) failures_ += differences_in(other);
+    for (const way& other : {recorded, traced, watched, watched_alone, dumping})
+      failures_ += differences_in(other);
   }
 
   void check_same() const { CHECK_MESSAGE(failures_.empty(), failures_); }

@@ -86,7 +86,7 @@ TEST_CASE("docs/hints.md lists exactly the hints that the rules give") {
   in_rules.merge(all_matches(rules, std::regex(R"re("([a-z][a-z0-9]*(-[a-z0-9]+)+)"[,)])re")));
   in_rules.merge(
       all_matches(content_of(source / "python/pytorch.ini"), std::regex(R"(^hint = ([a-z-]+-range)$)")));
-  for (const char* package : {"cuda-runtime", "cuda-nvrtc"}) in_rules.erase(package);
+  for (const char* other : {"cuda-runtime", "cuda-nvrtc", "misaligned-address"}) in_rules.erase(other);
   const std::set<std::string> in_docs = all_matches(
       content_of(source / "docs/hints.md"), std::regex(R"(^\| `([a-z0-9-]+)` \|.*\| (?:GPU|CPU|facts) \|$)"));
   for (const std::string& id : in_rules) CHECK_MESSAGE(in_docs.count(id) == 1, id, " isn't in the docs");

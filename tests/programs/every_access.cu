@@ -36,7 +36,8 @@ __global__ void sums(T* global, T* const* generic, const int* ids, T value) {
   global[2] = atomicAdd(shared + id + 7, value);
 }
 template __global__ void sums(int*, int* const*, const int*, int);
-template __global__ void sums(unsigned long long*, unsigned long long* const*, const int*, unsigned long long);
+template __global__ void sums(unsigned long long*, unsigned long long* const*, const int*,
+                              unsigned long long);
 template __global__ void sums(float*, float* const*, const int*, float);
 template __global__ void sums(double*, double* const*, const int*, double);
 template __global__ void sums(__half*, __half* const*, const int*, __half);
@@ -53,7 +54,8 @@ __global__ void swaps(T* global, T* const* generic, const int* ids, T value) {
   global[3] = atomicExch(global + id + 3, value) + atomicMax(shared + id + 1, value);
 }
 template __global__ void swaps(int*, int* const*, const int*, int);
-template __global__ void swaps(unsigned long long*, unsigned long long* const*, const int*, unsigned long long);
+template __global__ void swaps(unsigned long long*, unsigned long long* const*, const int*,
+                               unsigned long long);
 
 __global__ void vector_sums([[maybe_unused]] float4* wide, [[maybe_unused]] float2* narrow) {
 #if __CUDA_ARCH__ >= 900

@@ -1,4 +1,5 @@
-// A libcudadebugger.so.1 for the stand-in driver. Its dump is a copy of the file that the variable DUMP names.
+// A libcudadebugger.so.1 for the stand-in driver. Its dump is a copy of the file that the variable DUMP
+// names.
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>

@@ -1,7 +1,7 @@
 // A libcuda.so.1 with no GPU, for the tests of `cuctx run`. Its one stream runs each operation at once. After
 // a fault it takes work and runs none, until a wait returns the error. With OLD_DRIVER it names no handle.
-// A grid of 14 fails an assertion, whose line is the variable ASSERTION, and one of 15 never ends. It runs
-// cuctx's scan on the host. If it is told to dump a fault, stand_in_debugger.cpp does that.
+// A grid of 14 fails an assertion, whose line is the variable ASSERTION, one of 15 never ends, and one of 16
+// traps. It runs cuctx's scan on the host. If it is told to dump a fault, stand_in_debugger.cpp does that.
 #include <dlfcn.h>
 
 #include <cstdint>
@@ -15,8 +15,9 @@
 
 namespace {
 
-constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, not_found = 500, illegal_address = 700, assertion = 710;
-constexpr unsigned faulting_grid = 13, asserting_grid = 14, endless_grid = 15;
+constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, not_found = 500,
+              illegal_address = 700, assertion = 710, launch_failure = 719;
+constexpr unsigned faulting_grid = 13, asserting_grid = 14, endless_grid = 15, trapping_grid = 16;
 
 /// A module's image is the sizes of the parameters of its kernels, as text.
 struct function {
@@ -81,6 +82,7 @@ int scan(const scan_job& job) {
 
 int launch(unsigned x, unsigned y) {
   if (y > 65535) return invalid_value;
+  if (fault == 0 && x == trapping_grid) fault = launch_failure;
   if (fault == 0) fault = x == faulting_grid ? illegal_address : x == asserting_grid ? assertion : 0;
   return 0;
 }

@@ -1,3 +1,4 @@
+import collections
 import os
 import shutil
 import subprocess
@@ -105,3 +106,15 @@ def drivers(shared):
 @pytest.fixture
 def watched(site, drivers, tmp_path):
     return Watched(site, drivers, tmp_path)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The counts of test_sites.py."""
+    counts = collections.defaultdict(collections.Counter)
+    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        for part, outcome in dict(report.user_properties).get("site", {}).items():
+            counts[part][outcome] += 1
+    for part, count in counts.items():
+        terminalreporter.write_line(
+            f"{part}: {count['right']} right, {count['absent']} absent, {count['wrong']} wrong"
+        )

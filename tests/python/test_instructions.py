@@ -57,7 +57,9 @@ def check_access(text, read):
 def written_by(text):
     """The registers and predicates that lead its operands, as far as the text alone tells."""
     name, *operands = re.split(r",? +", text)
-    if re.match(r"ST|RED\b|REDG|BRA|BRX|EXIT|RET|CALL|WARPSYNC|BAR|NANOSLEEP|LDGSTS|BSSY|BREAK|R2P|CCTL", name):
+    if re.match(
+        r"ST|RED\b|REDG|BRA|BRX|EXIT|RET|CALL|WARPSYNC|BAR|NANOSLEEP|LDGSTS|BSSY|BREAK|R2P|CCTL", name
+    ):
         return []
     written = []
     for operand in operands:
@@ -68,7 +70,11 @@ def written_by(text):
         if not is_predicate and re.search(r"SETP|FCHK|PLOP|VOTEU?\.", name) and written:
             break
         written.append(number_of(operand) if operand[-1] != "T" else BANKS["P"] + 7)
-        if not is_predicate and written[-1] != ZERO and re.search(r"\.WIDE|^U?LD.*\.64|^D(ADD|MUL|FMA)", name):
+        if (
+            not is_predicate
+            and written[-1] != ZERO
+            and re.search(r"\.WIDE|^U?LD.*\.64|^D(ADD|MUL|FMA)", name)
+        ):
             written.append(written[-1] + 1)
     return written[: 2 if re.search("SETP|PLOP", name) else 3]
 
