@@ -5426,7 +5426,7 @@ enum class dump_match : std::uint8_t {
   unknown,
   ruled_out,
   kernel,     ///< It has the kernel that faulted, and nothing speaks against it.
-  arguments,  ///< So do the arguments that can be compared.
+  arguments,  ///< All its arguments are the dump's too.
 };
 
 /// How a program would arm the dump.
@@ -9811,9 +9811,12 @@ inline bool has_sparse_marks(const thread_state& thread) {
          !p.has_watchdog.load(std::memory_order_relaxed);
 }
 
-/// Kernels may share a bit, which also brings a mark at least every 64 launches.
+/// Kernels may share a bit, which also brings a mark at least every 64 launches. An expression may hold any
+/// kernel, and a mark beside it could part a dependent launch from its primary.
 inline marking sparse_marking(const launch_plan& plan, lane& l) {
   if ((plan.request.shape.flags & launch_shape::dependent) != 0) return marking::none;
+  if (plan.request.kind == launch_kind::expression)
+    return l.kernels_since_mark.store(~std::uint64_t{0}, std::memory_order_relaxed), marking::none;
   const void* kernel = plan.kernel != nullptr ? static_cast<const void*>(plan.kernel) : plan.where;
   const std::uint64_t bit = std::uint64_t{1}
                             << (reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15U >> 58U);
@@ -9832,8 +9835,8 @@ inline marking marking_in_lane(const launch_plan& plan, const thread_state& thre
     return marking::none;
   // Nothing can follow a graph without holding up a hardware queue.
   if (request.kind == launch_kind::replay) return plan.exec.has_kernels ? marking::begin_only : marking::none;
+  if (has_sparse_marks(thread)) return sparse_marking(plan, l);
   if (request.kind == launch_kind::expression && !may_mark_expression(plan, l)) return marking::none;
-  if (request.kind == launch_kind::kernel && has_sparse_marks(thread)) return sparse_marking(plan, l);
   // Any other call that a watch sees moves the clock, since it may make this stream wait.
   const moment ended = l.ended_by.load(std::memory_order_relaxed);
   const bool follows = ended != 0 && thread.enclosing.order == 0 &&
@@ -17186,7 +17189,7 @@ struct dumped_fault {
   std::string symbol;  ///< The kernel's; empty if the dump doesn't tell it.
   /// The warp was still there, so the launch's shape and parameters are known.
   bool knows_launch = false;
-  bool is_launched_by_device = false;
+  bool may_be_from_device = false;  ///< A kernel may have launched it.
   std::int64_t grid[3] = {0, 0, 0};
   std::int64_t block[3] = {0, 0, 0};
   std::vector<dumped_parameter> parameters;
@@ -17737,6 +17740,7 @@ CUCTX_DETAIL_COLD_BEGIN
 struct stretch {
   bool follows_access = false;  ///< No thread comes to the stop but through the access.
   bool is_straight = true;      ///< Nothing in it parts the threads.
+  bool has_call = false;
   std::vector<char> changed = std::vector<char>(reg::count);
 };
 
@@ -17775,11 +17779,11 @@ class control_flow {
 
   /// Whether a thread may come to it again: in a loop, or in another call of its function.
   bool may_repeat(std::size_t access) const {
-    const std::vector<char> after = reached_from(access);
+    const std::vector<char> after = reached_from(access, false);
     for (std::size_t at = 0; at < size(); ++at) {
       if (after[at] != 0 && code_[at].code() == op::ret) return true;
     }
-    return after[access] != 0;
+    return reached_from(access, true)[access] != 0;
   }
 
   /// From the last time that `access` ran until `stop`, which hasn't.
@@ -17813,12 +17817,13 @@ class control_flow {
     return code_[at].jumps() && target < size() ? target : none;
   }
 
-  std::vector<char> reached_from(std::size_t start) const {
+  std::vector<char> reached_from(std::size_t start, bool enters_calls) const {
     std::vector<char> seen(size());
     for (std::vector<std::size_t> open{start}; !open.empty();) {
       const std::size_t at = open.back();
       open.pop_back();
-      for (const std::size_t next : {code_[at].goes_on() ? at + 1 : none, target_of(at)}) {
+      const std::size_t target = enters_calls || code_[at].code() != op::call ? target_of(at) : none;
+      for (const std::size_t next : {code_[at].goes_on() ? at + 1 : none, target}) {
         if (next < size() && std::exchange(seen[next], char{1}) == 0) open.push_back(next);
       }
     }
@@ -17827,6 +17832,7 @@ class control_flow {
 
   static void add(const instruction& i, stretch& to) {
     to.is_straight = to.is_straight && !i.jumps() && i.code() != op::exit;
+    to.has_call = to.has_call || i.is({op::call, op::call_absolute});
     const unsigned count = i.result_count();
     const unsigned first = count == reg::count ? 0 : i.result();
     for (unsigned r = first; r < first + count && r < reg::count; ++r) to.changed[r] = 1;
@@ -18159,6 +18165,11 @@ struct loaded_code {
     return false;
   }
 
+  bool module_launches_kernels() const {
+    const byte_range names = module != nullptr ? module->content(".strtab") : byte_range();
+    return contains(names.text(0, names.size()), "LaunchDevice");
+  }
+
   std::vector<source_line_at> lines_at(std::uint64_t address) const {
     if (module == nullptr) return {};
     const byte_range table = module->content(".debug_line");
@@ -18350,6 +18361,7 @@ struct culprit {
   memory_space space = memory_space::global;
   bool is_later_pass = false;
   bool has_others = false;
+  bool has_same_calls = true;  ///< At the stop as at the access.
 
   int weight() const { return address ? is_later_pass ? 3 : 4 : thread ? 2 : is_warp ? 1 : 0; }
 };
@@ -18401,6 +18413,7 @@ class culprit_search {
     if (bad.empty() && !is_only) return {waits, {}, {}, addressing_of(code[access]).space};
     culprit found = is_only ? open[0] : bad[0];
     found.has_others = bad.size() > 1;
+    found.has_same_calls = since.follows_access && !since.has_call;
     found.is_later_pass = (!waits || halt == access) && code.may_repeat(access);
     return found;
   }
@@ -18479,9 +18492,11 @@ class origin_search {
     while (!open_.empty() && ++steps_ < most_steps) {
       const wanted next = open_.back();
       open_.pop_back();
+      has_choice_ = has_choice_ || (next.before != 0 && !code_.continues_block(next.before));
       code_.each_predecessor(next.before, [&](std::size_t at) { look_at(at, next.r); });
     }
-    if (!open_.empty()) offsets.clear();
+    // The kernel may have chosen a pointer from memory in a parameter's place.
+    if (!open_.empty() || (has_choice_ && has_load_)) offsets.clear();
   }
 
   /// In constant bank 0, of the 8 bytes that may be the pointer.
@@ -18513,6 +18528,8 @@ class origin_search {
     const bool writes = i.result_count() != reg::count && i.may_write(r);
     if (!writes || !i.is_true(instruction::guard)) follow({machine_operand::type::in_register, r, false}, at);
     if (!writes) return;
+    has_choice_ = has_choice_ || i.operation() == op::select || !i.is_true(instruction::guard);
+    has_load_ = has_load_ || i.access_bytes() != 0;
     const unsigned half = r - i.result();
     const auto follow_each = [&](std::initializer_list<int> operands) {
       for (const int which : operands)
@@ -18542,6 +18559,8 @@ class origin_search {
   std::vector<std::vector<char>> seen_ = std::vector<std::vector<char>>(reg::predicate);
   std::vector<wanted> open_;
   std::size_t steps_ = 0;
+  bool has_choice_ = false;
+  bool has_load_ = false;
 };
 
 CUCTX_DETAIL_COLD_END
@@ -18702,6 +18721,7 @@ class fault_reader {
     if (code.start != kernel.start) site.function = readable_symbol(code.symbol());
     const parameter_layout declared(kernel);
     if (chosen_.grid != nullptr) add_launch(fault, declared);
+    if (chosen_.grid == nullptr) fault.may_be_from_device = code.module_launches_kernels();
     if (is_of_access(chosen_.at.exception) && chosen_.faulting.access_bytes() != 0) add_access(fault);
     if (site.access && site.access->space == memory_space::global && code.start == kernel.start)
       add_origins(fault, declared);
@@ -18723,7 +18743,7 @@ class fault_reader {
     const dumped_grid& grid = *chosen_.grid;
     site_info& site = fault.site;
     fault.knows_launch = site.has_block = true;
-    fault.is_launched_by_device = grid.is_from_device != 0;
+    fault.may_be_from_device = grid.is_from_device != 0;
     site.has_thread = chosen_.who.thread.has_value();
     site.has_other_threads = chosen_.who.has_others;
     for (int axis = 0; axis < 3; ++axis) {
@@ -18782,9 +18802,8 @@ class fault_reader {
     std::size_t inlined = lines.size();
     const auto calls = chosen_.who.thread ? dump_.rows<dumped_call>(dump_part::calls, chosen_.who.thread->at)
                                           : std::vector<row_of_dump<dumped_call>>();
-    // The calls are those at the stop, which are the access's only in the same function.
-    const bool has_calls = chosen_.at.exception == exception_code::assertion ||
-                           (inlined != 0 && chosen_.who.thread && chosen_.code.holds(chosen_.who.thread->pc));
+    const bool has_calls =
+        chosen_.at.exception == exception_code::assertion || (inlined != 0 && chosen_.who.has_same_calls);
     for (std::size_t i = 0; has_calls && i < calls.size() && i < most_calls; ++i) {
       const std::uint64_t call = calls[i].return_address - instruction::bytes;
       for (source_line_at& line : modules_.code_at(call).lines_at(call)) lines.push_back(std::move(line));
@@ -18840,6 +18859,15 @@ inline dump_match match_kernel(const dumped_fault& fault, std::string_view symbo
 /// The bits that the kernel received for an argument, where no conversion can have changed them.
 inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, std::uint32_t bytes) {
   const parameter_info::type declared = argument.parameter.kind;
+  const double real = argument.value.real;
+  if (declared == parameter_info::type::real && argument.value.kind == named_value::type::real &&
+      argument.parameter.element == (bytes == 4 ? dtype::float32 : dtype::float64)) {
+    const auto narrow = static_cast<float>(real);
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, bytes == 4 ? static_cast<const void*>(&narrow) : &real, bytes);
+    // NaN has many forms, and a `long double` was rounded for the record.
+    if (real >= -3e38 && real <= 3e38 && argument.given_bytes <= 8) return bits;
+  }
   const bool is_pointer = declared == parameter_info::type::pointer &&
                           argument.value.kind == named_value::type::pointer && bytes == 8;
   const bool is_number =
@@ -18852,7 +18880,7 @@ inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, s
 
 /// `is_literal`: a watch copied the arguments from the launch's bytes, fields too.
 inline dump_match match_arguments(const dumped_fault& fault, const launch_info& launch, bool is_literal) {
-  dump_match found = dump_match::kernel;
+  std::size_t compared_bytes = 0;
   std::size_t field = 0;
   for (const argument_info& argument : launch.arguments) {
     const bool follows = &argument != launch.arguments.data() && (&argument)[-1].place == argument.place;
@@ -18872,16 +18900,18 @@ inline dump_match match_arguments(const dumped_fault& fault, const launch_info& 
       std::uint64_t received = 0;
       std::memcpy(&received, given.bytes.data() + 8 * field, bytes);
       if (received != *passed) return dump_match::ruled_out;
-      found = dump_match::arguments;
+      compared_bytes += bytes;
     }
   }
-  return found;
+  std::size_t all_bytes = 0;
+  for (const dumped_parameter& given : fault.parameters) all_bytes += given.bytes.size();
+  return all_bytes != 0 && compared_bytes == all_bytes ? dump_match::arguments : dump_match::kernel;
 }
 
 inline dump_match match_launch(const dumped_fault& fault, const observed_launch& seen,
                                std::string_view symbol, const launch_info& launch) {
   // A kernel that a kernel launched has no record, and its parent may be any.
-  if (fault.symbol.empty() || fault.is_launched_by_device || seen.kind != launch_kind::kernel ||
+  if (fault.symbol.empty() || fault.may_be_from_device || seen.kind != launch_kind::kernel ||
       seen.edited == still_open)
     return dump_match::unknown;
   const dump_match by_name = match_kernel(fault, symbol, launch);
@@ -18900,9 +18930,10 @@ inline void rule_out_other_kinds(observed_history& seen) {
   }
   for (observed_stream& stream : seen.streams) {
     for (observed_launch& launch : stream.launches) {
-      if (launch.kind == launch_kind::copy
-              ? best >= dump_match::kernel
-              : launch.kind == launch_kind::expression && best == dump_match::arguments)
+      const bool has_no_sign =
+          launch.kind == launch_kind::expression && launch.state != launch_state::running;
+      if (launch.kind == launch_kind::copy ? best >= dump_match::kernel
+                                           : has_no_sign && best == dump_match::arguments)
         launch.in_dump = dump_match::ruled_out;
     }
   }
@@ -19037,6 +19068,8 @@ class site_rules {
 
  private:
   static constexpr std::uint64_t null_bytes = 0x10000;
+  /// An index that is this little below zero was hardly meant to be just below 2^32.
+  static constexpr std::int64_t underrun_bytes = 1 << 24;
 
   void drop(std::initializer_list<const char*> ids) {
     std::vector<hint> kept;
@@ -19053,7 +19086,7 @@ class site_rules {
     drop({"null-pointer", "freed-pointer", "unmapped-pointer", "host-pointer", "wrong-device",
           "out-of-allocation"});
     const bool may_have_wrapped =
-        access_.space == memory_space::global && (!address_ || !pointer_ || offset() < 0);
+        access_.space == memory_space::global && (!address_ || !pointer_ || offset() < -underrun_bytes);
     if (!may_have_wrapped) drop({"int32-overflow"});
   }
 
@@ -19180,7 +19213,11 @@ class site_rules {
       // A tensor that is larger than its allocation explains only an address within the tensor.
       if (!found || (test == out_of_allocation && address_ && !overrun_phrase(o, *address_).empty()))
         continue;
-      found->confidence = confidence::likely;
+      // The program may have freed it since the launch, as `cudaFreeAsync` allows. Then only the index is
+      // bad.
+      const bool is_gone = found->id == "unmapped-pointer";
+      if (is_gone && address_ && !fault_.site.has_other_threads && magnitude(offset()) >> 30U != 0) continue;
+      if (!is_gone) found->confidence = confidence::likely;
       found->evidence += words(" The {} goes through it.", noun());
       return found;
     }
@@ -19192,7 +19229,8 @@ class site_rules {
     constexpr std::int64_t range = std::int64_t{1} << 32U;
     for (const std::int64_t unit :
          {element_bytes_of(*pointer_), static_cast<std::int64_t>(access_.bytes), std::int64_t{1}}) {
-      if (unit == 0 || offset() >= 0 || offset() % unit != 0 || offset() / unit < -range / 2) continue;
+      if (unit == 0 || offset() >= -underrun_bytes || offset() % unit != 0 || offset() / unit < -range / 2)
+        continue;
       const std::int64_t meant = offset() / unit + range;
       if (capped_product(magnitude(meant), magnitude(unit)) >= extent_of(*pointer_).above) continue;
       return likely("int32-overflow",
@@ -19292,14 +19330,16 @@ class dump_sink {
 
   explicit dump_sink(std::uint64_t limit = default_limit) : limit_(limit) {}
 
-  /// Forgets the last dump. The stream has no buffer, since the driver doesn't check its last flush.
+  /// Each GPU's fault has a dump of its own, and a whole one stays. The stream has no buffer, since the
+  /// driver doesn't check its last flush.
   FILE* open() {
     const auto write = [](void* sink, const char* bytes, std::size_t count) {
       if (static_cast<dump_sink*>(sink)->takes_more({bytes, count})) return static_cast<ssize_t>(count);
       errno = ENOSPC;
       return ssize_t{0};
     };
-    const locked held(lock);
+    const locked held(lock_);
+    if (whole_count_ == most_dumps) return nullptr;
     size_ = 0;
     state_ = state::cut;
     FILE* stream = fopencookie(this, "w", {nullptr, write, nullptr, nullptr});
@@ -19307,16 +19347,22 @@ class dump_sink {
     return stream;
   }
 
-  platform::mutex lock;  ///< Held by whoever uses the rest.
+  /// Of the last dump.
   state progress() const { return state_; }
-  std::string_view bytes() const { return {memory_, size_}; }
+  /// From 0, the oldest. Empty past the last.
+  std::string_view whole(std::size_t place) const { return place < whole_count_ ? wholes_[place] : ""; }
 
   /// For tests: the sink of a process lasts as long as that does.
-  void release() { std::free(std::exchange(memory_, nullptr)); }
+  void release() {
+    std::free(memory_);
+    while (whole_count_ != 0) std::free(const_cast<char*>(wholes_[--whole_count_].data()));
+  }
 
  private:
+  static constexpr std::size_t most_dumps = 64;
+
   bool takes_more(std::string_view more) {
-    const locked held(lock);
+    const locked held(lock_);
     if (state_ != state::cut) return false;
     if (size_ + more.size() > limit_) state_ = state::too_large;
     if (state_ == state::cut && !has_room(size_ + more.size())) state_ = state::out_of_memory;
@@ -19324,8 +19370,12 @@ class dump_sink {
     size_ += more.copy(memory_ + size_, more.size());
     const std::uint64_t least = least_size();
     if (least > limit_) state_ = state::too_large;
-    if (least <= size_) state_ = state::whole;
-    return state_ == state::cut;
+    if (least > size_) return state_ == state::cut;
+    wholes_[whole_count_] = {std::exchange(memory_, nullptr), size_};
+    room_ = 0;
+    ++whole_count_;
+    state_ = state::whole;
+    return false;
   }
 
   bool has_room(std::size_t size) {
@@ -19339,7 +19389,7 @@ class dump_sink {
 
   /// As far as the bytes so far tell. The table of sections comes last.
   std::uint64_t least_size() const {
-    const byte_range so_far(bytes());
+    const byte_range so_far(std::string_view(memory_, size_));
     elf_header header{};
     elf_section first{};
     if (!so_far.read(0, header)) return sizeof header;
@@ -19351,7 +19401,10 @@ class dump_sink {
   }
 
   std::uint64_t limit_;
-  state state_ = state::empty;
+  std::atomic<state> state_{state::empty};
+  std::string_view wholes_[most_dumps];
+  std::atomic<std::size_t> whole_count_{0};
+  platform::mutex lock_;  // For the rest. Only the driver's threads take it.
   char* memory_ = nullptr;
   std::size_t size_ = 0;
   std::size_t room_ = 0;
@@ -19381,9 +19434,9 @@ struct dump_trap {
   std::atomic<double> unchecked_at{0};
   std::atomic<bool> sees_waits{false};
 
-  // Under the sink's lock.
-  std::string users_file;
-  const dumped_fault* faults[64] = {};  ///< By device. They are never freed.
+  // These are never freed.
+  std::atomic<const std::string*> users_file{nullptr};
+  std::atomic<const dumped_fault*> faults[64] = {};  ///< By device.
 };
 
 inline dump_trap& this_trap() {
@@ -19428,18 +19481,23 @@ class driver_address_map final : public address_map {
 inline const dumped_fault* dumped_fault_on(int device) {
   dump_trap& trap = this_trap();
   if (device < 0 || device >= 64 || trap.begun_at == 0) return nullptr;
+  if (const dumped_fault* known = trap.faults[device]) return known;
   const platform::uncancelled whole;
-  const locked held(trap.sink.lock);
-  const dumped_fault*& known = trap.faults[device];
-  if (known != nullptr || (trap.users_file.empty() && trap.sink.progress() != dump_sink::state::whole))
-    return known;
-  const platform::input_file file(trap.users_file);
   driver_address_map map(device);
-  fault_reader reader(trap.users_file.empty() ? byte_range(trap.sink.bytes()) : byte_range(file), map,
-                      trap.asked_at);
   const auto bus = static_cast<std::uint32_t>(device_attribute(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID));
-  if (std::optional<dumped_fault> read = reader.read(bus)) known = new dumped_fault(std::move(*read));
-  return known;
+  std::optional<dumped_fault> read;
+  if (const std::string* path = trap.users_file) {
+    const platform::input_file file(*path);
+    read = fault_reader(byte_range(file), map, trap.asked_at).read(bus);
+  }
+  for (std::size_t place = 0; !read && !trap.sink.whole(place).empty(); ++place)
+    read = fault_reader(byte_range(trap.sink.whole(place)), map, trap.asked_at).read(bus);
+  if (!read) return nullptr;
+  // Threads read side by side, since that asks the driver. The first to finish is kept.
+  const dumped_fault* first = nullptr;
+  const auto* own = new dumped_fault(std::move(*read));
+  if (!trap.faults[device].compare_exchange_strong(first, own)) delete own;
+  return trap.faults[device];
 }
 
 inline const dumped_fault* current_dumped_fault() {
@@ -19485,7 +19543,9 @@ inline void observe_dump(inquiry& q, const std::string& records) {
   q.site.emplace(fault->site);
   constexpr double lateness = 0.25;
   const bool is_store = fault->site.access && fault->site.access->kind != access_info::type::read;
-  q.seen.may_hide_store = is_store && (!trap.sees_waits || trap.unchecked_at > trap.begun_at - lateness);
+  // A wait is checked in the current context, which need not be the one that it waited for.
+  q.seen.may_hide_store = is_store && (!trap.sees_waits || trap.unchecked_at > trap.begun_at - lateness ||
+                                       this_history().context_count > 1);
   match_history(q.seen, records, *fault);
 }
 
@@ -19495,7 +19555,6 @@ inline std::string missing_dump_note() {
   if (trap.now == dump_trap::stage::waiting)
     return "The dump wasn't armed: this driver didn't ask for its settings.";
   if (!is_dump_armed()) return words("The dump wasn't armed: {}.", trap.obstacle);
-  const locked held(trap.sink.lock);
   switch (trap.sink.progress()) {
     case dump_sink::state::empty: return "The dump was armed, but the driver wrote none.";
     case dump_sink::state::cut: return "The driver's dump was cut short.";
@@ -19720,9 +19779,7 @@ class late_fault_check {
     CUresult status = CUDA_ERROR_NOT_READY;
     if (start >= resting_until_ || is_dumping(start)) {
       const relaxed_capture relaxed;
-      CUstream stream = nullptr;
-      status = enqueue(stream);
-      if (status == CUDA_SUCCESS) status = await(stream, start);
+      status = write_and_await(start);
       // The stream may share a hardware queue with one that waits for something.
       if (status == CUDA_ERROR_NOT_READY) resting_until_ = platform::monotonic_seconds() + rest_seconds;
     }
@@ -19756,9 +19813,10 @@ class late_fault_check {
     }
   }
 
-  CUresult enqueue(CUstream& stream) {
+  CUresult write_and_await(double start) {
     unsigned long long id = 0;
     if (const CUresult status = driver().cuCtxGetId(nullptr, &id); status != CUDA_SUCCESS) return status;
+    CUstream stream = nullptr;
     CUdeviceptr word = 0;
     {
       const locked held(lock_);
@@ -19767,8 +19825,11 @@ class late_fault_check {
       word = context.word.device;
     }
     if (stream == nullptr || word == 0) return CUDA_ERROR_NOT_SUPPORTED;
-    const CUresult status = driver().cuStreamWriteValue32(stream, word, 0, 0);
-    return status == CUDA_ERROR_NOT_SUPPORTED ? driver().cuMemsetD32Async(word, 0, 1, stream) : status;
+    // Writes that pile up behind one that is held would fill the queue, and then block.
+    CUresult status = resting_until_ != 0 ? await(stream, start) : CUDA_SUCCESS;
+    if (status == CUDA_SUCCESS) status = driver().cuStreamWriteValue32(stream, word, 0, 0);
+    if (status == CUDA_ERROR_NOT_SUPPORTED) status = driver().cuMemsetD32Async(word, 0, 1, stream);
+    return status == CUDA_SUCCESS ? await(stream, start) : status;
   }
 
   /// Past the last entry, the oldest are used again.
@@ -19779,7 +19840,8 @@ class late_fault_check {
     checked_context& fresh = contexts_[used_++ % max_contexts];
     fresh.id = id;
     fresh.stream = nullptr;
-    if (fresh.word.host == nullptr) reserve(fresh.word, sizeof(std::uint32_t));
+    // The page of an earlier context would be unmapped with that.
+    reserve(fresh.word, sizeof(std::uint32_t));
     map_pages(fresh.word, id);
     driver().cuStreamCreate(&fresh.stream, CU_STREAM_NON_BLOCKING);
     return fresh;
@@ -19816,7 +19878,7 @@ class wait_stand_ins {
              "cuStreamQuery", "cuStreamQuery_ptsz", "cuMemcpy", "cuMemcpy_ptds", "cuMemcpyDtoH_v2",
              "cuMemcpyDtoH_v2_ptds", "cuMemcpyAtoH_v2", "cuMemcpyAtoH_v2_ptds", "cuMemcpy2D_v2",
              "cuMemcpy2D_v2_ptds", "cuMemcpy2DUnaligned_v2", "cuMemcpy2DUnaligned_v2_ptds", "cuMemcpy3D_v2",
-             "cuMemcpy3D_v2_ptds"}) {
+             "cuMemcpy3D_v2_ptds", "cuMemFree_v2", "cuMemFreeHost"}) {
       // clang-format on
       auto* real = reinterpret_cast<function>(platform::symbol_in(real_driver, name));
       const std::string_view plain = std::string_view(name).substr(0, std::string_view(name).find('_'));
@@ -19860,9 +19922,9 @@ class wait_stand_ins {
   static function stand_in_for(std::string_view name, function real) {
     const bool looks_up = name == "cuGetProcAddress";
     bool waits = false;
-    for (const char* known :
-         {"cuCtxSynchronize", "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize", "cuStreamQuery",
-          "cuMemcpy", "cuMemcpyDtoH", "cuMemcpyAtoH", "cuMemcpy2D", "cuMemcpy2DUnaligned", "cuMemcpy3D"})
+    for (const char* known : {"cuCtxSynchronize", "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize",
+                              "cuStreamQuery", "cuMemcpy", "cuMemcpyDtoH", "cuMemcpyAtoH", "cuMemcpy2D",
+                              "cuMemcpy2DUnaligned", "cuMemcpy3D", "cuMemFree", "cuMemFreeHost"})
       waits = waits || name == known;
     for (std::size_t place = 0; place < (looks_up ? 4 : waits ? most : 0); ++place) {
       const function stand_in = at_place(looks_up, place, std::make_index_sequence<most>());
@@ -19914,10 +19976,8 @@ inline FILE* open_for_debugger(const char* path, const char* mode) {
     trap.begun_at = platform::monotonic_seconds();
     return trap.sink.open();
   }
-  if (trap.now == dump_trap::stage::users_own && trap.begun_at != 0 && mode[0] == 'w') {
-    const locked held(trap.sink.lock);
-    attempt([&] { trap.users_file = path; });
-  }
+  if (trap.now == dump_trap::stage::users_own && trap.begun_at != 0 && mode[0] == 'w')
+    attempt([&] { trap.users_file = new std::string(path); });
   return std::fopen(path, mode);
 }
 

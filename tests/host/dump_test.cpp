@@ -128,6 +128,17 @@ TEST_CASE("a store in a loop doesn't claim the address of a later pass") {
   CHECK(!has(summary(saved_dump("store_in_loop").fault().site, 0), " at "));
 }
 
+TEST_CASE("a later call is neither the store's caller nor a loop") {
+  const dumped_fault fault = saved_dump("store_and_call").fault();
+  CHECK(fault.site.line == line_with("site: store_and_call"));
+  CHECK(fault.site.called_from.empty());
+  CHECK(!fault.later_address);
+}
+
+TEST_CASE("a pointer that may have been loaded is no parameter's") {
+  CHECK(saved_dump("chosen").fault().origins.empty());
+}
+
 TEST_CASE("a site has the lines that it was inlined at, or called from") {
   const cuctx::site_info inlined = saved_dump("inlined").fault().site;
   CHECK(inlined.line == line_with("site: inlined"));
@@ -245,10 +256,11 @@ TEST_CASE("the sink keeps a whole dump, and fails its last write") {
   for (const std::size_t piece : {std::size_t{7}, std::size_t{4096}, dump.bytes.size()}) {
     CHECK(fails_only_at_the_end(sink, dump.bytes, piece));
     CHECK(sink.progress() == dump_sink::state::whole);
-    CHECK((sink.bytes() == dump.bytes));
   }
   fails_only_at_the_end(sink, dump.bytes.substr(0, 5000), 100);
   CHECK(sink.progress() == dump_sink::state::cut);
+  for (std::size_t place = 0; place < 3; ++place) CHECK((sink.whole(place) == dump.bytes));
+  CHECK(sink.whole(3).empty());
   sink.release();
 }
 
@@ -257,6 +269,6 @@ TEST_CASE("the sink refuses a dump past its limit at once") {
   dump_sink sink(dump.bytes.size() - 1);
   CHECK(!fails_only_at_the_end(sink, dump.bytes, 64));
   CHECK(sink.progress() == dump_sink::state::too_large);
-  CHECK(sink.bytes().size() == 64);
+  CHECK(sink.whole(0).empty());
   sink.release();
 }

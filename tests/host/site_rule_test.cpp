@@ -1,4 +1,5 @@
 // What a site does to the hints and to the verdict, on stated evidence.
+#include <algorithm>
 #include <cuctx/detail/diagnose/dump/match.hpp>
 #include <cuctx/detail/diagnose/dump/site_rules.hpp>
 #include <cuctx/detail/diagnose/states.hpp>
@@ -72,7 +73,7 @@ TEST_CASE_FIXTURE(bad_read, "out-of-bounds gives the index, the size and the dis
   CHECK(has(at(4 * (64 * 700 + 3)),
             "likely: The address is out[700, 3], and out has 500 rows. That is 50.01 KiB past"));
   CHECK(has(at(4 * 64 * 500), "out[500, 0], and out has 500 rows. That is just past its end."));
-  CHECK(has(at(-4), "out[-1, 63], and out has 500 rows. That is 4 bytes before its start."));
+  CHECK(has(at(-4), "out[-1, 63], and out has 500 rows. That is 4 B before its start."));
   CHECK(has(at(1000002), "1000002 bytes after the start of out"));
   CHECK(at(4 * 64 * 500 - 4).empty());
   out.strides = {1, 500};
@@ -96,6 +97,8 @@ TEST_CASE_FIXTURE(bad_read, "the site confirms or drops int32-overflow") {
   out.shape = {40000, 65536}, out.strides = {65536, 1};
   REQUIRE(find_hint(explain(q), "int32-overflow") != nullptr);
   CHECK(has(at(4 * -1673592832LL, "int32-overflow"), "which is what 2621374464 becomes in an `int`"));
+  CHECK(has(at(-4), "out[-1, 65535]"));
+  CHECK(hint_list(hints()) == "out-of-bounds:likely");
   CHECK(at(4 * 65536LL * 40001, "int32-overflow").empty());
   CHECK(hint_list(hints()) == "out-of-bounds:likely");
 }
@@ -104,7 +107,7 @@ TEST_CASE_FIXTURE(bad_read, "a null argument is the cause only if the access wen
   launch.arguments.push_back(fixture("null-pointer").blame.launches[0].arguments[0]);
   launch.tensors.push_back(fixture("null-pointer").blame.launches[0].tensors[0]);
   launch.arguments[2].place = 2, launch.arguments[2].tensor = 1;
-  REQUIRE(hint_list(explain(q)) == "null-pointer:likely");
+  REQUIRE(find_hint(explain(q), "null-pointer") != nullptr);
   access.address = somewhere + (1U << 30U);
   CHECK(hint_list(hints()) == "out-of-bounds:likely");
   access.address = 8;
@@ -145,11 +148,18 @@ TEST_CASE_FIXTURE(bad_read, "a launch is ruled out by its kernel, its shape or a
   std::copy_n(launch.grid, 3, fault.grid), std::copy_n(launch.block, 3, fault.block);
   fault.parameters = {{0, std::string("\0\0\0\0\0\x7f\0\0", 8)}, {1, std::string("\x20\0\0\0", 4)}};
   CHECK(match() == dump_match::arguments);
+  fault.parameters.push_back({2, std::string(24, 's')});
+  CHECK(match() == dump_match::kernel);
+  fault.parameters[2].bytes = std::string("\0\0\xc0\x3f", 4);
+  cuctx::argument_info& real = launch.arguments.emplace_back();
+  real.place = 2, real.value.kind = cuctx::named_value::type::real, real.value.real = 1.5;
+  real.parameter = {cuctx::parameter_info::type::real, cuctx::dtype::float32, 4, 4};
+  CHECK(match() == dump_match::arguments);
   fault.parameters[1].bytes[0] = 33;
   CHECK(match() == dump_match::ruled_out);
-  fault.is_launched_by_device = true;
+  fault.may_be_from_device = true;
   CHECK(match() == dump_match::unknown);
-  fault.is_launched_by_device = fault.knows_launch = false;
+  fault.may_be_from_device = fault.knows_launch = false;
   launch.kernel = "other";
   CHECK(match("_Z5otherv") == dump_match::ruled_out);
 }

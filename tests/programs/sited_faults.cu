@@ -121,6 +121,25 @@ void freed() {
   CUCTX_LAUNCH(load<float>, {1, 1}, table, ids, out);
 }
 
+/// The driver forgets the table when its free is enqueued.
+void pooled() {
+  const steps work(false);
+  float* table = nullptr;
+  CUCTX_CHECK(cudaMallocAsync(&table, rows * sizeof(float), work.stream));
+  CUCTX_LAUNCH(spin, {1, 1, 0, work.stream}, work.out, 1000);
+  CUCTX_LAUNCH(load<float>, {1, 1, 0, work.stream}, table, work.good, work.out);
+  CUCTX_LAUNCH(spin, {1, 1, 0, work.stream}, work.out, 20'000'000);
+  CUCTX_LAUNCH(load<float>, {blocks, threads, 0, work.stream}, announced(table), work.bad, work.out);
+  cudaFreeAsync(table, work.stream);
+}
+
+void chosen() {
+  auto** pointers = zeros<float*>(1);
+  put(pointers, announced(zeros<float>(rows)));
+  CUCTX_LAUNCH(choose, {blocks, threads}, static_cast<float*>(nullptr), pointers, ids_with(far),
+               zeros<float>());
+}
+
 void generic() {
   auto** pointers = zeros<float*>(1);
   put(pointers, announced(zeros<float>(rows)));
@@ -186,7 +205,7 @@ cudaError_t poll_event(const steps&) {
 void save_dump() {
 #if defined(CUCTX_DUMP) && !defined(__CUDA_ARCH__)
   if (const char* path = std::getenv("CUCTX_TEST_SAVE_DUMP"))
-    std::ofstream(path, std::ios::binary) << cuctx::detail::this_trap().sink.bytes();
+    std::ofstream(path, std::ios::binary) << cuctx::detail::this_trap().sink.whole(0);
 #endif
 }
 
@@ -211,6 +230,11 @@ std::map<std::string, std::function<void()>> all_cases() {
       {"load.freed", freed},
       CASE("load.steps", steps(false).run()),
       CASE("load.graph", steps(false).replay()),
+      {"load.pool", pooled},
+      {"chosen", chosen},
+      CASE("store.free", store_then([](const steps& work) { return cudaFree(work.out); })),
+      CASE("store_and_call",
+           LAUNCH(store_and_call, table_of<float>(), ids_with(far), zeros<float>(), 100'000)),
       {"load.busy", beside_busy_stream},
       {"load.unwrapped", unwrapped},
       {"load.chevrons", chevrons},

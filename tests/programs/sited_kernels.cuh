@@ -101,6 +101,21 @@ __global__ void follow(const float* const* rows, const std::int64_t* ids, float*
   out[own_place()] = rows[0][ids[own_place()]];  // site: generic
 }
 
+__global__ void choose(const float* own, const float* const* rows, const std::int64_t* ids, float* out) {
+  const float* table = own != nullptr ? own : rows[0];
+  out[own_place()] = table[ids[own_place()]];  // site: chosen
+}
+
+__device__ __noinline__ float churn(float value, int passes) {
+  for (int pass = 0; pass < passes; ++pass) value = value * value + 1;
+  return value;
+}
+
+__global__ void store_and_call(float* table, const std::int64_t* ids, float* out, int passes) {
+  table[ids[own_place()]] = 1;  // site: store_and_call
+  out[own_place()] = churn(static_cast<float>(passes), passes);
+}
+
 __global__ void copy_async(const float* table, const std::int64_t* ids, float* out) {
   __shared__ float staged[threads];
   __pipeline_memcpy_async(&staged[threadIdx.x], &table[ids[own_place()]], sizeof(float));

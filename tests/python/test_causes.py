@@ -261,7 +261,7 @@ def test_the_data_is_well_formed():
         " strides iterator below wraps ignored tensors closure_of",
         "cause": "check operator innermost assertion value hint found cause fix",
         "fix": "hint library operator evidence fix",
-        "next": "library step",
+        "next": "library step sanitizer",
         "error": "message status",
     }
     blanks = {"value", "where", "bound", "first", "last", "ignored", "index", "range", "tables"}

@@ -16,17 +16,17 @@ OPTIMIZED, DEBUG, PLAIN = (BINARIES / f"sited_faults{suffix}" for suffix in ("",
 SCRIPT = ROOT / "tests" / "python" / "scripts" / "sited.py"
 TIMEOUT = ["timeout", "-s", "KILL", "100"]
 
-# Their warp waits, so the site must be whole.
+# Cases of sited_faults.cu. In the first group the warp waits, so the site must be whole.
 WAITING = """
     load load.byte load.double load.vector load.steps load.graph load.busy load.unwrapped load_with_offset
     load_if_odd load_in_cube inlined called generic take_ticket swap shared_load misaligned_load overflow
-    store_and_wait
-""".split()
+    store_and_wait load.pool chosen
+"""
 OTHERS = """
     store store.short store.vector store.steps store.graph store.row store_in_branch store_in_loop add
-    load_in_loop copy_async shared_store shared_add shared_in_loop misaligned_store local trap
-""".split()
-UNOPTIMIZED = "load load.vector store add take_ticket inlined called shared_load shared_store".split()
+    load_in_loop copy_async shared_store shared_add shared_in_loop misaligned_store local trap store_and_call
+"""
+UNOPTIMIZED = "load load.vector store add take_ticket inlined called shared_load shared_store"
 
 
 class Fault:
@@ -126,13 +126,13 @@ def test_triton(case, command, compare, tmp_path):
     assert case != "triton_load" or not missing
 
 
-@pytest.mark.parametrize("case", WAITING + OTHERS)
+@pytest.mark.parametrize("case", (WAITING + OTHERS).split())
 def test_optimized_code(case, compare, tmp_path):
     missing = compare(Fault(tmp_path, OPTIMIZED, case), OPTIMIZED, case)
-    assert case in OTHERS or not missing
+    assert case not in WAITING.split() or not missing
 
 
-@pytest.mark.parametrize("case", UNOPTIMIZED)
+@pytest.mark.parametrize("case", UNOPTIMIZED.split())
 def test_debug_code(case, compare, tmp_path):
     compare(Fault(tmp_path, DEBUG, case), DEBUG, case)
 
@@ -143,6 +143,8 @@ def test_debug_code(case, compare, tmp_path):
         ("inlined", "out-of-bounds", "image[7000000000, 3], and image has 500 rows"),
         ("past_the_end", "out-of-bounds", "x has 1025 rows"),
         ("store", "out-of-bounds", "table has 500 elements"),
+        ("load.pool", "out-of-bounds", "[7000000000]"),
+        ("chosen", "out-of-bounds", "where the kernel has no memory"),
         ("local", "out-of-bounds", "local memory"),
         ("load.null", "null-pointer", "goes through it"),
         ("load.freed", "freed-pointer", "goes through it"),
@@ -185,7 +187,7 @@ def test_with_no_lines_there_is_the_offset(command, tmp_path):
     assert "-lineinfo" in fault.report["next_steps"][0]
 
 
-@pytest.mark.parametrize("case", ["store.sync", "store.copy", "store.poll"])
+@pytest.mark.parametrize("case", ["store.sync", "store.copy", "store.poll", "store.free"])
 def test_a_wait_gives_the_error_of_a_store(case, command, tmp_path):
     assert "the wait gave 700" in Fault(tmp_path, OPTIMIZED, case).output
     assert "the wait gave 700" in Fault(tmp_path, *command, PLAIN, case).output

@@ -24,7 +24,7 @@ struct dumped_fault {
   std::string symbol;  ///< The kernel's; empty if the dump doesn't tell it.
   /// The warp was still there, so the launch's shape and parameters are known.
   bool knows_launch = false;
-  bool is_launched_by_device = false;
+  bool may_be_from_device = false;  ///< A kernel may have launched it.
   std::int64_t grid[3] = {0, 0, 0};
   std::int64_t block[3] = {0, 0, 0};
   std::vector<dumped_parameter> parameters;

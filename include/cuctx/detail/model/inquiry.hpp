@@ -18,7 +18,7 @@ enum class dump_match : std::uint8_t {
   unknown,
   ruled_out,
   kernel,     ///< It has the kernel that faulted, and nothing speaks against it.
-  arguments,  ///< So do the arguments that can be compared.
+  arguments,  ///< All its arguments are the dump's too.
 };
 
 /// How a program would arm the dump.

@@ -32,9 +32,12 @@ inline bool has_sparse_marks(const thread_state& thread) {
          !p.has_watchdog.load(std::memory_order_relaxed);
 }
 
-/// Kernels may share a bit, which also brings a mark at least every 64 launches.
+/// Kernels may share a bit, which also brings a mark at least every 64 launches. An expression may hold any
+/// kernel, and a mark beside it could part a dependent launch from its primary.
 inline marking sparse_marking(const launch_plan& plan, lane& l) {
   if ((plan.request.shape.flags & launch_shape::dependent) != 0) return marking::none;
+  if (plan.request.kind == launch_kind::expression)
+    return l.kernels_since_mark.store(~std::uint64_t{0}, std::memory_order_relaxed), marking::none;
   const void* kernel = plan.kernel != nullptr ? static_cast<const void*>(plan.kernel) : plan.where;
   const std::uint64_t bit = std::uint64_t{1}
                             << (reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15U >> 58U);
@@ -53,8 +56,8 @@ inline marking marking_in_lane(const launch_plan& plan, const thread_state& thre
     return marking::none;
   // Nothing can follow a graph without holding up a hardware queue.
   if (request.kind == launch_kind::replay) return plan.exec.has_kernels ? marking::begin_only : marking::none;
+  if (has_sparse_marks(thread)) return sparse_marking(plan, l);
   if (request.kind == launch_kind::expression && !may_mark_expression(plan, l)) return marking::none;
-  if (request.kind == launch_kind::kernel && has_sparse_marks(thread)) return sparse_marking(plan, l);
   // Any other call that a watch sees moves the clock, since it may make this stream wait.
   const moment ended = l.ended_by.load(std::memory_order_relaxed);
   const bool follows = ended != 0 && thread.enclosing.order == 0 &&

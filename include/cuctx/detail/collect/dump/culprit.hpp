@@ -26,6 +26,7 @@ struct culprit {
   memory_space space = memory_space::global;
   bool is_later_pass = false;
   bool has_others = false;
+  bool has_same_calls = true;  ///< At the stop as at the access.
 
   int weight() const { return address ? is_later_pass ? 3 : 4 : thread ? 2 : is_warp ? 1 : 0; }
 };
@@ -77,6 +78,7 @@ class culprit_search {
     if (bad.empty() && !is_only) return {waits, {}, {}, addressing_of(code[access]).space};
     culprit found = is_only ? open[0] : bad[0];
     found.has_others = bad.size() > 1;
+    found.has_same_calls = since.follows_access && !since.has_call;
     found.is_later_pass = (!waits || halt == access) && code.may_repeat(access);
     return found;
   }

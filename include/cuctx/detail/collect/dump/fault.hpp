@@ -123,6 +123,7 @@ class fault_reader {
     if (code.start != kernel.start) site.function = readable_symbol(code.symbol());
     const parameter_layout declared(kernel);
     if (chosen_.grid != nullptr) add_launch(fault, declared);
+    if (chosen_.grid == nullptr) fault.may_be_from_device = code.module_launches_kernels();
     if (is_of_access(chosen_.at.exception) && chosen_.faulting.access_bytes() != 0) add_access(fault);
     if (site.access && site.access->space == memory_space::global && code.start == kernel.start)
       add_origins(fault, declared);
@@ -144,7 +145,7 @@ class fault_reader {
     const dumped_grid& grid = *chosen_.grid;
     site_info& site = fault.site;
     fault.knows_launch = site.has_block = true;
-    fault.is_launched_by_device = grid.is_from_device != 0;
+    fault.may_be_from_device = grid.is_from_device != 0;
     site.has_thread = chosen_.who.thread.has_value();
     site.has_other_threads = chosen_.who.has_others;
     for (int axis = 0; axis < 3; ++axis) {
@@ -203,9 +204,8 @@ class fault_reader {
     std::size_t inlined = lines.size();
     const auto calls = chosen_.who.thread ? dump_.rows<dumped_call>(dump_part::calls, chosen_.who.thread->at)
                                           : std::vector<row_of_dump<dumped_call>>();
-    // The calls are those at the stop, which are the access's only in the same function.
-    const bool has_calls = chosen_.at.exception == exception_code::assertion ||
-                           (inlined != 0 && chosen_.who.thread && chosen_.code.holds(chosen_.who.thread->pc));
+    const bool has_calls =
+        chosen_.at.exception == exception_code::assertion || (inlined != 0 && chosen_.who.has_same_calls);
     for (std::size_t i = 0; has_calls && i < calls.size() && i < most_calls; ++i) {
       const std::uint64_t call = calls[i].return_address - instruction::bytes;
       for (source_line_at& line : modules_.code_at(call).lines_at(call)) lines.push_back(std::move(line));

@@ -10,6 +10,7 @@ CUCTX_DETAIL_COLD_BEGIN
 struct stretch {
   bool follows_access = false;  ///< No thread comes to the stop but through the access.
   bool is_straight = true;      ///< Nothing in it parts the threads.
+  bool has_call = false;
   std::vector<char> changed = std::vector<char>(reg::count);
 };
 
@@ -48,11 +49,11 @@ class control_flow {
 
   /// Whether a thread may come to it again: in a loop, or in another call of its function.
   bool may_repeat(std::size_t access) const {
-    const std::vector<char> after = reached_from(access);
+    const std::vector<char> after = reached_from(access, false);
     for (std::size_t at = 0; at < size(); ++at) {
       if (after[at] != 0 && code_[at].code() == op::ret) return true;
     }
-    return after[access] != 0;
+    return reached_from(access, true)[access] != 0;
   }
 
   /// From the last time that `access` ran until `stop`, which hasn't.
@@ -86,12 +87,13 @@ class control_flow {
     return code_[at].jumps() && target < size() ? target : none;
   }
 
-  std::vector<char> reached_from(std::size_t start) const {
+  std::vector<char> reached_from(std::size_t start, bool enters_calls) const {
     std::vector<char> seen(size());
     for (std::vector<std::size_t> open{start}; !open.empty();) {
       const std::size_t at = open.back();
       open.pop_back();
-      for (const std::size_t next : {code_[at].goes_on() ? at + 1 : none, target_of(at)}) {
+      const std::size_t target = enters_calls || code_[at].code() != op::call ? target_of(at) : none;
+      for (const std::size_t next : {code_[at].goes_on() ? at + 1 : none, target}) {
         if (next < size() && std::exchange(seen[next], char{1}) == 0) open.push_back(next);
       }
     }
@@ -100,6 +102,7 @@ class control_flow {
 
   static void add(const instruction& i, stretch& to) {
     to.is_straight = to.is_straight && !i.jumps() && i.code() != op::exit;
+    to.has_call = to.has_call || i.is({op::call, op::call_absolute});
     const unsigned count = i.result_count();
     const unsigned first = count == reg::count ? 0 : i.result();
     for (unsigned r = first; r < first + count && r < reg::count; ++r) to.changed[r] = 1;

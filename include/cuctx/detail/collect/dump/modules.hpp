@@ -29,6 +29,11 @@ struct loaded_code {
     return false;
   }
 
+  bool module_launches_kernels() const {
+    const byte_range names = module != nullptr ? module->content(".strtab") : byte_range();
+    return contains(names.text(0, names.size()), "LaunchDevice");
+  }
+
   std::vector<source_line_at> lines_at(std::uint64_t address) const {
     if (module == nullptr) return {};
     const byte_range table = module->content(".debug_line");

@@ -14,9 +14,11 @@ class origin_search {
     while (!open_.empty() && ++steps_ < most_steps) {
       const wanted next = open_.back();
       open_.pop_back();
+      has_choice_ = has_choice_ || (next.before != 0 && !code_.continues_block(next.before));
       code_.each_predecessor(next.before, [&](std::size_t at) { look_at(at, next.r); });
     }
-    if (!open_.empty()) offsets.clear();
+    // The kernel may have chosen a pointer from memory in a parameter's place.
+    if (!open_.empty() || (has_choice_ && has_load_)) offsets.clear();
   }
 
   /// In constant bank 0, of the 8 bytes that may be the pointer.
@@ -48,6 +50,8 @@ class origin_search {
     const bool writes = i.result_count() != reg::count && i.may_write(r);
     if (!writes || !i.is_true(instruction::guard)) follow({machine_operand::type::in_register, r, false}, at);
     if (!writes) return;
+    has_choice_ = has_choice_ || i.operation() == op::select || !i.is_true(instruction::guard);
+    has_load_ = has_load_ || i.access_bytes() != 0;
     const unsigned half = r - i.result();
     const auto follow_each = [&](std::initializer_list<int> operands) {
       for (const int which : operands)
@@ -77,6 +81,8 @@ class origin_search {
   std::vector<std::vector<char>> seen_ = std::vector<std::vector<char>>(reg::predicate);
   std::vector<wanted> open_;
   std::size_t steps_ = 0;
+  bool has_choice_ = false;
+  bool has_load_ = false;
 };
 
 CUCTX_DETAIL_COLD_END

@@ -23,6 +23,15 @@ inline dump_match match_kernel(const dumped_fault& fault, std::string_view symbo
 /// The bits that the kernel received for an argument, where no conversion can have changed them.
 inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, std::uint32_t bytes) {
   const parameter_info::type declared = argument.parameter.kind;
+  const double real = argument.value.real;
+  if (declared == parameter_info::type::real && argument.value.kind == named_value::type::real &&
+      argument.parameter.element == (bytes == 4 ? dtype::float32 : dtype::float64)) {
+    const auto narrow = static_cast<float>(real);
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, bytes == 4 ? static_cast<const void*>(&narrow) : &real, bytes);
+    // NaN has many forms, and a `long double` was rounded for the record.
+    if (real >= -3e38 && real <= 3e38 && argument.given_bytes <= 8) return bits;
+  }
   const bool is_pointer = declared == parameter_info::type::pointer &&
                           argument.value.kind == named_value::type::pointer && bytes == 8;
   const bool is_number =
@@ -35,7 +44,7 @@ inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, s
 
 /// `is_literal`: a watch copied the arguments from the launch's bytes, fields too.
 inline dump_match match_arguments(const dumped_fault& fault, const launch_info& launch, bool is_literal) {
-  dump_match found = dump_match::kernel;
+  std::size_t compared_bytes = 0;
   std::size_t field = 0;
   for (const argument_info& argument : launch.arguments) {
     const bool follows = &argument != launch.arguments.data() && (&argument)[-1].place == argument.place;
@@ -55,16 +64,18 @@ inline dump_match match_arguments(const dumped_fault& fault, const launch_info& 
       std::uint64_t received = 0;
       std::memcpy(&received, given.bytes.data() + 8 * field, bytes);
       if (received != *passed) return dump_match::ruled_out;
-      found = dump_match::arguments;
+      compared_bytes += bytes;
     }
   }
-  return found;
+  std::size_t all_bytes = 0;
+  for (const dumped_parameter& given : fault.parameters) all_bytes += given.bytes.size();
+  return all_bytes != 0 && compared_bytes == all_bytes ? dump_match::arguments : dump_match::kernel;
 }
 
 inline dump_match match_launch(const dumped_fault& fault, const observed_launch& seen,
                                std::string_view symbol, const launch_info& launch) {
   // A kernel that a kernel launched has no record, and its parent may be any.
-  if (fault.symbol.empty() || fault.is_launched_by_device || seen.kind != launch_kind::kernel ||
+  if (fault.symbol.empty() || fault.may_be_from_device || seen.kind != launch_kind::kernel ||
       seen.edited == still_open)
     return dump_match::unknown;
   const dump_match by_name = match_kernel(fault, symbol, launch);
@@ -83,9 +94,10 @@ inline void rule_out_other_kinds(observed_history& seen) {
   }
   for (observed_stream& stream : seen.streams) {
     for (observed_launch& launch : stream.launches) {
-      if (launch.kind == launch_kind::copy
-              ? best >= dump_match::kernel
-              : launch.kind == launch_kind::expression && best == dump_match::arguments)
+      const bool has_no_sign =
+          launch.kind == launch_kind::expression && launch.state != launch_state::running;
+      if (launch.kind == launch_kind::copy ? best >= dump_match::kernel
+                                           : has_no_sign && best == dump_match::arguments)
         launch.in_dump = dump_match::ruled_out;
     }
   }

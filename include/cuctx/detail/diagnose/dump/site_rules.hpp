@@ -28,6 +28,8 @@ class site_rules {
 
  private:
   static constexpr std::uint64_t null_bytes = 0x10000;
+  /// An index that is this little below zero was hardly meant to be just below 2^32.
+  static constexpr std::int64_t underrun_bytes = 1 << 24;
 
   void drop(std::initializer_list<const char*> ids) {
     std::vector<hint> kept;
@@ -44,7 +46,7 @@ class site_rules {
     drop({"null-pointer", "freed-pointer", "unmapped-pointer", "host-pointer", "wrong-device",
           "out-of-allocation"});
     const bool may_have_wrapped =
-        access_.space == memory_space::global && (!address_ || !pointer_ || offset() < 0);
+        access_.space == memory_space::global && (!address_ || !pointer_ || offset() < -underrun_bytes);
     if (!may_have_wrapped) drop({"int32-overflow"});
   }
 
@@ -171,7 +173,11 @@ class site_rules {
       // A tensor that is larger than its allocation explains only an address within the tensor.
       if (!found || (test == out_of_allocation && address_ && !overrun_phrase(o, *address_).empty()))
         continue;
-      found->confidence = confidence::likely;
+      // The program may have freed it since the launch, as `cudaFreeAsync` allows. Then only the index is
+      // bad.
+      const bool is_gone = found->id == "unmapped-pointer";
+      if (is_gone && address_ && !fault_.site.has_other_threads && magnitude(offset()) >> 30U != 0) continue;
+      if (!is_gone) found->confidence = confidence::likely;
       found->evidence += words(" The {} goes through it.", noun());
       return found;
     }
@@ -183,7 +189,8 @@ class site_rules {
     constexpr std::int64_t range = std::int64_t{1} << 32U;
     for (const std::int64_t unit :
          {element_bytes_of(*pointer_), static_cast<std::int64_t>(access_.bytes), std::int64_t{1}}) {
-      if (unit == 0 || offset() >= 0 || offset() % unit != 0 || offset() / unit < -range / 2) continue;
+      if (unit == 0 || offset() >= -underrun_bytes || offset() % unit != 0 || offset() / unit < -range / 2)
+        continue;
       const std::int64_t meant = offset() / unit + range;
       if (capped_product(magnitude(meant), magnitude(unit)) >= extent_of(*pointer_).above) continue;
       return likely("int32-overflow",

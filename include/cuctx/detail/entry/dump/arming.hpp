@@ -43,10 +43,8 @@ inline FILE* open_for_debugger(const char* path, const char* mode) {
     trap.begun_at = platform::monotonic_seconds();
     return trap.sink.open();
   }
-  if (trap.now == dump_trap::stage::users_own && trap.begun_at != 0 && mode[0] == 'w') {
-    const locked held(trap.sink.lock);
-    attempt([&] { trap.users_file = path; });
-  }
+  if (trap.now == dump_trap::stage::users_own && trap.begun_at != 0 && mode[0] == 'w')
+    attempt([&] { trap.users_file = new std::string(path); });
   return std::fopen(path, mode);
 }
 

@@ -43,18 +43,23 @@ class driver_address_map final : public address_map {
 inline const dumped_fault* dumped_fault_on(int device) {
   dump_trap& trap = this_trap();
   if (device < 0 || device >= 64 || trap.begun_at == 0) return nullptr;
+  if (const dumped_fault* known = trap.faults[device]) return known;
   const platform::uncancelled whole;
-  const locked held(trap.sink.lock);
-  const dumped_fault*& known = trap.faults[device];
-  if (known != nullptr || (trap.users_file.empty() && trap.sink.progress() != dump_sink::state::whole))
-    return known;
-  const platform::input_file file(trap.users_file);
   driver_address_map map(device);
-  fault_reader reader(trap.users_file.empty() ? byte_range(trap.sink.bytes()) : byte_range(file), map,
-                      trap.asked_at);
   const auto bus = static_cast<std::uint32_t>(device_attribute(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID));
-  if (std::optional<dumped_fault> read = reader.read(bus)) known = new dumped_fault(std::move(*read));
-  return known;
+  std::optional<dumped_fault> read;
+  if (const std::string* path = trap.users_file) {
+    const platform::input_file file(*path);
+    read = fault_reader(byte_range(file), map, trap.asked_at).read(bus);
+  }
+  for (std::size_t place = 0; !read && !trap.sink.whole(place).empty(); ++place)
+    read = fault_reader(byte_range(trap.sink.whole(place)), map, trap.asked_at).read(bus);
+  if (!read) return nullptr;
+  // Threads read side by side, since that asks the driver. The first to finish is kept.
+  const dumped_fault* first = nullptr;
+  const auto* own = new dumped_fault(std::move(*read));
+  if (!trap.faults[device].compare_exchange_strong(first, own)) delete own;
+  return trap.faults[device];
 }
 
 inline const dumped_fault* current_dumped_fault() {
@@ -100,7 +105,9 @@ inline void observe_dump(inquiry& q, const std::string& records) {
   q.site.emplace(fault->site);
   constexpr double lateness = 0.25;
   const bool is_store = fault->site.access && fault->site.access->kind != access_info::type::read;
-  q.seen.may_hide_store = is_store && (!trap.sees_waits || trap.unchecked_at > trap.begun_at - lateness);
+  // A wait is checked in the current context, which need not be the one that it waited for.
+  q.seen.may_hide_store = is_store && (!trap.sees_waits || trap.unchecked_at > trap.begun_at - lateness ||
+                                       this_history().context_count > 1);
   match_history(q.seen, records, *fault);
 }
 
@@ -110,7 +117,6 @@ inline std::string missing_dump_note() {
   if (trap.now == dump_trap::stage::waiting)
     return "The dump wasn't armed: this driver didn't ask for its settings.";
   if (!is_dump_armed()) return words("The dump wasn't armed: {}.", trap.obstacle);
-  const locked held(trap.sink.lock);
   switch (trap.sink.progress()) {
     case dump_sink::state::empty: return "The dump was armed, but the driver wrote none.";
     case dump_sink::state::cut: return "The driver's dump was cut short.";

@@ -18,14 +18,16 @@ class dump_sink {
 
   explicit dump_sink(std::uint64_t limit = default_limit) : limit_(limit) {}
 
-  /// Forgets the last dump. The stream has no buffer, since the driver doesn't check its last flush.
+  /// Each GPU's fault has a dump of its own, and a whole one stays. The stream has no buffer, since the
+  /// driver doesn't check its last flush.
   FILE* open() {
     const auto write = [](void* sink, const char* bytes, std::size_t count) {
       if (static_cast<dump_sink*>(sink)->takes_more({bytes, count})) return static_cast<ssize_t>(count);
       errno = ENOSPC;
       return ssize_t{0};
     };
-    const locked held(lock);
+    const locked held(lock_);
+    if (whole_count_ == most_dumps) return nullptr;
     size_ = 0;
     state_ = state::cut;
     FILE* stream = fopencookie(this, "w", {nullptr, write, nullptr, nullptr});
@@ -33,16 +35,22 @@ class dump_sink {
     return stream;
   }
 
-  platform::mutex lock;  ///< Held by whoever uses the rest.
+  /// Of the last dump.
   state progress() const { return state_; }
-  std::string_view bytes() const { return {memory_, size_}; }
+  /// From 0, the oldest. Empty past the last.
+  std::string_view whole(std::size_t place) const { return place < whole_count_ ? wholes_[place] : ""; }
 
   /// For tests: the sink of a process lasts as long as that does.
-  void release() { std::free(std::exchange(memory_, nullptr)); }
+  void release() {
+    std::free(memory_);
+    while (whole_count_ != 0) std::free(const_cast<char*>(wholes_[--whole_count_].data()));
+  }
 
  private:
+  static constexpr std::size_t most_dumps = 64;
+
   bool takes_more(std::string_view more) {
-    const locked held(lock);
+    const locked held(lock_);
     if (state_ != state::cut) return false;
     if (size_ + more.size() > limit_) state_ = state::too_large;
     if (state_ == state::cut && !has_room(size_ + more.size())) state_ = state::out_of_memory;
@@ -50,8 +58,12 @@ class dump_sink {
     size_ += more.copy(memory_ + size_, more.size());
     const std::uint64_t least = least_size();
     if (least > limit_) state_ = state::too_large;
-    if (least <= size_) state_ = state::whole;
-    return state_ == state::cut;
+    if (least > size_) return state_ == state::cut;
+    wholes_[whole_count_] = {std::exchange(memory_, nullptr), size_};
+    room_ = 0;
+    ++whole_count_;
+    state_ = state::whole;
+    return false;
   }
 
   bool has_room(std::size_t size) {
@@ -65,7 +77,7 @@ class dump_sink {
 
   /// As far as the bytes so far tell. The table of sections comes last.
   std::uint64_t least_size() const {
-    const byte_range so_far(bytes());
+    const byte_range so_far(std::string_view(memory_, size_));
     elf_header header{};
     elf_section first{};
     if (!so_far.read(0, header)) return sizeof header;
@@ -77,7 +89,10 @@ class dump_sink {
   }
 
   std::uint64_t limit_;
-  state state_ = state::empty;
+  std::atomic<state> state_{state::empty};
+  std::string_view wholes_[most_dumps];
+  std::atomic<std::size_t> whole_count_{0};
+  platform::mutex lock_;  // For the rest. Only the driver's threads take it.
   char* memory_ = nullptr;
   std::size_t size_ = 0;
   std::size_t room_ = 0;

@@ -27,9 +27,9 @@ struct dump_trap {
   std::atomic<double> unchecked_at{0};
   std::atomic<bool> sees_waits{false};
 
-  // Under the sink's lock.
-  std::string users_file;
-  const dumped_fault* faults[64] = {};  ///< By device. They are never freed.
+  // These are never freed.
+  std::atomic<const std::string*> users_file{nullptr};
+  std::atomic<const dumped_fault*> faults[64] = {};  ///< By device.
 };
 
 inline dump_trap& this_trap() {

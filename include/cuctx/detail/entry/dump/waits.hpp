@@ -24,9 +24,7 @@ class late_fault_check {
     CUresult status = CUDA_ERROR_NOT_READY;
     if (start >= resting_until_ || is_dumping(start)) {
       const relaxed_capture relaxed;
-      CUstream stream = nullptr;
-      status = enqueue(stream);
-      if (status == CUDA_SUCCESS) status = await(stream, start);
+      status = write_and_await(start);
       // The stream may share a hardware queue with one that waits for something.
       if (status == CUDA_ERROR_NOT_READY) resting_until_ = platform::monotonic_seconds() + rest_seconds;
     }
@@ -60,9 +58,10 @@ class late_fault_check {
     }
   }
 
-  CUresult enqueue(CUstream& stream) {
+  CUresult write_and_await(double start) {
     unsigned long long id = 0;
     if (const CUresult status = driver().cuCtxGetId(nullptr, &id); status != CUDA_SUCCESS) return status;
+    CUstream stream = nullptr;
     CUdeviceptr word = 0;
     {
       const locked held(lock_);
@@ -71,8 +70,11 @@ class late_fault_check {
       word = context.word.device;
     }
     if (stream == nullptr || word == 0) return CUDA_ERROR_NOT_SUPPORTED;
-    const CUresult status = driver().cuStreamWriteValue32(stream, word, 0, 0);
-    return status == CUDA_ERROR_NOT_SUPPORTED ? driver().cuMemsetD32Async(word, 0, 1, stream) : status;
+    // Writes that pile up behind one that is held would fill the queue, and then block.
+    CUresult status = resting_until_ != 0 ? await(stream, start) : CUDA_SUCCESS;
+    if (status == CUDA_SUCCESS) status = driver().cuStreamWriteValue32(stream, word, 0, 0);
+    if (status == CUDA_ERROR_NOT_SUPPORTED) status = driver().cuMemsetD32Async(word, 0, 1, stream);
+    return status == CUDA_SUCCESS ? await(stream, start) : status;
   }
 
   /// Past the last entry, the oldest are used again.
@@ -83,7 +85,8 @@ class late_fault_check {
     checked_context& fresh = contexts_[used_++ % max_contexts];
     fresh.id = id;
     fresh.stream = nullptr;
-    if (fresh.word.host == nullptr) reserve(fresh.word, sizeof(std::uint32_t));
+    // The page of an earlier context would be unmapped with that.
+    reserve(fresh.word, sizeof(std::uint32_t));
     map_pages(fresh.word, id);
     driver().cuStreamCreate(&fresh.stream, CU_STREAM_NON_BLOCKING);
     return fresh;
@@ -120,7 +123,7 @@ class wait_stand_ins {
              "cuStreamQuery", "cuStreamQuery_ptsz", "cuMemcpy", "cuMemcpy_ptds", "cuMemcpyDtoH_v2",
              "cuMemcpyDtoH_v2_ptds", "cuMemcpyAtoH_v2", "cuMemcpyAtoH_v2_ptds", "cuMemcpy2D_v2",
              "cuMemcpy2D_v2_ptds", "cuMemcpy2DUnaligned_v2", "cuMemcpy2DUnaligned_v2_ptds", "cuMemcpy3D_v2",
-             "cuMemcpy3D_v2_ptds"}) {
+             "cuMemcpy3D_v2_ptds", "cuMemFree_v2", "cuMemFreeHost"}) {
       // clang-format on
       auto* real = reinterpret_cast<function>(platform::symbol_in(real_driver, name));
       const std::string_view plain = std::string_view(name).substr(0, std::string_view(name).find('_'));
@@ -164,9 +167,9 @@ class wait_stand_ins {
   static function stand_in_for(std::string_view name, function real) {
     const bool looks_up = name == "cuGetProcAddress";
     bool waits = false;
-    for (const char* known :
-         {"cuCtxSynchronize", "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize", "cuStreamQuery",
-          "cuMemcpy", "cuMemcpyDtoH", "cuMemcpyAtoH", "cuMemcpy2D", "cuMemcpy2DUnaligned", "cuMemcpy3D"})
+    for (const char* known : {"cuCtxSynchronize", "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize",
+                              "cuStreamQuery", "cuMemcpy", "cuMemcpyDtoH", "cuMemcpyAtoH", "cuMemcpy2D",
+                              "cuMemcpy2DUnaligned", "cuMemcpy3D", "cuMemFree", "cuMemFreeHost"})
       waits = waits || name == known;
     for (std::size_t place = 0; place < (looks_up ? 4 : waits ? most : 0); ++place) {
       const function stand_in = at_place(looks_up, place, std::make_index_sequence<most>());
