@@ -8445,7 +8445,7 @@ process& join_process();
 thread_state& join_thread();
 void start_watchdog_from_setting();
 /// Returns the process's keeper, which is the first that was offered. It reads no setting.
-const dump_keeper& keep_dumps(const dump_keeper& offered);
+const dump_keeper* keep_dumps(const dump_keeper* offered);
 
 inline process& this_process() {
   process* known = cached_process.load(std::memory_order_acquire);
@@ -16684,13 +16684,13 @@ CUCTX_DETAIL_DEFINE process& join_process() {
   return *(cached_process = static_cast<whole_process*>(shared));
 }
 
-CUCTX_DETAIL_DEFINE const dump_keeper& keep_dumps(const dump_keeper& offered) {
+CUCTX_DETAIL_DEFINE const dump_keeper* keep_dumps(const dump_keeper* offered) {
   void* known = nullptr;
-  if (!__atomic_compare_exchange_n(shared_word() + 1, &known, const_cast<dump_keeper*>(&offered), false,
+  if (!__atomic_compare_exchange_n(shared_word() + 1, &known, const_cast<dump_keeper*>(offered), false,
                                    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
-    return *static_cast<const dump_keeper*>(known);
+    return static_cast<const dump_keeper*>(known);
   if (void* made = __atomic_load_n(shared_word(), __ATOMIC_SEQ_CST))
-    static_cast<whole_process*>(made)->dump = &offered;
+    static_cast<whole_process*>(made)->dump = offered;
   return offered;
 }
 
@@ -19689,7 +19689,8 @@ bool redirect_import(void* library, std::string_view name, Function* replacement
   const auto* slots = reinterpret_cast<const Elf64_Rela*>(tags[DT_JMPREL]);
   const auto* symbols = reinterpret_cast<const Elf64_Sym*>(tags[DT_SYMTAB]);
   const auto* names = reinterpret_cast<const char*>(tags[DT_STRTAB]);
-  for (const Elf64_Rela* slot = slots; slot != slots + tags[DT_PLTRELSZ] / sizeof *slots; ++slot) {
+  const std::size_t count = tags[DT_PLTRELSZ] / sizeof *slots;
+  for (const Elf64_Rela* slot = slots; slot != slots + count; ++slot) {
     if (name == names + symbols[ELF64_R_SYM(slot->r_info)].st_name)
       return overwrite(map->l_addr + slot->r_offset, reinterpret_cast<std::uintptr_t>(replacement));
   }
@@ -20042,7 +20043,7 @@ inline constexpr dump_keeper own_dump_keeper{
 /// Returns why the dump can't be armed, or null. The first library to ask does it for the process.
 inline const char* arm_dump(void* real_driver) {
   if (dump_setting() == 0) return "CUCTX_DUMP is off";
-  const dump_keeper& keeper = keep_dumps(own_dump_keeper);
+  const dump_keeper& keeper = *keep_dumps(&own_dump_keeper);
   static std::atomic<bool> has_tried{false};
   if (&keeper == &own_dump_keeper && !has_tried.exchange(true)) {
     platform::pin_library(reinterpret_cast<const void*>(&hook_driver));

@@ -24,6 +24,7 @@ template __global__ void plain(double*, double* const*, const int*, long long);
 template __global__ void plain(float4*, float4* const*, const int*, long long);
 
 template <class T>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a kernel takes no references.
 __global__ void sums(T* global, T* const* generic, const int* ids, T value) {
   extern __shared__ double memory[];
   T* shared = reinterpret_cast<T*>(memory);
@@ -77,5 +78,5 @@ __global__ void copies(const float4* global, const int* ids, float4* out) {
   __pipeline_commit();
   __pipeline_wait_prior(0);
   out[threadIdx.x] = shared[ids[1]];
-  __stcs(out + ids[2] + 4, __ldg(row + 1));
+  (out + ids[2])[4] = __ldg(row + 1);
 }

@@ -102,13 +102,13 @@ CUCTX_DETAIL_DEFINE process& join_process() {
   return *(cached_process = static_cast<whole_process*>(shared));
 }
 
-CUCTX_DETAIL_DEFINE const dump_keeper& keep_dumps(const dump_keeper& offered) {
+CUCTX_DETAIL_DEFINE const dump_keeper* keep_dumps(const dump_keeper* offered) {
   void* known = nullptr;
-  if (!__atomic_compare_exchange_n(shared_word() + 1, &known, const_cast<dump_keeper*>(&offered), false,
+  if (!__atomic_compare_exchange_n(shared_word() + 1, &known, const_cast<dump_keeper*>(offered), false,
                                    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
-    return *static_cast<const dump_keeper*>(known);
+    return static_cast<const dump_keeper*>(known);
   if (void* made = __atomic_load_n(shared_word(), __ATOMIC_SEQ_CST))
-    static_cast<whole_process*>(made)->dump = &offered;
+    static_cast<whole_process*>(made)->dump = offered;
   return offered;
 }
 

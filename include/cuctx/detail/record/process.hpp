@@ -101,7 +101,7 @@ process& join_process();
 thread_state& join_thread();
 void start_watchdog_from_setting();
 /// Returns the process's keeper, which is the first that was offered. It reads no setting.
-const dump_keeper& keep_dumps(const dump_keeper& offered);
+const dump_keeper* keep_dumps(const dump_keeper* offered);
 
 inline process& this_process() {
   process* known = cached_process.load(std::memory_order_acquire);

@@ -62,7 +62,8 @@ bool redirect_import(void* library, std::string_view name, Function* replacement
   const auto* slots = reinterpret_cast<const Elf64_Rela*>(tags[DT_JMPREL]);
   const auto* symbols = reinterpret_cast<const Elf64_Sym*>(tags[DT_SYMTAB]);
   const auto* names = reinterpret_cast<const char*>(tags[DT_STRTAB]);
-  for (const Elf64_Rela* slot = slots; slot != slots + tags[DT_PLTRELSZ] / sizeof *slots; ++slot) {
+  const std::size_t count = tags[DT_PLTRELSZ] / sizeof *slots;
+  for (const Elf64_Rela* slot = slots; slot != slots + count; ++slot) {
     if (name == names + symbols[ELF64_R_SYM(slot->r_info)].st_name)
       return overwrite(map->l_addr + slot->r_offset, reinterpret_cast<std::uintptr_t>(replacement));
   }

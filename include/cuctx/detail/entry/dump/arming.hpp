@@ -109,7 +109,7 @@ inline constexpr dump_keeper own_dump_keeper{
 /// Returns why the dump can't be armed, or null. The first library to ask does it for the process.
 inline const char* arm_dump(void* real_driver) {
   if (dump_setting() == 0) return "CUCTX_DUMP is off";
-  const dump_keeper& keeper = keep_dumps(own_dump_keeper);
+  const dump_keeper& keeper = *keep_dumps(&own_dump_keeper);
   static std::atomic<bool> has_tried{false};
   if (&keeper == &own_dump_keeper && !has_tried.exchange(true)) {
     platform::pin_library(reinterpret_cast<const void*>(&hook_driver));

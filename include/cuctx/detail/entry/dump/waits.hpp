@@ -5,6 +5,7 @@
 // write a word from a stream of its own, and sees whether that ends.
 #pragma once
 
+#include "../../base/platform/redirection.hpp"
 #include "../../record/contexts.hpp"
 #include "reading.hpp"
 
