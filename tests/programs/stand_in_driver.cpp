@@ -125,7 +125,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int) {
                                                                                 : 1024);
 }
 int cuStreamCreate(void** stream, unsigned) { return answer(stream, &context); }
-int cuStreamIsCapturing(void*, int* status) { return answer(status, 0); }
+int cuStreamIsCapturing(void*, int* status) { return answer(status, 0) + (is_fault_known ? fault : 0); }
 int cuStreamGetId(void* stream, std::uint64_t* id) {
   return answer(id, reinterpret_cast<std::uintptr_t>(stream));
 }
