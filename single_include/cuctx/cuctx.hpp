@@ -17228,7 +17228,7 @@ constexpr unsigned stack_pointer = 1, zero = 255, uniform = 256, predicate = 512
 /// The low 9 bits. Adding `uniform` to an arithmetic one gives its twin for uniform registers.
 namespace op {
 // clang-format off
-constexpr int uniform = 0x80, move = 0x002, clear = 0x005, select = 0x007, add3 = 0x010, shift_add = 0x011,
+constexpr int uniform = 0x80, move = 0x002, clear = 0x005, select = 0x007, compare = 0x00c, add3 = 0x010, shift_add = 0x011,
     logic = 0x012, funnel_shift = 0x019, multiply_add = 0x024, multiply_wide = 0x025, half_multiply_add = 0x031,
     add = 0x035, vector_add = 0x036, uniform_add_wide = 0x097, uniform_constant = 0x0b9, to_uniform = 0x0ca,
     special = 0x119, call_absolute = 0x143, call = 0x144, branch = 0x147, exit = 0x14d, ret = 0x150,
@@ -17473,7 +17473,7 @@ class calculation {
 
   /// `r` is a register or a predicate that the instruction writes.
   std::uint32_t result_in(unsigned r) {
-    if (r >= reg::predicate) return carry_out();
+    if (r >= reg::predicate) return i_.operation() == op::compare ? comparison(r) : carry_out();
     const unsigned half = r - i_.result();
     if (i_.is({op::constant, op::uniform_constant, op::new_uniform_constant})) {
       machine_operand source = constant_of(i_);
@@ -17514,6 +17514,16 @@ class calculation {
     const bool has_one =
         i_.operation() == op::shift_add || (i_.operation() == op::add3 && i_.bits(84, 3) == 7);
     return !has_one ? in_.unknown() : whole() >> 32U != 0 ? 1 : 0;
+  }
+
+  /// That of upper halves takes the result of the lower ones where they are equal.
+  std::uint32_t comparison(unsigned r) {
+    if (r != i_.predicate_at(81) || i_.arch >= 120 || i_.bits(74, 2) > 1) return in_.unknown();
+    const std::uint64_t sign = i_.bit(73) ? 0x80000000U : 0;
+    const std::uint64_t a = narrow(0) ^ sign, b = narrow(1) ^ sign;
+    const bool holds = i_.bit(72) && a == b ? in_.holds(i_, 68) : i_.bit(a < b ? 76 : a == b ? 77 : 78);
+    const bool other = in_.holds(i_, instruction::condition);
+    return (i_.bit(74) ? holds || other : holds && other) ? 1 : 0;
   }
 
   std::uint64_t whole() {
@@ -18392,6 +18402,20 @@ class culprit_search {
     return found;
   }
 
+  /// The return addresses of its thread or, if that isn't known, those that all threads share.
+  std::vector<std::uint64_t> calls_of(const culprit& who) const {
+    std::optional<std::vector<std::uint64_t>> common;
+    for (const auto& thread : threads_) {
+      if (who.thread && who.thread->lane != thread.lane) continue;
+      std::vector<std::uint64_t> own;
+      for (const dumped_call& call : dump_.rows<dumped_call>(dump_part::calls, thread.at))
+        own.push_back(call.return_address);
+      if (common && *common != own) return {};
+      common = own;
+    }
+    return common && who.is_warp && who.has_same_calls ? *common : std::vector<std::uint64_t>();
+  }
+
   /// For the load, store or atomic at `access`, in `code` that begins at `start`.
   culprit by_address(const control_flow& code, std::uint64_t start, std::size_t access) {
     const bool waits = code[access].awaits_answer();
@@ -18410,8 +18434,9 @@ class culprit_search {
     }
     // Some thread of a warp that waits did fault, so it may be known as the only one left.
     const bool is_only = waits && since.is_straight && bad.empty() && open.size() == 1;
-    if (bad.empty() && !is_only) return {waits, {}, {}, addressing_of(code[access]).space};
-    culprit found = is_only ? open[0] : bad[0];
+    culprit found = is_only        ? open[0]
+                    : !bad.empty() ? bad[0]
+                                   : culprit{waits, {}, {}, addressing_of(code[access]).space};
     found.has_others = bad.size() > 1;
     found.has_same_calls = since.follows_access && !since.has_call;
     found.is_later_pass = (!waits || halt == access) && code.may_repeat(access);
@@ -18487,7 +18512,8 @@ CUCTX_DETAIL_COLD_BEGIN
 /// Follows the upper half of the address back through moves and sums. A factor is an index, not a pointer.
 class origin_search {
  public:
-  origin_search(const control_flow& code, std::size_t access, unsigned base) : code_(code) {
+  origin_search(const control_flow& code, std::size_t access, unsigned base)
+      : code_(code), guard_(code[access].bits(instruction::guard, 4)) {
     follow({machine_operand::type::in_register, base + 1, false}, access);
     while (!open_.empty() && ++steps_ < most_steps) {
       const wanted next = open_.back();
@@ -18526,9 +18552,12 @@ class origin_search {
     const instruction& i = code_[at];
     // What cuctx can't read, such as a call or a matrix product, seldom touches a pointer that is in use.
     const bool writes = i.result_count() != reg::count && i.may_write(r);
-    if (!writes || !i.is_true(instruction::guard)) follow({machine_operand::type::in_register, r, false}, at);
+    const bool may_skip = !i.is_true(instruction::guard) && i.bits(instruction::guard, 4) != guard_;
+    // A function that follows the usual convention returns its result in the first registers.
+    if (i.code() == op::call_absolute && r >= 4 && r < 8) has_choice_ = has_load_ = true;
+    if (!writes || may_skip) follow({machine_operand::type::in_register, r, false}, at);
     if (!writes) return;
-    has_choice_ = has_choice_ || i.operation() == op::select || !i.is_true(instruction::guard);
+    has_choice_ = has_choice_ || i.operation() == op::select || may_skip;
     has_load_ = has_load_ || i.access_bytes() != 0;
     const unsigned half = r - i.result();
     const auto follow_each = [&](std::initializer_list<int> operands) {
@@ -18549,13 +18578,28 @@ class origin_search {
       case op::old_to_uniform: return follow_each({0});
       case op::constant:
       case op::uniform_constant:
-      case op::new_uniform_constant:
-        return follow({constant_of(i).kind, constant_of(i).number + 4 * half, false}, at);
+      case op::new_uniform_constant: return follow_constant(at, half);
       default: return;
     }
   }
 
+  /// Under -G, a part of the offset comes in a register that was set just before.
+  void follow_constant(std::size_t at, unsigned half) {
+    instruction load = code_[at];
+    std::uint32_t more = 4 * half;
+    if (load.code() == op::constant && code_.continues_block(at) && code_[at - 1].code() == op::move &&
+        code_[at - 1].result() == load.register_at(24)) {
+      const machine_operand part = operand_of(code_[at - 1], 1);
+      const bool is_number = part.kind == machine_operand::type::immediate;
+      if (!is_number && (part.kind != machine_operand::type::in_register || part.number != reg::zero)) return;
+      more += is_number ? part.number : 0;
+      load.words[0] |= std::uint64_t{reg::zero} << 24U;
+    }
+    follow({constant_of(load).kind, constant_of(load).number + more, false}, at);
+  }
+
   const control_flow& code_;
+  std::uint32_t guard_;  // What has the access's own predicate has run too.
   std::vector<std::vector<char>> seen_ = std::vector<std::vector<char>>(reg::predicate);
   std::vector<wanted> open_;
   std::size_t steps_ = 0;
@@ -18642,6 +18686,7 @@ class fault_reader {
     instruction faulting{};  // All zero if it isn't known.
     culprit who;
     const row_of_dump<dumped_grid>* grid = nullptr;  // Only if the warp is the one.
+    std::vector<std::uint64_t> returns;
   };
 
   const control_flow& flow_of(const loaded_code& code) {
@@ -18664,7 +18709,7 @@ class fault_reader {
   }
 
   examined examine(const stop& at) {
-    examined e{at, modules_.code_at(at.pc), {{}, arch_}, {}, nullptr};
+    examined e{at, modules_.code_at(at.pc), {{}, arch_}, {}, nullptr, {}};
     if (instruction::is_known_for(arch_)) e.code.bytes.read(at.pc - e.code.start, e.faulting.words);
     if (overflows_stack(e)) e.at.exception = exception_code::warp_stack;
     if (e.faulting.access_bytes() != 0) e.who.space = addressing_of(e.faulting).space;
@@ -18682,7 +18727,9 @@ class fault_reader {
       e.who = search.by_address(flow_of(e.code), e.code.start, access);
     } else {
       e.who.is_warp = e.faulting.awaits_answer();
+      e.who.has_same_calls = false;
     }
+    e.returns = search.calls_of(e.who);
     if (!e.who.is_warp) e.grid = nullptr;
     return e;
   }
@@ -18800,14 +18847,10 @@ class fault_reader {
   void add_lines(site_info& site) {
     std::vector<source_line_at> lines = chosen_.code.lines_at(chosen_.at.pc);
     std::size_t inlined = lines.size();
-    const auto calls = chosen_.who.thread ? dump_.rows<dumped_call>(dump_part::calls, chosen_.who.thread->at)
-                                          : std::vector<row_of_dump<dumped_call>>();
-    const bool has_calls =
-        chosen_.at.exception == exception_code::assertion || (inlined != 0 && chosen_.who.has_same_calls);
-    for (std::size_t i = 0; has_calls && i < calls.size() && i < most_calls; ++i) {
-      const std::uint64_t call = calls[i].return_address - instruction::bytes;
+    for (std::size_t i = 0; i < chosen_.returns.size() && i < most_calls; ++i) {
+      const std::uint64_t call = chosen_.returns[i] - instruction::bytes;
       for (source_line_at& line : modules_.code_at(call).lines_at(call)) lines.push_back(std::move(line));
-      // An assertion stops in a function of CUDA's, which has no lines.
+      // CUDA's own functions, such as an atomic's under -G, have no lines.
       if (inlined == 0) inlined = lines.size();
     }
     bool has_text = false;
@@ -19056,8 +19099,10 @@ class site_rules {
     if (fault_.site.exception == "stack-overflow") return overflowed_stack();
     if (!fault_.site.access || fault_.site.access->space == memory_space::unknown) return;
     access_ = *fault_.site.access;
-    if (e_.blame.verdict == verdict::exact && e_.blame.launches[0].kind == launch_kind::kernel)
-      launch_.emplace(e_, e_.blame.launches[0]);
+    const std::vector<launch_info>& launches = e_.blame.launches;
+    if (launches.size() == 1 && launches[0].kind == launch_kind::kernel &&
+        (e_.blame.verdict == verdict::exact || launches[0].kernel == fault_.site.kernel))
+      launch_.emplace(e_, launches[0]);
     if (access_.space != memory_space::local) drop({"stack-overflow"});
     if (access_.space == memory_space::global) find_pointer();
     if (access_.space != memory_space::global || pointer_ || address_) drop_pointer_guesses();
@@ -19137,7 +19182,7 @@ class site_rules {
 
   const char* noun() const { return name_of(access_.kind); }
   const char* subject() const {
-    return access_.address ? "The address is" : "Some passes of its loop later, the address was";
+    return access_.address ? "The address is" : "In this or a later pass of its loop, the address was";
   }
 
   finding misaligned() const {
@@ -19423,6 +19468,9 @@ struct dump_trap {
     off,
   };
 
+  /// How long an abort waits for the report.
+  static constexpr double abort_seconds = 10;
+
   std::atomic<stage> now{stage::waiting};
   std::string obstacle;  ///< Why it isn't armed. It is written before `now`.
   const std::int64_t asked_at = std::time(nullptr);
@@ -19443,6 +19491,9 @@ inline dump_trap& this_trap() {
   static auto* const trap = lasting<dump_trap>();
   return *trap;
 }
+
+/// This thread's waits are cuctx's own, and need no check.
+inline thread_local bool is_in_dump_work = false;
 
 inline bool is_dump_armed() { return this_trap().now == dump_trap::stage::armed; }
 
@@ -19607,10 +19658,10 @@ inline void report_dumped_fault() {
 /// The driver's own thread can't call CUDA, so another reports. It may need a lock that will never be free.
 [[noreturn]] inline void abort_after_report() {
   static std::atomic<bool> is_out{false};
-  constexpr double patience_seconds = 10;
   dump_trap& trap = this_trap();
   if (trap.begun_at == 0) std::abort();
   const auto body = [](void*) -> void* {
+    is_in_dump_work = true;
     attempt(report_dumped_fault);
     is_out = true;
     return nullptr;
@@ -19619,7 +19670,7 @@ inline void report_dumped_fault() {
   sigset_t unused;
   if (!trap.is_aborting.exchange(true) && !platform::start_thread(reporter, unused, body, nullptr))
     std::abort();
-  const double deadline = platform::monotonic_seconds() + patience_seconds;
+  const double deadline = platform::monotonic_seconds() + dump_trap::abort_seconds;
   while (!is_out && platform::monotonic_seconds() < deadline) platform::sleep_for(0.001);
   std::abort();
 }
@@ -19757,6 +19808,8 @@ inline bool keep_profilers_out(void* real_driver) {
 }
 
 CUCTX_DETAIL_COLD_END
+// Stands in for the driver's functions that wait or make streams, and for the one that gives out the others.
+
 // Makes a wait return the fault of the work that it waited for.
 //
 // While the dump is armed, a bad store at a kernel's end lets its stream seem finished, and the error comes
@@ -19773,25 +19826,40 @@ class late_fault_check {
     return *instance;
   }
 
+  void count_queues(std::int64_t taken) { spare_queues_ -= taken; }
+
   /// The fault of the current context, or success.
-  CUresult run() {
-    dump_trap& trap = this_trap();
+  ///
+  /// A write that shares a hardware queue waits for the program's work there. So where that can be, the check
+  /// gives up soon, and rests so as to take a hundredth of the time. Elsewhere only other processes delay it.
+  CUresult run(bool is_device_idle) {
+    const bool may_share = !is_device_idle && spare_queues_ <= 0;
     const double start = platform::monotonic_seconds();
+    std::atomic<double>& resting_until = resting_until_[may_share ? 1 : 0];
     CUresult status = CUDA_ERROR_NOT_READY;
-    if (start >= resting_until_ || is_dumping(start)) {
+    if (start >= resting_until || is_dumping(start)) {
       const relaxed_capture relaxed;
-      status = write_and_await(start);
-      // The stream may share a hardware queue with one that waits for something.
-      if (status == CUDA_ERROR_NOT_READY) resting_until_ = platform::monotonic_seconds() + rest_seconds;
+      status = write_and_await(start + (may_share ? short_seconds : long_seconds));
+      const double end = platform::monotonic_seconds();
+      if (status == CUDA_ERROR_NOT_READY) was_held_ = true;
+      if (status == CUDA_ERROR_NOT_READY || (may_share && end > start + usual_seconds))
+        resting_until = end + 100 * (end - start < long_seconds ? end - start : long_seconds);
     }
     if (is_sticky(static_cast<int>(status))) return status;
-    if (status != CUDA_SUCCESS) trap.unchecked_at = platform::monotonic_seconds();
+    if (status != CUDA_SUCCESS) this_trap().unchecked_at = platform::monotonic_seconds();
     return CUDA_SUCCESS;
   }
 
  private:
-  /// The driver begins its dump about 1 ms after the wait, and takes 2 s for the largest.
-  static constexpr double patience_seconds = 0.01, dump_seconds = 30, rest_seconds = 1;
+  /// The driver begins its dump about 1 ms after the wait, and takes seconds for the largest.
+  static constexpr double usual_seconds = 5e-4, short_seconds = 0.01, long_seconds = 3, dump_seconds = 30;
+
+  /// The default stream has one.
+  static long queues_at_start() {
+    const long chosen =
+        std::strtol(std::string(variable_or_empty("CUDA_DEVICE_MAX_CONNECTIONS")).c_str(), nullptr, 10);
+    return (chosen > 0 && chosen < 8 ? chosen : 8) - 1;
+  }
 
   struct checked_context {
     unsigned long long id = 0;
@@ -19801,20 +19869,19 @@ class late_fault_check {
 
   static bool is_dumping(double now) {
     const double begun = this_trap().begun_at;
-    return begun != 0 && now < begun + dump_seconds && !this_trap().is_aborting;
+    return begun != 0 && now < begun + dump_seconds;
   }
 
-  static CUresult await(CUstream stream, double start) {
-    for (;;) {
+  static CUresult await(CUstream stream, double deadline) {
+    for (const double start = platform::monotonic_seconds();;) {
       const CUresult status = driver().cuStreamQuery(stream);
       const double now = platform::monotonic_seconds();
-      if (status != CUDA_ERROR_NOT_READY || (now > start + patience_seconds && !is_dumping(now)))
-        return status;
-      if (now > start + 5e-4) platform::sleep_for(2e-4);
+      if (status != CUDA_ERROR_NOT_READY || (now > deadline && !is_dumping(now))) return status;
+      if (now > start + usual_seconds) platform::sleep_for(2e-4);
     }
   }
 
-  CUresult write_and_await(double start) {
+  CUresult write_and_await(double deadline) {
     unsigned long long id = 0;
     if (const CUresult status = driver().cuCtxGetId(nullptr, &id); status != CUDA_SUCCESS) return status;
     CUstream stream = nullptr;
@@ -19827,10 +19894,10 @@ class late_fault_check {
     }
     if (stream == nullptr || word == 0) return CUDA_ERROR_NOT_SUPPORTED;
     // Writes that pile up behind one that is held would fill the queue, and then block.
-    CUresult status = resting_until_ != 0 ? await(stream, start) : CUDA_SUCCESS;
+    CUresult status = was_held_ ? await(stream, deadline) : CUDA_SUCCESS;
     if (status == CUDA_SUCCESS) status = driver().cuStreamWriteValue32(stream, word, 0, 0);
     if (status == CUDA_ERROR_NOT_SUPPORTED) status = driver().cuMemsetD32Async(word, 0, 1, stream);
-    return status == CUDA_SUCCESS ? await(stream, start) : status;
+    return status == CUDA_SUCCESS ? await(stream, deadline) : status;
   }
 
   /// Past the last entry, the oldest are used again.
@@ -19851,88 +19918,116 @@ class late_fault_check {
   platform::mutex lock_;
   checked_context contexts_[max_contexts];
   std::size_t used_ = 0;
-  std::atomic<double> resting_until_{0};
+  std::atomic<std::int64_t> spare_queues_{queues_at_start()};
+  std::atomic<bool> was_held_{false};
+  std::atomic<double> resting_until_[2] = {};
 };
 
-inline CUresult after_wait(CUresult status) {
-  static thread_local bool is_checking = false;
-  if (is_checking || !is_dump_armed() || this_trap().is_aborting) return status;
+inline CUresult after_wait(CUresult status, bool is_device_idle) {
+  dump_trap& trap = this_trap();
+  // The driver would have aborted by now, so the program must not run on.
+  if (trap.is_aborting && !is_in_dump_work) platform::sleep_for(2 * dump_trap::abort_seconds);
+  if (is_in_dump_work || !is_dump_armed()) return status;
   const int program_errno = errno;
   const platform::uncancelled whole;
-  is_checking = true;
-  if (status == CUDA_SUCCESS) status = late_fault_check::only().run();
+  is_in_dump_work = true;
+  if (status == CUDA_SUCCESS) status = late_fault_check::only().run(is_device_idle);
   status = static_cast<CUresult>(usual_status(static_cast<int>(status)));
-  is_checking = false;
+  is_in_dump_work = false;
   errno = program_errno;
   return status;
 }
 
-/// Stands in for the driver's functions that wait, and for the one that gives out the others.
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
 class wait_stand_ins {
  public:
   /// In the driver's table of exports.
   static void put_into(void* real_driver) {
-    // clang-format off
-    for (const char* name : {
-             "cuGetProcAddress", "cuGetProcAddress_v2", "cuCtxSynchronize", "cuCtxSynchronize_v2",
-             "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize", "cuStreamSynchronize_ptsz",
-             "cuStreamQuery", "cuStreamQuery_ptsz", "cuMemcpy", "cuMemcpy_ptds", "cuMemcpyDtoH_v2",
-             "cuMemcpyDtoH_v2_ptds", "cuMemcpyAtoH_v2", "cuMemcpyAtoH_v2_ptds", "cuMemcpy2D_v2",
-             "cuMemcpy2D_v2_ptds", "cuMemcpy2DUnaligned_v2", "cuMemcpy2DUnaligned_v2_ptds", "cuMemcpy3D_v2",
-             "cuMemcpy3D_v2_ptds", "cuMemFree_v2", "cuMemFreeHost"}) {
-      // clang-format on
-      auto* real = reinterpret_cast<function>(platform::symbol_in(real_driver, name));
-      const std::string_view plain = std::string_view(name).substr(0, std::string_view(name).find('_'));
-      if (real != nullptr) platform::redirect_export(real, stand_in_for(plain, real));
+    for (const row& one : rows) {
+      for (const char* ending : {"", "_v2", "_ptsz", "_ptds", "_v2_ptds"}) {
+        const std::string symbol = std::string(one.name) + ending;
+        auto* real = reinterpret_cast<function>(platform::symbol_in(real_driver, symbol.c_str()));
+        if (real != nullptr) platform::redirect_export(real, stand_in_for(one.name, real));
+      }
     }
+    dlerror();
   }
 
  private:
   /// None of them takes more, or anything but integers and pointers.
   using function = CUresult (*)(std::uintptr_t, std::uintptr_t, std::uintptr_t, std::uintptr_t,
                                 std::uintptr_t);
-  static constexpr std::size_t most = 48;
+  enum class role : std::uint8_t { looks_up, waits, waits_for_all, makes_stream, makes_exec };
+  struct row {
+    const char* name;
+    role does;
+  };
 
-  static inline std::atomic<function> reals[2][most];
+  static constexpr row rows[] = {
+      {"cuGetProcAddress", role::looks_up},
+      {"cuCtxSynchronize", role::waits_for_all},
+      {"cuEventSynchronize", role::waits},
+      {"cuEventQuery", role::waits},
+      {"cuStreamSynchronize", role::waits},
+      {"cuStreamQuery", role::waits},
+      {"cuMemcpy", role::waits},
+      {"cuMemcpyDtoH", role::waits},
+      {"cuMemcpyAtoH", role::waits},
+      {"cuMemcpy2D", role::waits},
+      {"cuMemcpy2DUnaligned", role::waits},
+      {"cuMemcpy3D", role::waits},
+      {"cuMemFree", role::waits},
+      {"cuMemFreeHost", role::waits},
+      {"cuStreamCreate", role::makes_stream},
+      {"cuStreamCreateWithPriority", role::makes_stream},
+      {"cuGreenCtxStreamCreate", role::makes_stream},
+      {"cuGraphInstantiateWithFlags", role::makes_exec},
+      {"cuGraphInstantiateWithParams", role::makes_exec},
+  };
+  static constexpr std::size_t most = 96;
 
-  template <std::size_t Place>
-  static CUresult wait(std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t d,
-                       std::uintptr_t e) {
-    return after_wait(reals[0][Place].load()(a, b, c, d, e));
-  }
+  static inline std::atomic<function> reals[most];
+  static inline std::atomic<role> roles[most];
 
-  template <std::size_t Place>
-  static CUresult look_up(std::uintptr_t name, std::uintptr_t answer, std::uintptr_t c, std::uintptr_t d,
-                          std::uintptr_t e) {
-    const CUresult status = reals[1][Place].load()(name, answer, c, d, e);
-    if (status != CUDA_SUCCESS || name == 0 || answer == 0) return status;
-    function& found = *reinterpret_cast<function*>(answer);
-    if (found != nullptr) found = stand_in_for(reinterpret_cast<const char*>(name), found);
-    this_trap().sees_waits = true;
+  static CUresult follow(role does, CUresult status, std::uintptr_t first, std::uintptr_t second) {
+    if (does == role::waits || does == role::waits_for_all)
+      return after_wait(status, does == role::waits_for_all);
+    if (does != role::looks_up) {
+      // A graph's branches may take any number of queues.
+      late_fault_check::only().count_queues(does == role::makes_exec ? 1000 : 1);
+    } else if (status == CUDA_SUCCESS && first != 0 && second != 0) {
+      function& found = *reinterpret_cast<function*>(second);
+      if (found != nullptr) found = stand_in_for(reinterpret_cast<const char*>(first), found);
+      this_trap().sees_waits = true;
+    }
     return status;
   }
 
+  template <std::size_t Place>
+  static CUresult stand_in(std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t d,
+                           std::uintptr_t e) {
+    return follow(roles[Place], reals[Place].load()(a, b, c, d, e), a, b);
+  }
+
   template <std::size_t... Places>
-  static function at_place(bool looks_up, std::size_t place, std::index_sequence<Places...>) {
-    constexpr function waits[] = {wait<Places>...};
-    constexpr function lookups[] = {look_up<Places % 4>...};
-    return (looks_up ? lookups : waits)[place];
+  static function at_place(std::size_t place, std::index_sequence<Places...>) {
+    constexpr function all[] = {stand_in<Places>...};
+    return all[place];
   }
 
   /// `real` itself if it is no such function, or if all stand-ins are in use.
   static function stand_in_for(std::string_view name, function real) {
-    const bool looks_up = name == "cuGetProcAddress";
-    bool waits = false;
-    for (const char* known : {"cuCtxSynchronize", "cuEventSynchronize", "cuEventQuery", "cuStreamSynchronize",
-                              "cuStreamQuery", "cuMemcpy", "cuMemcpyDtoH", "cuMemcpyAtoH", "cuMemcpy2D",
-                              "cuMemcpy2DUnaligned", "cuMemcpy3D", "cuMemFree", "cuMemFreeHost"})
-      waits = waits || name == known;
-    for (std::size_t place = 0; place < (looks_up ? 4 : waits ? most : 0); ++place) {
-      const function stand_in = at_place(looks_up, place, std::make_index_sequence<most>());
-      function known = nullptr;
-      if (real == stand_in || reals[looks_up ? 1 : 0][place].compare_exchange_strong(known, real) ||
-          known == real)
-        return stand_in;
+    for (const row& one : rows) {
+      for (std::size_t place = 0; name == one.name && place < most; ++place) {
+        const function own = at_place(place, std::make_index_sequence<most>());
+        function known = nullptr;
+        if (real != own && !reals[place].compare_exchange_strong(known, real) && known != real) continue;
+        roles[place] = one.does;
+        return own;
+      }
     }
     return real;
   }
@@ -19977,17 +20072,31 @@ inline FILE* open_for_debugger(const char* path, const char* mode) {
     trap.begun_at = platform::monotonic_seconds();
     return trap.sink.open();
   }
-  if (trap.now == dump_trap::stage::users_own && trap.begun_at != 0 && mode[0] == 'w')
+  if (trap.now == dump_trap::stage::users_own && mode[0] == 'w') {
     attempt([&] { trap.users_file = new std::string(path); });
+    trap.begun_at = platform::monotonic_seconds();
+  }
   return std::fopen(path, mode);
 }
+
+/// The debugger needs the driver itself, not the front of `cuctx run`. Its handle isn't counted, since a held
+/// one is the sign of a program that gets past the front.
+inline void* own_driver = nullptr;
+
+inline void* load_for_debugger(const char* name, int flags) {
+  return name != nullptr && starts_with(name, "libcuda.so") ? own_driver : dlopen(name, flags);
+}
+
+inline int unload_for_debugger(void* library) { return library == own_driver ? 0 : dlclose(library); }
 
 /// The program may have changed its environment since the dump was asked for.
 inline void decide_as_driver_starts() {
   const std::string own = users_dump_setting();
   if (runs_under_tool()) return give_up_dump("a profiler or a sanitizer is attached");
-  const bool has_sink =
-      platform::redirect_import(platform::open_library("libcudadebugger.so.1"), "fopen", open_for_debugger);
+  void* debugger = platform::open_library("libcudadebugger.so.1");
+  const bool has_sink = platform::redirect_import(debugger, "fopen", open_for_debugger);
+  if (platform::redirect_import(debugger, "dlclose", unload_for_debugger))
+    platform::redirect_import(debugger, "dlopen", load_for_debugger);
   if (!own.empty())
     return give_up_dump(words("{} is set, so the driver follows that", own), dump_trap::stage::users_own);
   if (!has_sink)
@@ -20022,6 +20131,7 @@ inline void hook_driver(void* real_driver) {
   if (count_devices(&count) != CUDA_ERROR_NOT_INITIALIZED)
     return give_up_dump("CUDA had started before it was asked for");
   if (runs_under_tool()) return give_up_dump("a profiler or a sanitizer is attached");
+  own_driver = real_driver;
   if (!keep_profilers_out(real_driver) ||
       !platform::redirect_import(real_driver, "getenv", variable_for_driver))
     return give_up_dump("this driver is of an unknown kind");

@@ -108,7 +108,10 @@ TEST_CASE("saved dumps give the line, the thread and the address") {
   check_site("load", "load", "read 4" + floats);
   check_site("load.vector", "load", fmt::format("read 16 by 41.37 at +{}", 16 * far));
   check_site("store_and_wait", "store_and_wait", "write 4" + floats);
-  check_site("called", "called", "read 4" + floats);
+  check_site("load_if_odd", "load_if_odd", "read 4" + floats);
+  check_site("called.debug", "called", "read 4" + floats);
+  // This one has overwritten a half of its address, and what that came from.
+  check_site("called", "called", "read 4 by 41");
   check_site("generic", "generic", "read 4" + floats);
   check_site("shared_load", "shared_load", "read 4 by 41.37 at +401024");
   check_site("misaligned_load", "misaligned_load", "read 16 by 41.37 at +12");
@@ -148,7 +151,10 @@ TEST_CASE("a site has the lines that it was inlined at, or called from") {
   const cuctx::site_info atomic = saved_dump("take_ticket").fault().site;
   CHECK(atomic.inlined_at.at(0).line == line_with("site: take_ticket"));
   CHECK(saved_dump("inlined.debug").fault().site.line == line_with("site: inlined"));
-  CHECK(saved_dump("called").fault().site.called_from.size() == 1);
+  CHECK(saved_dump("called.debug").fault().site.called_from.size() == 1);
+  CHECK(saved_dump("take_ticket.debug").fault().site.called_from.at(0).line ==
+        line_with("site: take_ticket"));
+  CHECK(saved_dump("inlined.debug").fault().origins.at(0).place == 0);
 }
 
 TEST_CASE("a dump tells an assertion and a stack overflow from other faults") {

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -19,12 +20,13 @@ TIMEOUT = ["timeout", "-s", "KILL", "100"]
 # Cases of sited_faults.cu. In the first group the warp waits, so the site must be whole.
 WAITING = """
     load load.byte load.double load.vector load.steps load.graph load.busy load.unwrapped load_with_offset
-    load_if_odd load_in_cube inlined called generic take_ticket swap shared_load misaligned_load overflow
-    store_and_wait load.pool chosen
+    load_if_odd load_in_cube inlined generic take_ticket swap shared_load misaligned_load overflow
+    store_and_wait
 """
 OTHERS = """
     store store.short store.vector store.steps store.graph store.row store_in_branch store_in_loop add
-    load_in_loop copy_async shared_store shared_add shared_in_loop misaligned_store local trap store_and_call
+    load_in_loop copy_async shared_store shared_add shared_in_loop misaligned_store local trap store_and_call called
+    load.pool chosen
 """
 UNOPTIMIZED = "load load.vector store add take_ticket inlined called shared_load shared_store"
 
@@ -59,11 +61,11 @@ def as_cuctx_says(fault):
 
 
 def as_the_sanitizer_says(folder, *command, **variables):
-    options = ["--print-limit", "1", "--show-backtrace", "no", "--error-exitcode", "1"]
+    options = ["--print-limit", "1", "--show-backtrace", "device", "--report-api-errors", "no"]
     output = run(*TIMEOUT, "compute-sanitizer", *options, *command, code=None, CUCTX_DUMP="off", **variables)
     (folder / "sanitizer.txt").write_text(output)
     text = "\n".join(line for line in output.splitlines() if line.startswith("====="))
-    file, line = re.search(r" at .* in (\S+):(\d+)", text).groups()
+    file, line = re.search(r" in (\S+):(\d+)", text).groups()
     thread, block = re.search(r"by thread \((.+)\) in block \((.+)\)", text).groups()
     size, address = re.search(r"of size (\d+)", text), re.search(r" (0x\w+) is ", text)
     return {
@@ -110,9 +112,9 @@ def extension(shared, site):
     return made_once(shared / "sited", build) / "sited.so"
 
 
-def test_an_extension(extension, compare, tmp_path):
+def test_an_extension(extension, site, compare, tmp_path):
     program = [sys.executable, SCRIPT, "extension", extension]
-    fault = Fault(tmp_path, *program)
+    fault = Fault(tmp_path, *program, CUCTX_TEST_INSTALL="plain", PYTHONPATH=site)
     assert not compare(fault, *program)
     assert "table[7000000000, 0], and table has 500 rows" in fault.hints["out-of-bounds"]
 
@@ -143,8 +145,7 @@ def test_debug_code(case, compare, tmp_path):
         ("inlined", "out-of-bounds", "image[7000000000, 3], and image has 500 rows"),
         ("past_the_end", "out-of-bounds", "x has 1025 rows"),
         ("store", "out-of-bounds", "table has 500 elements"),
-        ("load.pool", "out-of-bounds", "[7000000000]"),
-        ("chosen", "out-of-bounds", "where the kernel has no memory"),
+        ("load_if_odd", "out-of-bounds", "table[7000000000]"),
         ("local", "out-of-bounds", "local memory"),
         ("load.null", "null-pointer", "goes through it"),
         ("load.freed", "freed-pointer", "goes through it"),
@@ -210,7 +211,7 @@ def test_the_report_comes_before_the_abort_that_the_user_asked_for(tmp_path):
         "CUDA_COREDUMP_FILE": tmp_path / "own",
         "CUDA_COREDUMP_GENERATION_FLAGS": "skip_global_memory,skip_local_memory",
     }
-    fault = Fault(tmp_path, OPTIMIZED, "load", code=None, **own)
+    fault = Fault(tmp_path, OPTIMIZED, "load", code=-signal.SIGABRT, **own)
     assert fault.site["thread"] == [37, 0, 0]
     assert "faulted  sited::load<float>" in fault.output
     assert (tmp_path / "own").read_bytes().startswith(b"\x7fELF")

@@ -101,5 +101,5 @@ if install := os.environ.get("CUCTX_TEST_INSTALL"):
 
     if install == "late":
         torch.cuda.init()
-    cuctx.install(dump=True)
+    cuctx.install(dump=install != "plain")
 globals()[sys.argv[1]]()

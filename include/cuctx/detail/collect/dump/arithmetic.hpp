@@ -23,7 +23,7 @@ class calculation {
 
   /// `r` is a register or a predicate that the instruction writes.
   std::uint32_t result_in(unsigned r) {
-    if (r >= reg::predicate) return carry_out();
+    if (r >= reg::predicate) return i_.operation() == op::compare ? comparison(r) : carry_out();
     const unsigned half = r - i_.result();
     if (i_.is({op::constant, op::uniform_constant, op::new_uniform_constant})) {
       machine_operand source = constant_of(i_);
@@ -64,6 +64,16 @@ class calculation {
     const bool has_one =
         i_.operation() == op::shift_add || (i_.operation() == op::add3 && i_.bits(84, 3) == 7);
     return !has_one ? in_.unknown() : whole() >> 32U != 0 ? 1 : 0;
+  }
+
+  /// That of upper halves takes the result of the lower ones where they are equal.
+  std::uint32_t comparison(unsigned r) {
+    if (r != i_.predicate_at(81) || i_.arch >= 120 || i_.bits(74, 2) > 1) return in_.unknown();
+    const std::uint64_t sign = i_.bit(73) ? 0x80000000U : 0;
+    const std::uint64_t a = narrow(0) ^ sign, b = narrow(1) ^ sign;
+    const bool holds = i_.bit(72) && a == b ? in_.holds(i_, 68) : i_.bit(a < b ? 76 : a == b ? 77 : 78);
+    const bool other = in_.holds(i_, instruction::condition);
+    return (i_.bit(74) ? holds || other : holds && other) ? 1 : 0;
   }
 
   std::uint64_t whole() {

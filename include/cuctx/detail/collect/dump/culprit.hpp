@@ -57,6 +57,20 @@ class culprit_search {
     return found;
   }
 
+  /// The return addresses of its thread or, if that isn't known, those that all threads share.
+  std::vector<std::uint64_t> calls_of(const culprit& who) const {
+    std::optional<std::vector<std::uint64_t>> common;
+    for (const auto& thread : threads_) {
+      if (who.thread && who.thread->lane != thread.lane) continue;
+      std::vector<std::uint64_t> own;
+      for (const dumped_call& call : dump_.rows<dumped_call>(dump_part::calls, thread.at))
+        own.push_back(call.return_address);
+      if (common && *common != own) return {};
+      common = own;
+    }
+    return common && who.is_warp && who.has_same_calls ? *common : std::vector<std::uint64_t>();
+  }
+
   /// For the load, store or atomic at `access`, in `code` that begins at `start`.
   culprit by_address(const control_flow& code, std::uint64_t start, std::size_t access) {
     const bool waits = code[access].awaits_answer();
@@ -75,8 +89,9 @@ class culprit_search {
     }
     // Some thread of a warp that waits did fault, so it may be known as the only one left.
     const bool is_only = waits && since.is_straight && bad.empty() && open.size() == 1;
-    if (bad.empty() && !is_only) return {waits, {}, {}, addressing_of(code[access]).space};
-    culprit found = is_only ? open[0] : bad[0];
+    culprit found = is_only        ? open[0]
+                    : !bad.empty() ? bad[0]
+                                   : culprit{waits, {}, {}, addressing_of(code[access]).space};
     found.has_others = bad.size() > 1;
     found.has_same_calls = since.follows_access && !since.has_call;
     found.is_later_pass = (!waits || halt == access) && code.may_repeat(access);

@@ -44,6 +44,7 @@ class fault_reader {
     instruction faulting{};  // All zero if it isn't known.
     culprit who;
     const row_of_dump<dumped_grid>* grid = nullptr;  // Only if the warp is the one.
+    std::vector<std::uint64_t> returns;
   };
 
   const control_flow& flow_of(const loaded_code& code) {
@@ -66,7 +67,7 @@ class fault_reader {
   }
 
   examined examine(const stop& at) {
-    examined e{at, modules_.code_at(at.pc), {{}, arch_}, {}, nullptr};
+    examined e{at, modules_.code_at(at.pc), {{}, arch_}, {}, nullptr, {}};
     if (instruction::is_known_for(arch_)) e.code.bytes.read(at.pc - e.code.start, e.faulting.words);
     if (overflows_stack(e)) e.at.exception = exception_code::warp_stack;
     if (e.faulting.access_bytes() != 0) e.who.space = addressing_of(e.faulting).space;
@@ -84,7 +85,9 @@ class fault_reader {
       e.who = search.by_address(flow_of(e.code), e.code.start, access);
     } else {
       e.who.is_warp = e.faulting.awaits_answer();
+      e.who.has_same_calls = false;
     }
+    e.returns = search.calls_of(e.who);
     if (!e.who.is_warp) e.grid = nullptr;
     return e;
   }
@@ -202,14 +205,10 @@ class fault_reader {
   void add_lines(site_info& site) {
     std::vector<source_line_at> lines = chosen_.code.lines_at(chosen_.at.pc);
     std::size_t inlined = lines.size();
-    const auto calls = chosen_.who.thread ? dump_.rows<dumped_call>(dump_part::calls, chosen_.who.thread->at)
-                                          : std::vector<row_of_dump<dumped_call>>();
-    const bool has_calls =
-        chosen_.at.exception == exception_code::assertion || (inlined != 0 && chosen_.who.has_same_calls);
-    for (std::size_t i = 0; has_calls && i < calls.size() && i < most_calls; ++i) {
-      const std::uint64_t call = calls[i].return_address - instruction::bytes;
+    for (std::size_t i = 0; i < chosen_.returns.size() && i < most_calls; ++i) {
+      const std::uint64_t call = chosen_.returns[i] - instruction::bytes;
       for (source_line_at& line : modules_.code_at(call).lines_at(call)) lines.push_back(std::move(line));
-      // An assertion stops in a function of CUDA's, which has no lines.
+      // CUDA's own functions, such as an atomic's under -G, have no lines.
       if (inlined == 0) inlined = lines.size();
     }
     bool has_text = false;

@@ -15,7 +15,7 @@ constexpr unsigned stack_pointer = 1, zero = 255, uniform = 256, predicate = 512
 /// The low 9 bits. Adding `uniform` to an arithmetic one gives its twin for uniform registers.
 namespace op {
 // clang-format off
-constexpr int uniform = 0x80, move = 0x002, clear = 0x005, select = 0x007, add3 = 0x010, shift_add = 0x011,
+constexpr int uniform = 0x80, move = 0x002, clear = 0x005, select = 0x007, compare = 0x00c, add3 = 0x010, shift_add = 0x011,
     logic = 0x012, funnel_shift = 0x019, multiply_add = 0x024, multiply_wide = 0x025, half_multiply_add = 0x031,
     add = 0x035, vector_add = 0x036, uniform_add_wide = 0x097, uniform_constant = 0x0b9, to_uniform = 0x0ca,
     special = 0x119, call_absolute = 0x143, call = 0x144, branch = 0x147, exit = 0x14d, ret = 0x150,

@@ -9,7 +9,8 @@ CUCTX_DETAIL_COLD_BEGIN
 /// Follows the upper half of the address back through moves and sums. A factor is an index, not a pointer.
 class origin_search {
  public:
-  origin_search(const control_flow& code, std::size_t access, unsigned base) : code_(code) {
+  origin_search(const control_flow& code, std::size_t access, unsigned base)
+      : code_(code), guard_(code[access].bits(instruction::guard, 4)) {
     follow({machine_operand::type::in_register, base + 1, false}, access);
     while (!open_.empty() && ++steps_ < most_steps) {
       const wanted next = open_.back();
@@ -48,9 +49,12 @@ class origin_search {
     const instruction& i = code_[at];
     // What cuctx can't read, such as a call or a matrix product, seldom touches a pointer that is in use.
     const bool writes = i.result_count() != reg::count && i.may_write(r);
-    if (!writes || !i.is_true(instruction::guard)) follow({machine_operand::type::in_register, r, false}, at);
+    const bool may_skip = !i.is_true(instruction::guard) && i.bits(instruction::guard, 4) != guard_;
+    // A function that follows the usual convention returns its result in the first registers.
+    if (i.code() == op::call_absolute && r >= 4 && r < 8) has_choice_ = has_load_ = true;
+    if (!writes || may_skip) follow({machine_operand::type::in_register, r, false}, at);
     if (!writes) return;
-    has_choice_ = has_choice_ || i.operation() == op::select || !i.is_true(instruction::guard);
+    has_choice_ = has_choice_ || i.operation() == op::select || may_skip;
     has_load_ = has_load_ || i.access_bytes() != 0;
     const unsigned half = r - i.result();
     const auto follow_each = [&](std::initializer_list<int> operands) {
@@ -71,13 +75,28 @@ class origin_search {
       case op::old_to_uniform: return follow_each({0});
       case op::constant:
       case op::uniform_constant:
-      case op::new_uniform_constant:
-        return follow({constant_of(i).kind, constant_of(i).number + 4 * half, false}, at);
+      case op::new_uniform_constant: return follow_constant(at, half);
       default: return;
     }
   }
 
+  /// Under -G, a part of the offset comes in a register that was set just before.
+  void follow_constant(std::size_t at, unsigned half) {
+    instruction load = code_[at];
+    std::uint32_t more = 4 * half;
+    if (load.code() == op::constant && code_.continues_block(at) && code_[at - 1].code() == op::move &&
+        code_[at - 1].result() == load.register_at(24)) {
+      const machine_operand part = operand_of(code_[at - 1], 1);
+      const bool is_number = part.kind == machine_operand::type::immediate;
+      if (!is_number && (part.kind != machine_operand::type::in_register || part.number != reg::zero)) return;
+      more += is_number ? part.number : 0;
+      load.words[0] |= std::uint64_t{reg::zero} << 24U;
+    }
+    follow({constant_of(load).kind, constant_of(load).number + more, false}, at);
+  }
+
   const control_flow& code_;
+  std::uint32_t guard_;  // What has the access's own predicate has run too.
   std::vector<std::vector<char>> seen_ = std::vector<std::vector<char>>(reg::predicate);
   std::vector<wanted> open_;
   std::size_t steps_ = 0;

@@ -16,8 +16,10 @@ class site_rules {
     if (fault_.site.exception == "stack-overflow") return overflowed_stack();
     if (!fault_.site.access || fault_.site.access->space == memory_space::unknown) return;
     access_ = *fault_.site.access;
-    if (e_.blame.verdict == verdict::exact && e_.blame.launches[0].kind == launch_kind::kernel)
-      launch_.emplace(e_, e_.blame.launches[0]);
+    const std::vector<launch_info>& launches = e_.blame.launches;
+    if (launches.size() == 1 && launches[0].kind == launch_kind::kernel &&
+        (e_.blame.verdict == verdict::exact || launches[0].kernel == fault_.site.kernel))
+      launch_.emplace(e_, launches[0]);
     if (access_.space != memory_space::local) drop({"stack-overflow"});
     if (access_.space == memory_space::global) find_pointer();
     if (access_.space != memory_space::global || pointer_ || address_) drop_pointer_guesses();
@@ -97,7 +99,7 @@ class site_rules {
 
   const char* noun() const { return name_of(access_.kind); }
   const char* subject() const {
-    return access_.address ? "The address is" : "Some passes of its loop later, the address was";
+    return access_.address ? "The address is" : "In this or a later pass of its loop, the address was";
   }
 
   finding misaligned() const {

@@ -28,10 +28,10 @@ inline void report_dumped_fault() {
 /// The driver's own thread can't call CUDA, so another reports. It may need a lock that will never be free.
 [[noreturn]] inline void abort_after_report() {
   static std::atomic<bool> is_out{false};
-  constexpr double patience_seconds = 10;
   dump_trap& trap = this_trap();
   if (trap.begun_at == 0) std::abort();
   const auto body = [](void*) -> void* {
+    is_in_dump_work = true;
     attempt(report_dumped_fault);
     is_out = true;
     return nullptr;
@@ -40,7 +40,7 @@ inline void report_dumped_fault() {
   sigset_t unused;
   if (!trap.is_aborting.exchange(true) && !platform::start_thread(reporter, unused, body, nullptr))
     std::abort();
-  const double deadline = platform::monotonic_seconds() + patience_seconds;
+  const double deadline = platform::monotonic_seconds() + dump_trap::abort_seconds;
   while (!is_out && platform::monotonic_seconds() < deadline) platform::sleep_for(0.001);
   std::abort();
 }

@@ -43,17 +43,31 @@ inline FILE* open_for_debugger(const char* path, const char* mode) {
     trap.begun_at = platform::monotonic_seconds();
     return trap.sink.open();
   }
-  if (trap.now == dump_trap::stage::users_own && trap.begun_at != 0 && mode[0] == 'w')
+  if (trap.now == dump_trap::stage::users_own && mode[0] == 'w') {
     attempt([&] { trap.users_file = new std::string(path); });
+    trap.begun_at = platform::monotonic_seconds();
+  }
   return std::fopen(path, mode);
 }
+
+/// The debugger needs the driver itself, not the front of `cuctx run`. Its handle isn't counted, since a held
+/// one is the sign of a program that gets past the front.
+inline void* own_driver = nullptr;
+
+inline void* load_for_debugger(const char* name, int flags) {
+  return name != nullptr && starts_with(name, "libcuda.so") ? own_driver : dlopen(name, flags);
+}
+
+inline int unload_for_debugger(void* library) { return library == own_driver ? 0 : dlclose(library); }
 
 /// The program may have changed its environment since the dump was asked for.
 inline void decide_as_driver_starts() {
   const std::string own = users_dump_setting();
   if (runs_under_tool()) return give_up_dump("a profiler or a sanitizer is attached");
-  const bool has_sink =
-      platform::redirect_import(platform::open_library("libcudadebugger.so.1"), "fopen", open_for_debugger);
+  void* debugger = platform::open_library("libcudadebugger.so.1");
+  const bool has_sink = platform::redirect_import(debugger, "fopen", open_for_debugger);
+  if (platform::redirect_import(debugger, "dlclose", unload_for_debugger))
+    platform::redirect_import(debugger, "dlopen", load_for_debugger);
   if (!own.empty())
     return give_up_dump(words("{} is set, so the driver follows that", own), dump_trap::stage::users_own);
   if (!has_sink)
@@ -88,6 +102,7 @@ inline void hook_driver(void* real_driver) {
   if (count_devices(&count) != CUDA_ERROR_NOT_INITIALIZED)
     return give_up_dump("CUDA had started before it was asked for");
   if (runs_under_tool()) return give_up_dump("a profiler or a sanitizer is attached");
+  own_driver = real_driver;
   if (!keep_profilers_out(real_driver) ||
       !platform::redirect_import(real_driver, "getenv", variable_for_driver))
     return give_up_dump("this driver is of an unknown kind");

@@ -16,6 +16,9 @@ struct dump_trap {
     off,
   };
 
+  /// How long an abort waits for the report.
+  static constexpr double abort_seconds = 10;
+
   std::atomic<stage> now{stage::waiting};
   std::string obstacle;  ///< Why it isn't armed. It is written before `now`.
   const std::int64_t asked_at = std::time(nullptr);
@@ -36,6 +39,9 @@ inline dump_trap& this_trap() {
   static auto* const trap = lasting<dump_trap>();
   return *trap;
 }
+
+/// This thread's waits are cuctx's own, and need no check.
+inline thread_local bool is_in_dump_work = false;
 
 inline bool is_dump_armed() { return this_trap().now == dump_trap::stage::armed; }
 
