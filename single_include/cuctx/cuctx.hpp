@@ -19676,6 +19676,33 @@ inline void report_dumped_fault() {
 }
 
 CUCTX_DETAIL_COLD_END
+// What in the environment keeps cuctx from arming the dump.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The first of the user's variables that steers the dump, or nothing.
+inline std::string users_dump_setting() {
+  for (char** entry = platform::environment(); entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
+    const bool steers = starts_with(name, "CUDA_") &&
+                        (contains(name, "COREDUMP") || name == "CUDA_DEVICE_WAITS_ON_EXCEPTION");
+    if (steers && name != "CUDA_COREDUMP_SHOW_PROGRESS" && !text_after(*entry, "=").empty())
+      return std::string(name);
+  }
+  return {};
+}
+
+inline bool runs_under_tool() {
+  for (const char* name : {"NV_SANITIZER_INJECTION_PORT_BASE", "NV_NSIGHT_INJECTION_PORT_BASE",
+                           "NV_COMPUTE_PROFILER_PERFWORKS_DIR"}) {
+    if (!variable_or_empty(name).empty()) return true;
+  }
+  const std::string injected = base_name(variable_or_empty("CUDA_INJECTION64_PATH"));
+  return !injected.empty() && injected != "libcuctx.so";
+}
+
+CUCTX_DETAIL_COLD_END
 // Keeps CUPTI from starting in an armed process, where it would turn a fault into a hang.
 
 // Changes which function a loaded library calls, or gives out, under a name.
@@ -20040,27 +20067,6 @@ CUCTX_DETAIL_COLD_BEGIN
 /// No file can have this name, so a driver that opens it by itself fails, and gives the usual error.
 inline constexpr std::string_view dump_path = "/dev/null/cuctx";
 
-/// The first of the user's variables that steers the dump, or nothing.
-inline std::string users_dump_setting() {
-  for (char** entry = platform::environment(); entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
-    const bool steers = starts_with(name, "CUDA_") &&
-                        (contains(name, "COREDUMP") || name == "CUDA_DEVICE_WAITS_ON_EXCEPTION");
-    if (steers && name != "CUDA_COREDUMP_SHOW_PROGRESS" && !text_after(*entry, "=").empty())
-      return std::string(name);
-  }
-  return {};
-}
-
-inline bool runs_under_tool() {
-  for (const char* name : {"NV_SANITIZER_INJECTION_PORT_BASE", "NV_NSIGHT_INJECTION_PORT_BASE",
-                           "NV_COMPUTE_PROFILER_PERFWORKS_DIR"}) {
-    if (!variable_or_empty(name).empty()) return true;
-  }
-  const std::string injected = base_name(variable_or_empty("CUDA_INJECTION64_PATH"));
-  return !injected.empty() && injected != "libcuctx.so";
-}
-
 inline void give_up_dump(std::string obstacle, dump_trap::stage next = dump_trap::stage::off) {
   this_trap().obstacle = std::move(obstacle);
   this_trap().now = next;
@@ -20079,12 +20085,12 @@ inline FILE* open_for_debugger(const char* path, const char* mode) {
   return std::fopen(path, mode);
 }
 
-/// The debugger needs the driver itself, not the front of `cuctx run`. Its handle isn't counted, since a held
-/// one is the sign of a program that gets past the front.
+/// The debugger opens the driver by its path. That handle isn't counted, since under `cuctx run` a held one
+/// is the sign of a program that gets past the front.
 inline void* own_driver = nullptr;
 
 inline void* load_for_debugger(const char* name, int flags) {
-  return name != nullptr && starts_with(name, "libcuda.so") ? own_driver : dlopen(name, flags);
+  return name != nullptr && starts_with(base_name(name), "libcuda.so") ? own_driver : dlopen(name, flags);
 }
 
 inline int unload_for_debugger(void* library) { return library == own_driver ? 0 : dlclose(library); }
@@ -20108,6 +20114,8 @@ inline void decide_as_driver_starts() {
 inline char* variable_for_driver(const char* given) {
   dump_trap& trap = this_trap();
   const std::string_view name = given;
+  // With any library to inject, even that of `cuctx run`, the driver writes no dump.
+  if (name == "CUDA_INJECTION64_PATH" && !runs_under_tool()) return nullptr;
   const bool asks_first = name == "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
   if (asks_first && trap.now == dump_trap::stage::waiting) attempt(decide_as_driver_starts);
   // The first thing that it does for a dump.

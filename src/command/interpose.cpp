@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cuctx/detail/base/platform.hpp>
+#include <cuctx/detail/entry/dump/obstacles.hpp>
 #include <filesystem>
 
 #include "front.hpp"
@@ -126,9 +127,12 @@ std::string command::interpose() {
   const fs::path library = own_library();
   if (!platform::exists(library)) return fmt::format("{} is missing", library.string());
   if (std::string problem = put_front_first(library); !problem.empty()) return problem;
-  // The first tells of a process that gets past the front. Another tool's values stay.
-  for (const char* name : {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"}) {
+  // Another tool's values stay.
+  const auto inject_by = [&](const char* name) {
     if (variable_or_empty(name).empty()) setenv(name, library.c_str(), 1);
-  }
+  };
+  inject_by("NVTX_INJECTION64_PATH");
+  // This tells of a process that gets past the front, but it would cost the user a dump that they asked for.
+  if (cuctx::detail::users_dump_setting().empty()) inject_by("CUDA_INJECTION64_PATH");
   return {};
 }

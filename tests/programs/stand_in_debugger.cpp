@@ -4,18 +4,12 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 
 /// Whether all went well. With DUMP_FAILS it never does.
-extern "C" bool write_dump(const char* path) {
-  // Like the real one, it needs the driver itself. The tests keep the front in a folder named `cache`.
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  Dl_info found{};
-  dladdr(dlsym(driver, "cuGetExportTable"), &found);
-  const bool is_front = std::strstr(found.dli_fname, "/cache/") != nullptr;
-  dlclose(driver);
-  const char* saved = is_front ? nullptr : std::getenv("DUMP");
+extern "C" bool write_dump(const char* path, const char* driver_path) {
+  dlopen(driver_path, RTLD_LAZY);
+  const char* saved = std::getenv("DUMP");
   std::FILE* out = saved != nullptr ? std::fopen(path, "wb") : nullptr;
   if (out == nullptr) return false;
   std::ifstream in(saved, std::ios::binary);

@@ -41,7 +41,10 @@ const char* dump_file = nullptr;
 void dump() {
   if (std::getenv("CUDBG_INJECTION_PATH") != nullptr) return;
   void* write = dlsym(dlopen("libcudadebugger.so.1", RTLD_LAZY), "write_dump");
-  if (reinterpret_cast<bool (*)(const char*)>(write)(std::exchange(dump_file, nullptr))) std::abort();
+  Dl_info own{};
+  dladdr(&context, &own);
+  const char* path = std::exchange(dump_file, nullptr);
+  if (reinterpret_cast<bool (*)(const char*, const char*)>(write)(path, own.dli_fname)) std::abort();
 }
 
 int learn_of_fault() {
@@ -102,6 +105,7 @@ int cuInit(unsigned) {
   if (!std::exchange(has_started, true) && std::getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") != nullptr)
     dump_file = std::getenv("CUDA_COREDUMP_FILE");
   if (const char* path = std::getenv("CUDA_INJECTION64_PATH")) {
+    dump_file = nullptr;
     if (void* start = dlsym(dlopen(path, RTLD_LAZY), "InitializeInjection"))
       reinterpret_cast<int (*)()>(start)();
   }

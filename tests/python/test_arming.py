@@ -53,6 +53,7 @@ def test_the_site_comes_with_the_usual_error(dumping, value):
     assert w.report["site"]["file"].endswith("sited_kernels.cuh")
     assert w.report["site"]["block"] == [41, 0, 0]
     assert "dump" not in notes_of(w)
+    assert "cuctx: " not in w.output
     assert {path.name for path in w.folder.iterdir()} == {"cache", "program.py", "report.json", "saved"}
 
 
@@ -103,6 +104,12 @@ def test_the_users_own_settings_hold_and_the_report_comes_before_the_abort(dumpi
     assert (tmp_path / "own").read_bytes() == saved("load")
     assert "CUDA_" in notes_of(w)
     assert re.search("^site +a 4-byte read at sited_kernels.cuh", w.output, re.MULTILINE)
+
+
+def test_the_users_own_settings_hold_without_the_flag(dumping, tmp_path):
+    own = {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION": 1, "CUDA_COREDUMP_FILE": "own"}
+    dumping(CUCTX_DUMP="", code=-signal.SIGABRT, **own)
+    assert (tmp_path / "own").read_bytes() == saved("load")
 
 
 def test_a_profiler_is_refused_with_one_line(dumping):

@@ -209,7 +209,8 @@ def test_the_report_comes_before_the_abort_that_the_user_asked_for(tmp_path):
     own = {
         "CUDA_ENABLE_COREDUMP_ON_EXCEPTION": 1,
         "CUDA_COREDUMP_FILE": tmp_path / "own",
-        "CUDA_COREDUMP_GENERATION_FLAGS": "skip_global_memory,skip_local_memory",
+        "CUDA_COREDUMP_GENERATION_FLAGS": "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,"
+        "skip_local_memory,skip_constbank_memory",
     }
     fault = Fault(tmp_path, OPTIMIZED, "load", code=-signal.SIGABRT, **own)
     assert fault.site["thread"] == [37, 0, 0]
