@@ -222,11 +222,11 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
       attempt([&] { report_query(status, *pending.call.function); });
     return result;
   }
+  if (pending.call.role() == call_role::ignored || pending.call.role() == call_role::lookup)
+    library::note_user_of_driver(__builtin_return_address(0));
   if (pending.call.role() == call_role::ignored && gives_tables(table, *entry) &&
       library::refuses_table(reinterpret_cast<const void*>(a1), __builtin_return_address(0)))
     return CUDA_ERROR_NOT_SUPPORTED;
-  if (pending.call.role() == call_role::ignored || pending.call.role() == call_role::lookup)
-    library::note_user_of_driver(__builtin_return_address(0));
   if (pending.call.role() == call_role::ignored || !attempt([&] { thread = &this_thread(); }))
     return forward(), result;
 

@@ -8,6 +8,8 @@
 
 /// Whether all went well. With DUMP_FAILS it never does.
 extern "C" bool write_dump(const char* path, const char* driver_path) {
+  // The real one keeps the driver open.
+  dlclose(dlopen(driver_path, RTLD_LAZY));
   dlopen(driver_path, RTLD_LAZY);
   const char* saved = std::getenv("DUMP");
   std::FILE* out = saved != nullptr ? std::fopen(path, "wb") : nullptr;

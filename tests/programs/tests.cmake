@@ -28,7 +28,7 @@ foreach(name IN ITEMS sited_faults sited_faults_debug sited_faults_plain)
   target_compile_options(${name} PRIVATE -Xptxas=--suppress-stack-size-warning)
   add_dependencies(gpu_tests ${name})
 endforeach()
-target_compile_options(sited_faults PRIVATE -DCUCTX_DUMP -lineinfo)
+target_compile_options(sited_faults PRIVATE -DCUCTX_DUMP -O3 -lineinfo)
 target_compile_options(sited_faults_debug PRIVATE -DCUCTX_DUMP -G)
 target_compile_options(sited_faults_plain PRIVATE -DCUCTX_DISABLE)
 

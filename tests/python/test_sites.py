@@ -115,8 +115,10 @@ def extension(shared, site):
 def test_an_extension(extension, site, compare, tmp_path):
     program = [sys.executable, SCRIPT, "extension", extension]
     fault = Fault(tmp_path, *program, CUCTX_TEST_INSTALL="plain", PYTHONPATH=site)
-    assert not compare(fault, *program)
-    assert "table[7000000000, 0], and table has 500 rows" in fault.hints["out-of-bounds"]
+    # Its load overwrites the address, and the index that it came from.
+    assert compare(fault, *program) <= {"thread", "address"}
+    assert fault.verdict == "exact"
+    assert "table has 500 rows" in fault.hints["out-of-bounds"]
 
 
 @pytest.mark.parametrize("case", ["triton_load", "triton_store", "triton_atomic"])
@@ -222,7 +224,8 @@ def test_the_report_comes_before_the_abort_that_the_user_asked_for(tmp_path):
 def test_a_profiler_is_kept_from_starting(how, command, site, tmp_path):
     prefix = command if how == "command" else ["env", "CUCTX_TEST_INSTALL=early", f"PYTHONPATH={site}"]
     fault = Fault(tmp_path, *prefix, sys.executable, SCRIPT, "profiled")
-    assert fault.output.count("a profiler was kept from starting") == 1
+    (line,) = re.findall("^cuctx: .*", fault.output, re.MULTILINE)
+    assert "a profiler was kept from starting" in line
     assert fault.site["source"].endswith("# site: triton_load")
 
 

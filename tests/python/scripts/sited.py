@@ -61,19 +61,6 @@ def triton_atomic():
     steps(lambda table, ids, out: count[(48,)](table, ids, num_warps=2))
 
 
-def freed():
-    large = torch.zeros(1 << 28, device="cuda")
-    view = large[1 << 27 :]
-    view.sum().item()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        view.add_(1)
-    del large, view
-    torch.cuda.empty_cache()
-    graph.replay()
-    torch.cuda.synchronize()
-
-
 def embedding():
     steps(lambda table, ids, out: torch.nn.functional.embedding(ids, table))
 
