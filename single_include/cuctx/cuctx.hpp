@@ -18513,7 +18513,9 @@ CUCTX_DETAIL_COLD_BEGIN
 class origin_search {
  public:
   origin_search(const control_flow& code, std::size_t access, unsigned base)
-      : code_(code), guard_(code[access].bits(instruction::guard, 4)) {
+      : code_(code), access_(access), guarded_from_(access) {
+    const unsigned guard = code[access].predicate_at(instruction::guard);
+    while (code.continues_block(guarded_from_) && !code[guarded_from_ - 1].may_write(guard)) --guarded_from_;
     follow({machine_operand::type::in_register, base + 1, false}, access);
     while (!open_.empty() && ++steps_ < most_steps) {
       const wanted next = open_.back();
@@ -18521,8 +18523,8 @@ class origin_search {
       has_choice_ = has_choice_ || (next.before != 0 && !code_.continues_block(next.before));
       code_.each_predecessor(next.before, [&](std::size_t at) { look_at(at, next.r); });
     }
-    // The kernel may have chosen a pointer from memory in a parameter's place.
-    if (!open_.empty() || (has_choice_ && has_load_)) offsets.clear();
+    // The kernel may have chosen null, a variable or a pointer from memory in a parameter's place.
+    if (!open_.empty() || (has_choice_ && has_other_source_)) offsets.clear();
   }
 
   /// In constant bank 0, of the 8 bytes that may be the pointer.
@@ -18536,6 +18538,7 @@ class origin_search {
   };
 
   void follow(const machine_operand& o, std::size_t before) {
+    has_other_source_ = has_other_source_ || o.kind == machine_operand::type::unknown;
     if (o.kind == machine_operand::type::constant && o.number % 8 == 4) {
       for (const std::uint32_t known : offsets) {
         if (known == o.number - 4) return;
@@ -18548,17 +18551,33 @@ class origin_search {
     if (std::exchange(seen_[o.number][before], char{1}) == 0) open_.push_back({o.number, before});
   }
 
+  static bool gives_number(const instruction& i) {
+    const auto is_number = [&](int which) {
+      const machine_operand o = operand_of(i, which);
+      return o.kind == machine_operand::type::immediate ||
+             (o.kind == machine_operand::type::in_register && o.number == reg::zero);
+    };
+    switch (i.operation()) {
+      case op::move: return is_number(1);
+      case op::select: return is_number(0) || is_number(1);
+      case op::multiply_add: return is_number(0) && is_number(2);
+      default: return i.is({op::clear, op::half_multiply_add});
+    }
+  }
+
   void look_at(std::size_t at, unsigned r) {
     const instruction& i = code_[at];
     // What cuctx can't read, such as a call or a matrix product, seldom touches a pointer that is in use.
     const bool writes = i.result_count() != reg::count && i.may_write(r);
-    const bool may_skip = !i.is_true(instruction::guard) && i.bits(instruction::guard, 4) != guard_;
+    const bool runs_with_access = at >= guarded_from_ && at < access_ &&
+                                  i.bits(instruction::guard, 4) == code_[access_].bits(instruction::guard, 4);
+    const bool may_skip = !i.is_true(instruction::guard) && !runs_with_access;
     // A function that follows the usual convention returns its result in the first registers.
-    if (i.code() == op::call_absolute && r >= 4 && r < 8) has_choice_ = has_load_ = true;
+    if (i.code() == op::call_absolute && r >= 4 && r < 8) has_choice_ = has_other_source_ = true;
     if (!writes || may_skip) follow({machine_operand::type::in_register, r, false}, at);
     if (!writes) return;
     has_choice_ = has_choice_ || i.operation() == op::select || may_skip;
-    has_load_ = has_load_ || i.access_bytes() != 0;
+    has_other_source_ = has_other_source_ || i.access_bytes() != 0 || gives_number(i);
     const unsigned half = r - i.result();
     const auto follow_each = [&](std::initializer_list<int> operands) {
       for (const int which : operands)
@@ -18599,12 +18618,13 @@ class origin_search {
   }
 
   const control_flow& code_;
-  std::uint32_t guard_;  // What has the access's own predicate has run too.
+  std::size_t access_;
+  std::size_t guarded_from_;  // From here on, the access's predicate has its last value.
   std::vector<std::vector<char>> seen_ = std::vector<std::vector<char>>(reg::predicate);
   std::vector<wanted> open_;
   std::size_t steps_ = 0;
   bool has_choice_ = false;
-  bool has_load_ = false;
+  bool has_other_source_ = false;
 };
 
 CUCTX_DETAIL_COLD_END
@@ -18850,8 +18870,9 @@ class fault_reader {
     for (std::size_t i = 0; i < chosen_.returns.size() && i < most_calls; ++i) {
       const std::uint64_t call = chosen_.returns[i] - instruction::bytes;
       for (source_line_at& line : modules_.code_at(call).lines_at(call)) lines.push_back(std::move(line));
-      // CUDA's own functions, such as an atomic's under -G, have no lines.
-      if (inlined == 0) inlined = lines.size();
+      // CUDA's own functions, such as an atomic's under -G, have no lines, so their call is the site.
+      if (inlined == 0 && (chosen_.code.module == nullptr || starts_with(chosen_.code.symbol(), "__")))
+        inlined = lines.size();
     }
     bool has_text = false;
     for (std::size_t i = 0; i < lines.size(); ++i) {
@@ -18860,7 +18881,7 @@ class fault_reader {
       frame.line = lines[i].line;
       if (!has_text && !is_of_toolkit(frame.file))
         frame.source = text_of(lines[i], known_since_), has_text = true;
-      if (i != 0) {
+      if (i != 0 || inlined == 0) {
         (i < inlined ? site.inlined_at : site.called_from).push_back(frame);
       } else {
         site.file = frame.file, site.line = frame.line, site.source = frame.source;
@@ -18908,8 +18929,11 @@ inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, s
     const auto narrow = static_cast<float>(real);
     std::uint64_t bits = 0;
     std::memcpy(&bits, bytes == 4 ? static_cast<const void*>(&narrow) : &real, bytes);
-    // NaN has many forms, and a `long double` was rounded for the record.
-    if (real >= -3e38 && real <= 3e38 && argument.given_bytes <= 8) return bits;
+    // NaN has many forms, and a report has any number but a `double` in its shortest decimal form.
+    const bool is_exact = argument.given_bytes == 8 ||
+                          (bytes == 4 && argument.given_bytes % 4 == 0 && argument.given_bytes < 8);
+    const double size = real < 0 ? -real : real;
+    if (is_exact && (size == 0 || (size > 1e-20 && size < 3e38))) return bits;
   }
   const bool is_pointer = declared == parameter_info::type::pointer &&
                           argument.value.kind == named_value::type::pointer && bytes == 8;
@@ -18963,20 +18987,17 @@ inline dump_match match_launch(const dumped_fault& fault, const observed_launch&
   return by_name == dump_match::kernel ? match_arguments(fault, launch, seen.watched) : by_name;
 }
 
-/// CUDA may copy with a kernel of its own, and an expression may launch any. But a kernel that the program
-/// has launched is no copy's, and one launch's arguments are hardly another's too.
-inline void rule_out_other_kinds(observed_history& seen) {
-  dump_match best = dump_match::unknown;
+/// CUDA may copy with a kernel of its own, but a kernel that the program has launched is no copy's. An
+/// expression may launch any kernel, unless a watch has recorded each of its launches.
+inline void rule_out_other_kinds(observed_history& seen, bool is_watched) {
+  bool any_fits = false;
   for (const observed_stream& stream : seen.streams) {
-    for (const observed_launch& launch : stream.launches)
-      best = launch.in_dump > best ? launch.in_dump : best;
+    for (const observed_launch& launch : stream.launches) any_fits = any_fits || launch.fits_dump();
   }
   for (observed_stream& stream : seen.streams) {
     for (observed_launch& launch : stream.launches) {
-      const bool has_no_sign =
-          launch.kind == launch_kind::expression && launch.state != launch_state::running;
-      if (launch.kind == launch_kind::copy ? best >= dump_match::kernel
-                                           : has_no_sign && best == dump_match::arguments)
+      const bool is_wrapper = launch.kind == launch_kind::expression && !launch.watched && stream.graph == 0;
+      if (any_fits && (launch.kind == launch_kind::copy || (is_wrapper && is_watched)))
         launch.in_dump = dump_match::ruled_out;
     }
   }
@@ -19173,6 +19194,8 @@ class site_rules {
             words(origin.is_whole ? "parameter {}" : "a pointer in parameter {}", origin.place + 1);
         found = operand{operand::tie::argument, *origin.value, &origin.memory, nullptr, &unnamed_};
       }
+      // A field whose value is gone may be another pointer.
+      if (!found && !origin.value && !origin.is_whole) ++count;
       if (found && (!pointer_ || pointer_->address != found->address)) pointer_ = found, ++count;
     }
     if (count > 1) pointer_.reset();
@@ -19579,7 +19602,7 @@ inline void match_history(observed_history& seen, const std::string& records, co
       launch.in_dump = match_launch(fault, launch, symbol, described);
     }
   }
-  rule_out_other_kinds(seen);
+  rule_out_other_kinds(seen, this_process().interposed && !seen.is_bypassed);
 }
 
 inline void observe_dump(inquiry& q, const std::string& records) {
@@ -19860,17 +19883,20 @@ class late_fault_check {
   /// A write that shares a hardware queue waits for the program's work there. So where that can be, the check
   /// gives up soon, and rests so as to take a hundredth of the time. Elsewhere only other processes delay it.
   CUresult run(bool is_device_idle) {
-    const bool may_share = !is_device_idle && spare_queues_ <= 0;
+    // Another thread may have a default stream of its own, and may launch during this one's wait.
+    static thread_local bool is_counted = false;
+    if (!std::exchange(is_counted, true) && ++threads_ > 1) count_queues(1);
+    const bool may_share = (!is_device_idle || threads_ > 1) && spare_queues_ <= 0;
     const double start = platform::monotonic_seconds();
-    std::atomic<double>& resting_until = resting_until_[may_share ? 1 : 0];
     CUresult status = CUDA_ERROR_NOT_READY;
-    if (start >= resting_until || is_dumping(start)) {
+    if (!may_share || start >= resting_until_ || is_dumping(start)) {
       const relaxed_capture relaxed;
       status = write_and_await(start + (may_share ? short_seconds : long_seconds));
       const double end = platform::monotonic_seconds();
       if (status == CUDA_ERROR_NOT_READY) was_held_ = true;
-      if (status == CUDA_ERROR_NOT_READY || (may_share && end > start + usual_seconds))
-        resting_until = end + 100 * (end - start < long_seconds ? end - start : long_seconds);
+      if (status == CUDA_ERROR_NOT_READY) spare_queues_ = 0;
+      if (may_share && end > start + usual_seconds)
+        resting_until_ = end + 100 * (end - start < short_seconds ? end - start : short_seconds);
     }
     if (is_sticky(static_cast<int>(status))) return status;
     if (status != CUDA_SUCCESS) this_trap().unchecked_at = platform::monotonic_seconds();
@@ -19946,8 +19972,9 @@ class late_fault_check {
   checked_context contexts_[max_contexts];
   std::size_t used_ = 0;
   std::atomic<std::int64_t> spare_queues_{queues_at_start()};
+  std::atomic<int> threads_{0};
   std::atomic<bool> was_held_{false};
-  std::atomic<double> resting_until_[2] = {};
+  std::atomic<double> resting_until_{0};
 };
 
 inline CUresult after_wait(CUresult status, bool is_device_idle) {
@@ -20011,6 +20038,7 @@ class wait_stand_ins {
       {"cuStreamCreate", role::makes_stream},
       {"cuStreamCreateWithPriority", role::makes_stream},
       {"cuGreenCtxStreamCreate", role::makes_stream},
+      {"cuGraphInstantiate", role::makes_exec},
       {"cuGraphInstantiateWithFlags", role::makes_exec},
       {"cuGraphInstantiateWithParams", role::makes_exec},
   };

@@ -155,6 +155,12 @@ TEST_CASE_FIXTURE(bad_read, "a launch is ruled out by its kernel, its shape or a
   real.place = 2, real.value.kind = cuctx::named_value::type::real, real.value.real = 1.5;
   real.parameter = {cuctx::parameter_info::type::real, cuctx::dtype::float32, 4, 4};
   CHECK(match() == dump_match::arguments);
+  // The kernel got the `double` nearest to 0.1F.
+  const double widened = 0.1F;
+  fault.parameters[2].bytes.assign(reinterpret_cast<const char*>(&widened), 8);
+  real.value.real = 0.1, real.given_bytes = 4;
+  real.parameter = {cuctx::parameter_info::type::real, cuctx::dtype::float64, 8, 8};
+  CHECK(match() == dump_match::kernel);
   fault.parameters[1].bytes[0] = 33;
   CHECK(match() == dump_match::ruled_out);
   fault.may_be_from_device = true;
@@ -162,6 +168,20 @@ TEST_CASE_FIXTURE(bad_read, "a launch is ruled out by its kernel, its shape or a
   fault.may_be_from_device = fault.knows_launch = false;
   launch.kernel = "other";
   CHECK(match("_Z5otherv") == dump_match::ruled_out);
+}
+
+TEST_CASE("an expression stays a candidate unless a watch has seen its launches") {
+  observed_history seen;
+  std::vector<observed_launch>& launches = seen.streams.emplace_back().launches;
+  launches.resize(3);
+  launches[0].in_dump = dump_match::arguments;
+  launches[1].kind = cuctx::launch_kind::expression;
+  launches[2].kind = cuctx::launch_kind::copy;
+  rule_out_other_kinds(seen, false);
+  CHECK(launches[1].in_dump == dump_match::unknown);
+  CHECK(launches[2].in_dump == dump_match::ruled_out);
+  rule_out_other_kinds(seen, true);
+  CHECK(launches[1].in_dump == dump_match::ruled_out);
 }
 
 TEST_CASE("the dump narrows candidates, and vetoes them all") {

@@ -32,6 +32,12 @@ target_compile_options(sited_faults PRIVATE -DCUCTX_DUMP -O3 -lineinfo)
 target_compile_options(sited_faults_debug PRIVATE -DCUCTX_DUMP -G)
 target_compile_options(sited_faults_plain PRIVATE -DCUCTX_DISABLE)
 
+set(cubin ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/chosen_pointers.cubin)
+add_custom_command(OUTPUT ${cubin} DEPENDS programs/chosen_pointers.cu
+                   COMMAND ${CMAKE_CUDA_COMPILER} -cubin -arch=sm_90 ${CMAKE_CURRENT_SOURCE_DIR}/programs/chosen_pointers.cu -o ${cubin})
+add_custom_target(chosen_pointers DEPENDS ${cubin})
+add_dependencies(host_tests chosen_pointers)
+
 cuctx_add_program(count_calls count_calls.cu)
 target_link_options(count_calls PRIVATE LINKER:--wrap=_Znwm,--wrap=calloc,--wrap=pthread_mutex_lock)
 

@@ -25,8 +25,8 @@ WAITING = """
 """
 OTHERS = """
     store store.short store.vector store.steps store.graph store.row store_in_branch store_in_loop add
-    load_in_loop copy_async shared_store shared_add shared_in_loop misaligned_store local trap store_and_call called
-    load.pool chosen
+    load_in_loop copy_async shared_store shared_add shared_in_loop misaligned_store local trap called
+    store_and_call load.pool chosen
 """
 UNOPTIMIZED = "load load.vector store add take_ticket inlined called shared_load shared_store"
 
@@ -211,8 +211,8 @@ def test_the_report_comes_before_the_abort_that_the_user_asked_for(tmp_path):
     own = {
         "CUDA_ENABLE_COREDUMP_ON_EXCEPTION": 1,
         "CUDA_COREDUMP_FILE": tmp_path / "own",
-        "CUDA_COREDUMP_GENERATION_FLAGS": "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,"
-        "skip_local_memory,skip_constbank_memory",
+        "CUDA_COREDUMP_GENERATION_FLAGS": "skip_nonrelocated_elf_images,skip_global_memory,"
+        "skip_shared_memory,skip_local_memory,skip_constbank_memory",
     }
     fault = Fault(tmp_path, OPTIMIZED, "load", code=-signal.SIGABRT, **own)
     assert fault.site["thread"] == [37, 0, 0]

@@ -208,8 +208,9 @@ class fault_reader {
     for (std::size_t i = 0; i < chosen_.returns.size() && i < most_calls; ++i) {
       const std::uint64_t call = chosen_.returns[i] - instruction::bytes;
       for (source_line_at& line : modules_.code_at(call).lines_at(call)) lines.push_back(std::move(line));
-      // CUDA's own functions, such as an atomic's under -G, have no lines.
-      if (inlined == 0) inlined = lines.size();
+      // CUDA's own functions, such as an atomic's under -G, have no lines, so their call is the site.
+      if (inlined == 0 && (chosen_.code.module == nullptr || starts_with(chosen_.code.symbol(), "__")))
+        inlined = lines.size();
     }
     bool has_text = false;
     for (std::size_t i = 0; i < lines.size(); ++i) {
@@ -218,7 +219,7 @@ class fault_reader {
       frame.line = lines[i].line;
       if (!has_text && !is_of_toolkit(frame.file))
         frame.source = text_of(lines[i], known_since_), has_text = true;
-      if (i != 0) {
+      if (i != 0 || inlined == 0) {
         (i < inlined ? site.inlined_at : site.called_from).push_back(frame);
       } else {
         site.file = frame.file, site.line = frame.line, site.source = frame.source;

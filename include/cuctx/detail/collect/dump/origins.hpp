@@ -10,7 +10,9 @@ CUCTX_DETAIL_COLD_BEGIN
 class origin_search {
  public:
   origin_search(const control_flow& code, std::size_t access, unsigned base)
-      : code_(code), guard_(code[access].bits(instruction::guard, 4)) {
+      : code_(code), access_(access), guarded_from_(access) {
+    const unsigned guard = code[access].predicate_at(instruction::guard);
+    while (code.continues_block(guarded_from_) && !code[guarded_from_ - 1].may_write(guard)) --guarded_from_;
     follow({machine_operand::type::in_register, base + 1, false}, access);
     while (!open_.empty() && ++steps_ < most_steps) {
       const wanted next = open_.back();
@@ -18,8 +20,8 @@ class origin_search {
       has_choice_ = has_choice_ || (next.before != 0 && !code_.continues_block(next.before));
       code_.each_predecessor(next.before, [&](std::size_t at) { look_at(at, next.r); });
     }
-    // The kernel may have chosen a pointer from memory in a parameter's place.
-    if (!open_.empty() || (has_choice_ && has_load_)) offsets.clear();
+    // The kernel may have chosen null, a variable or a pointer from memory in a parameter's place.
+    if (!open_.empty() || (has_choice_ && has_other_source_)) offsets.clear();
   }
 
   /// In constant bank 0, of the 8 bytes that may be the pointer.
@@ -33,6 +35,7 @@ class origin_search {
   };
 
   void follow(const machine_operand& o, std::size_t before) {
+    has_other_source_ = has_other_source_ || o.kind == machine_operand::type::unknown;
     if (o.kind == machine_operand::type::constant && o.number % 8 == 4) {
       for (const std::uint32_t known : offsets) {
         if (known == o.number - 4) return;
@@ -45,17 +48,33 @@ class origin_search {
     if (std::exchange(seen_[o.number][before], char{1}) == 0) open_.push_back({o.number, before});
   }
 
+  static bool gives_number(const instruction& i) {
+    const auto is_number = [&](int which) {
+      const machine_operand o = operand_of(i, which);
+      return o.kind == machine_operand::type::immediate ||
+             (o.kind == machine_operand::type::in_register && o.number == reg::zero);
+    };
+    switch (i.operation()) {
+      case op::move: return is_number(1);
+      case op::select: return is_number(0) || is_number(1);
+      case op::multiply_add: return is_number(0) && is_number(2);
+      default: return i.is({op::clear, op::half_multiply_add});
+    }
+  }
+
   void look_at(std::size_t at, unsigned r) {
     const instruction& i = code_[at];
     // What cuctx can't read, such as a call or a matrix product, seldom touches a pointer that is in use.
     const bool writes = i.result_count() != reg::count && i.may_write(r);
-    const bool may_skip = !i.is_true(instruction::guard) && i.bits(instruction::guard, 4) != guard_;
+    const bool runs_with_access = at >= guarded_from_ && at < access_ &&
+                                  i.bits(instruction::guard, 4) == code_[access_].bits(instruction::guard, 4);
+    const bool may_skip = !i.is_true(instruction::guard) && !runs_with_access;
     // A function that follows the usual convention returns its result in the first registers.
-    if (i.code() == op::call_absolute && r >= 4 && r < 8) has_choice_ = has_load_ = true;
+    if (i.code() == op::call_absolute && r >= 4 && r < 8) has_choice_ = has_other_source_ = true;
     if (!writes || may_skip) follow({machine_operand::type::in_register, r, false}, at);
     if (!writes) return;
     has_choice_ = has_choice_ || i.operation() == op::select || may_skip;
-    has_load_ = has_load_ || i.access_bytes() != 0;
+    has_other_source_ = has_other_source_ || i.access_bytes() != 0 || gives_number(i);
     const unsigned half = r - i.result();
     const auto follow_each = [&](std::initializer_list<int> operands) {
       for (const int which : operands)
@@ -96,12 +115,13 @@ class origin_search {
   }
 
   const control_flow& code_;
-  std::uint32_t guard_;  // What has the access's own predicate has run too.
+  std::size_t access_;
+  std::size_t guarded_from_;  // From here on, the access's predicate has its last value.
   std::vector<std::vector<char>> seen_ = std::vector<std::vector<char>>(reg::predicate);
   std::vector<wanted> open_;
   std::size_t steps_ = 0;
   bool has_choice_ = false;
-  bool has_load_ = false;
+  bool has_other_source_ = false;
 };
 
 CUCTX_DETAIL_COLD_END

@@ -29,8 +29,11 @@ inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, s
     const auto narrow = static_cast<float>(real);
     std::uint64_t bits = 0;
     std::memcpy(&bits, bytes == 4 ? static_cast<const void*>(&narrow) : &real, bytes);
-    // NaN has many forms, and a `long double` was rounded for the record.
-    if (real >= -3e38 && real <= 3e38 && argument.given_bytes <= 8) return bits;
+    // NaN has many forms, and a report has any number but a `double` in its shortest decimal form.
+    const bool is_exact = argument.given_bytes == 8 ||
+                          (bytes == 4 && argument.given_bytes % 4 == 0 && argument.given_bytes < 8);
+    const double size = real < 0 ? -real : real;
+    if (is_exact && (size == 0 || (size > 1e-20 && size < 3e38))) return bits;
   }
   const bool is_pointer = declared == parameter_info::type::pointer &&
                           argument.value.kind == named_value::type::pointer && bytes == 8;
@@ -84,20 +87,17 @@ inline dump_match match_launch(const dumped_fault& fault, const observed_launch&
   return by_name == dump_match::kernel ? match_arguments(fault, launch, seen.watched) : by_name;
 }
 
-/// CUDA may copy with a kernel of its own, and an expression may launch any. But a kernel that the program
-/// has launched is no copy's, and one launch's arguments are hardly another's too.
-inline void rule_out_other_kinds(observed_history& seen) {
-  dump_match best = dump_match::unknown;
+/// CUDA may copy with a kernel of its own, but a kernel that the program has launched is no copy's. An
+/// expression may launch any kernel, unless a watch has recorded each of its launches.
+inline void rule_out_other_kinds(observed_history& seen, bool is_watched) {
+  bool any_fits = false;
   for (const observed_stream& stream : seen.streams) {
-    for (const observed_launch& launch : stream.launches)
-      best = launch.in_dump > best ? launch.in_dump : best;
+    for (const observed_launch& launch : stream.launches) any_fits = any_fits || launch.fits_dump();
   }
   for (observed_stream& stream : seen.streams) {
     for (observed_launch& launch : stream.launches) {
-      const bool has_no_sign =
-          launch.kind == launch_kind::expression && launch.state != launch_state::running;
-      if (launch.kind == launch_kind::copy ? best >= dump_match::kernel
-                                           : has_no_sign && best == dump_match::arguments)
+      const bool is_wrapper = launch.kind == launch_kind::expression && !launch.watched && stream.graph == 0;
+      if (any_fits && (launch.kind == launch_kind::copy || (is_wrapper && is_watched)))
         launch.in_dump = dump_match::ruled_out;
     }
   }

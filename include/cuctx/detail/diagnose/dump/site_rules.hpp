@@ -90,6 +90,8 @@ class site_rules {
             words(origin.is_whole ? "parameter {}" : "a pointer in parameter {}", origin.place + 1);
         found = operand{operand::tie::argument, *origin.value, &origin.memory, nullptr, &unnamed_};
       }
+      // A field whose value is gone may be another pointer.
+      if (!found && !origin.value && !origin.is_whole) ++count;
       if (found && (!pointer_ || pointer_->address != found->address)) pointer_ = found, ++count;
     }
     if (count > 1) pointer_.reset();

@@ -24,17 +24,20 @@ class late_fault_check {
   /// A write that shares a hardware queue waits for the program's work there. So where that can be, the check
   /// gives up soon, and rests so as to take a hundredth of the time. Elsewhere only other processes delay it.
   CUresult run(bool is_device_idle) {
-    const bool may_share = !is_device_idle && spare_queues_ <= 0;
+    // Another thread may have a default stream of its own, and may launch during this one's wait.
+    static thread_local bool is_counted = false;
+    if (!std::exchange(is_counted, true) && ++threads_ > 1) count_queues(1);
+    const bool may_share = (!is_device_idle || threads_ > 1) && spare_queues_ <= 0;
     const double start = platform::monotonic_seconds();
-    std::atomic<double>& resting_until = resting_until_[may_share ? 1 : 0];
     CUresult status = CUDA_ERROR_NOT_READY;
-    if (start >= resting_until || is_dumping(start)) {
+    if (!may_share || start >= resting_until_ || is_dumping(start)) {
       const relaxed_capture relaxed;
       status = write_and_await(start + (may_share ? short_seconds : long_seconds));
       const double end = platform::monotonic_seconds();
       if (status == CUDA_ERROR_NOT_READY) was_held_ = true;
-      if (status == CUDA_ERROR_NOT_READY || (may_share && end > start + usual_seconds))
-        resting_until = end + 100 * (end - start < long_seconds ? end - start : long_seconds);
+      if (status == CUDA_ERROR_NOT_READY) spare_queues_ = 0;
+      if (may_share && end > start + usual_seconds)
+        resting_until_ = end + 100 * (end - start < short_seconds ? end - start : short_seconds);
     }
     if (is_sticky(static_cast<int>(status))) return status;
     if (status != CUDA_SUCCESS) this_trap().unchecked_at = platform::monotonic_seconds();
@@ -110,8 +113,9 @@ class late_fault_check {
   checked_context contexts_[max_contexts];
   std::size_t used_ = 0;
   std::atomic<std::int64_t> spare_queues_{queues_at_start()};
+  std::atomic<int> threads_{0};
   std::atomic<bool> was_held_{false};
-  std::atomic<double> resting_until_[2] = {};
+  std::atomic<double> resting_until_{0};
 };
 
 inline CUresult after_wait(CUresult status, bool is_device_idle) {

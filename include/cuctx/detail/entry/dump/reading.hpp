@@ -90,7 +90,7 @@ inline void match_history(observed_history& seen, const std::string& records, co
       launch.in_dump = match_launch(fault, launch, symbol, described);
     }
   }
-  rule_out_other_kinds(seen);
+  rule_out_other_kinds(seen, this_process().interposed && !seen.is_bypassed);
 }
 
 inline void observe_dump(inquiry& q, const std::string& records) {

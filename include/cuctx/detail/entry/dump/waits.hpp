@@ -48,6 +48,7 @@ class wait_stand_ins {
       {"cuStreamCreate", role::makes_stream},
       {"cuStreamCreateWithPriority", role::makes_stream},
       {"cuGreenCtxStreamCreate", role::makes_stream},
+      {"cuGraphInstantiate", role::makes_exec},
       {"cuGraphInstantiateWithFlags", role::makes_exec},
       {"cuGraphInstantiateWithParams", role::makes_exec},
   };
