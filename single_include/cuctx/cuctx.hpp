@@ -19504,6 +19504,7 @@ struct dump_trap {
   /// When a wait last succeeded with no check for a late fault.
   std::atomic<double> unchecked_at{0};
   std::atomic<bool> sees_waits{false};
+  std::atomic<bool> has_refused_profiler{false};
 
   // These are never freed.
   std::atomic<const std::string*> users_file{nullptr};
@@ -19834,8 +19835,7 @@ inline bool refuses_table(const void* id, const void* caller) {
     return false;
   const std::string_view binary = platform::binary_holding(caller);
   if (contains(binary, "libcudadebugger.so") || contains(binary, "libcuda.so")) return false;
-  static std::atomic<bool> has_said{false};
-  if (!has_said.exchange(true)) {
+  if (!this_trap().has_refused_profiler.exchange(true)) {
     attempt([] {
       say("a profiler was kept from starting: with the dump armed, it would make a fault hang. To profile, "
           "leave out --dump, or else set CUCTX_DUMP=off.");

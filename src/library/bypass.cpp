@@ -5,6 +5,8 @@
 #include <cuctx/cuctx.hpp>
 #include <cuctx/detail/record/process.hpp>
 
+#include "dump.hpp"
+
 using namespace cuctx::detail;
 
 namespace {
@@ -28,7 +30,7 @@ bool has_cupti_started() {
     if (user != nullptr && dladdr(user, &info) != 0 && starts_with(base_name(info.dli_fname), "libcupti"))
       return true;
   }
-  return false;
+  return library::has_refused_profiler();
 }
 
 }  // namespace

@@ -22,6 +22,8 @@ bool library::refuses_table(const void* id, const void* caller) {
   return is_keeper() && detail::refuses_table(id, caller);
 }
 
+bool library::has_refused_profiler() { return is_keeper() && detail::this_trap().has_refused_profiler; }
+
 int library::usual_failure() {
   constexpr int given = detail::cuda_error::launch_failure;
   if (!is_keeper() || !detail::is_dump_armed()) return given;

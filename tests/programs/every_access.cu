@@ -6,7 +6,7 @@
 template <class T>
 __global__ void plain(T* global, T* const* generic, const int* ids, long long fixed) {
   __shared__ T shared[256];
-  T local[16];
+  T local[16] = {};
   const int id = ids[threadIdx.x];
   for (int i = 0; i < id; ++i) local[i] = global[i];
   shared[id + 3] = global[id + 70000];

@@ -18,8 +18,7 @@ inline bool refuses_table(const void* id, const void* caller) {
     return false;
   const std::string_view binary = platform::binary_holding(caller);
   if (contains(binary, "libcudadebugger.so") || contains(binary, "libcuda.so")) return false;
-  static std::atomic<bool> has_said{false};
-  if (!has_said.exchange(true)) {
+  if (!this_trap().has_refused_profiler.exchange(true)) {
     attempt([] {
       say("a profiler was kept from starting: with the dump armed, it would make a fault hang. To profile, "
           "leave out --dump, or else set CUCTX_DUMP=off.");

@@ -29,6 +29,7 @@ struct dump_trap {
   /// When a wait last succeeded with no check for a late fault.
   std::atomic<double> unchecked_at{0};
   std::atomic<bool> sees_waits{false};
+  std::atomic<bool> has_refused_profiler{false};
 
   // These are never freed.
   std::atomic<const std::string*> users_file{nullptr};
