@@ -4604,6 +4604,9 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
+/// Nothing is ever mapped below this, so such an address is an offset from null.
+constexpr std::uint64_t null_bytes = 0x10000;
+
 struct operand {
   enum class tie : std::uint8_t {
     argument,    ///< Passed to the kernel.
@@ -8284,6 +8287,13 @@ inline int dump_setting(std::string_view value = variable_or_empty("CUCTX_DUMP")
   return place < 0 ? place : place % 2;
 }
 
+/// The hardware queues that CUDA_DEVICE_MAX_CONNECTIONS asks for.
+inline int connections_from(std::string_view value) {
+  value = trimmed(value);
+  const int asked = take_number(value);
+  return asked <= 0 ? 8 : asked < 32 ? asked : 32;
+}
+
 /// Returns what is wrong with the setting, or nothing.
 inline std::string apply_setting(settings& to, std::string_view name, const std::string& value) {
   char* end = nullptr;
@@ -8337,9 +8347,7 @@ inline settings read_settings(const char* const* environment) {
     const std::string_view entry = *environment;
     const std::size_t equals = entry.find('=');
     const std::string value(trimmed(text_after(entry, "=")));
-    if (std::string_view count = value; starts_with(entry, "CUDA_DEVICE_MAX_CONNECTIONS=")) {
-      if (const int asked = take_number(count); asked > 0) read.connections = asked < 32 ? asked : 32;
-    }
+    if (starts_with(entry, "CUDA_DEVICE_MAX_CONNECTIONS=")) read.connections = connections_from(value);
     if (!starts_with(entry, "CUCTX_") || value.empty()) continue;
     const std::string problem = apply_setting(read, entry.substr(6, equals - 6), value);
     if (!problem.empty()) read.complaints.push_back(printable(words("{} {}.", entry, problem)));
@@ -13258,8 +13266,7 @@ class memory_survey {
 
   memory_info classify(std::uint64_t address, int device) {
     memory_info memory;
-    // Nothing is ever mapped this low, so this is an offset from null.
-    if (address < 0x10000) {
+    if (address < null_bytes) {
       memory.kind = memory_info::type::null;
       memory.reachable = false;
       return memory;
@@ -14601,7 +14608,7 @@ inline bool is_only_pointer(const suspect_launch& s, const operand& o) {
 
 // Null is how an optional argument is left out, so it is a cause only where something says that it's needed.
 inline finding null_pointer(const suspect_launch& s, const operand& o) {
-  if (!s.address_matters() || o.empty() || o.address >= 0x10000) return {};
+  if (!s.address_matters() || o.empty() || o.address >= null_bytes) return {};
   const bool needed = !s.checking() && s.e.blame.verdict == verdict::exact && is_only_pointer(s, o);
   if (o.tensor == nullptr && o.address == 0 && (!needed || o.name() == "nullptr" || o.name() == "NULL"))
     return {};
@@ -14701,7 +14708,7 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
 
 // Kernels often load 16 bytes at a time through a pointer to their element type.
 inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
-  if (o.empty() || s.copies() || o.address < 0x10000 || o.address >> 56U != 0 ||
+  if (o.empty() || s.copies() || o.address < null_bytes || o.address >> 56U != 0 ||
       (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
     return {};
   const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
@@ -18220,7 +18227,6 @@ class parameter_layout {
     std::uint32_t place, offset, bytes;
   };
 
-  parameter_layout() = default;
   explicit parameter_layout(const loaded_code& kernel) {
     if (kernel.module == nullptr) return;
     // An attribute has a format, a kind and a size, in 1, 1 and 2 bytes.
@@ -18391,19 +18397,18 @@ class culprit_search {
   culprit among_active() const {
     culprit found;
     found.is_warp = true;
+    int active = 0;
     for (const auto& thread : threads_) {
       if (!is_active(thread)) continue;
-      found.has_others = found.thread.has_value();
-      if (found.has_others) break;
-      found.thread = thread;
+      if (++active == 1) found.thread = thread;
     }
-    if (found.has_others) found.thread.reset();
-    found.has_others = false;
+    if (active > 1) found.thread.reset();
     return found;
   }
 
   /// The return addresses of its thread or, if that isn't known, those that all threads share.
   std::vector<std::uint64_t> calls_of(const culprit& who) const {
+    if (!who.is_warp || !who.has_same_calls) return {};
     std::optional<std::vector<std::uint64_t>> common;
     for (const auto& thread : threads_) {
       if (who.thread && who.thread->lane != thread.lane) continue;
@@ -18413,7 +18418,7 @@ class culprit_search {
       if (common && *common != own) return {};
       common = own;
     }
-    return common && who.is_warp && who.has_same_calls ? *common : std::vector<std::uint64_t>();
+    return common.value_or(std::vector<std::uint64_t>());
   }
 
   /// For the load, store or atomic at `access`, in `code` that begins at `start`.
@@ -18676,8 +18681,6 @@ class fault_reader {
   fault_reader(byte_range bytes, address_map& map, std::int64_t known_since)
       : dump_(bytes), modules_(dump_.module_images()), map_(map), known_since_(known_since) {}
 
-  bool is_whole() const { return dump_.is_whole(); }
-
   /// Of the device on that PCI bus. Devices in different domains may share one, and then none is read.
   std::optional<dumped_fault> read(std::uint32_t bus) {
     int found = 0;
@@ -18930,8 +18933,8 @@ inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, s
     std::uint64_t bits = 0;
     std::memcpy(&bits, bytes == 4 ? static_cast<const void*>(&narrow) : &real, bytes);
     // NaN has many forms, and a report has any number but a `double` in its shortest decimal form.
-    const bool is_exact = argument.given_bytes == 8 ||
-                          (bytes == 4 && argument.given_bytes % 4 == 0 && argument.given_bytes < 8);
+    const bool is_exact =
+        argument.given_bytes == 8 || (bytes == 4 && (argument.given_bytes == 4 || argument.given_bytes == 0));
     const double size = real < 0 ? -real : real;
     if (is_exact && (size == 0 || (size > 1e-20 && size < 3e38))) return bits;
   }
@@ -19133,7 +19136,6 @@ class site_rules {
   }
 
  private:
-  static constexpr std::uint64_t null_bytes = 0x10000;
   /// An index that is this little below zero was hardly meant to be just below 2^32.
   static constexpr std::int64_t underrun_bytes = 1 << 24;
 
@@ -19521,6 +19523,12 @@ inline thread_local bool is_in_dump_work = false;
 
 inline bool is_dump_armed() { return this_trap().now == dump_trap::stage::armed; }
 
+/// It is, or nothing has kept it from being armed when the driver starts.
+inline bool may_be_armed() {
+  const dump_trap::stage now = this_trap().now;
+  return now == dump_trap::stage::waiting || now == dump_trap::stage::armed;
+}
+
 CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -19530,7 +19538,7 @@ class driver_address_map final : public address_map {
   explicit driver_address_map(int device) : device_(device) {}
 
   address_state state_of(std::uint64_t address) override {
-    if (address < 0x10000 || address >> 57U != 0) return address_state::bad;
+    if (address < null_bytes || address >> 57U != 0) return address_state::bad;
     const memory_info memory = ask_address(address);
     const bool is_peers = memory.kind == memory_info::type::device && memory.device != device_;
     if (is_allocation(memory) && !is_peers) return address_state::good;
@@ -19829,10 +19837,7 @@ CUCTX_DETAIL_COLD_BEGIN
 /// table too.
 inline bool refuses_table(const void* id, const void* caller) {
   constexpr unsigned char of_tools[] = {0x2c, 0x8e, 0x0a, 0xd8};
-  const dump_trap::stage now = this_trap().now;
-  if (id == nullptr || std::memcmp(id, of_tools, sizeof of_tools) != 0 ||
-      (now != dump_trap::stage::waiting && now != dump_trap::stage::armed))
-    return false;
+  if (id == nullptr || std::memcmp(id, of_tools, sizeof of_tools) != 0 || !may_be_armed()) return false;
   const std::string_view binary = platform::binary_holding(caller);
   if (contains(binary, "libcudadebugger.so") || contains(binary, "libcuda.so")) return false;
   if (!this_trap().has_refused_profiler.exchange(true)) {
@@ -19893,8 +19898,10 @@ class late_fault_check {
       const relaxed_capture relaxed;
       status = write_and_await(start + (may_share ? short_seconds : long_seconds));
       const double end = platform::monotonic_seconds();
-      if (status == CUDA_ERROR_NOT_READY) was_held_ = true;
-      if (status == CUDA_ERROR_NOT_READY) spare_queues_ = 0;
+      if (status == CUDA_ERROR_NOT_READY) {
+        was_held_ = true;
+        spare_queues_ = 0;
+      }
       if (may_share && end > start + usual_seconds)
         resting_until_ = end + 100 * (end - start < short_seconds ? end - start : short_seconds);
     }
@@ -19908,10 +19915,9 @@ class late_fault_check {
   static constexpr double usual_seconds = 5e-4, short_seconds = 0.01, long_seconds = 3, dump_seconds = 30;
 
   /// The default stream has one.
-  static long queues_at_start() {
-    const long chosen =
-        std::strtol(std::string(variable_or_empty("CUDA_DEVICE_MAX_CONNECTIONS")).c_str(), nullptr, 10);
-    return (chosen > 0 && chosen < 8 ? chosen : 8) - 1;
+  static int queues_at_start() {
+    const int chosen = connections_from(variable_or_empty("CUDA_DEVICE_MAX_CONNECTIONS"));
+    return (chosen < 8 ? chosen : 8) - 1;
   }
 
   struct checked_context {
@@ -20179,12 +20185,7 @@ inline constexpr dump_keeper own_dump_keeper{
     is_dump_armed,
     [](inquiry& q, const std::string& records) { return attempt([&] { observe_dump(q, records); }); },
     [](const inquiry& q, report& r) { return attempt([&] { explain_dump(q, r); }); },
-    [] {
-      const dump_trap::stage now = this_trap().now;
-      return now == dump_trap::stage::waiting || now == dump_trap::stage::armed
-                 ? nullptr
-                 : this_trap().obstacle.c_str();
-    }};
+    [] { return may_be_armed() ? nullptr : this_trap().obstacle.c_str(); }};
 
 /// Returns why the dump can't be armed, or null. The first library to ask does it for the process.
 inline const char* arm_dump(void* real_driver) {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cuctx/cuctx.hpp>
+#include <cuctx/detail/base/platform/redirection.hpp>
 #include <cuctx/detail/record/process.hpp>
 
 #include "dump.hpp"
@@ -26,9 +27,7 @@ bool is_held(void* handle) {
 /// A profiler's CUPTI opens the driver by its path, and launches none of the program's work.
 bool has_cupti_started() {
   for (const std::atomic<const void*>& user : users) {
-    Dl_info info{};
-    if (user != nullptr && dladdr(user, &info) != 0 && starts_with(base_name(info.dli_fname), "libcupti"))
-      return true;
+    if (user != nullptr && starts_with(base_name(platform::binary_holding(user)), "libcupti")) return true;
   }
   return library::has_refused_profiler();
 }

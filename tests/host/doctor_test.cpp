@@ -129,9 +129,8 @@ TEST_CASE("the parsers survive seeded damage") {
   const std::size_t code = bytes.find("\x50\xed\x55\xba\x01");
   REQUIRE(code != std::string::npos);
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
-  const char* asked = std::getenv("CUCTX_TEST_FUZZ_ROUNDS");
   int refused = 0;
-  for (long round = asked != nullptr ? std::strtol(asked, nullptr, 10) : 4000; round > 0; --round) {
+  for (long round = fuzz_rounds(4000); round > 0; --round) {
     std::vector<std::pair<std::size_t, std::string>> saved;
     for (std::uint64_t edits = 1 + random() % 12; edits > 0; --edits) {
       const std::size_t places[] = {random() % 64, bytes.size() - 8 - random() % 3000, code + random() % 200,

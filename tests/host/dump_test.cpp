@@ -72,11 +72,6 @@ std::string line_table(const std::string& program) {
   return sized("\x02\0"s + sized(header) + program);
 }
 
-long fuzz_rounds(long usual) {
-  const char* asked = std::getenv("CUCTX_TEST_FUZZ_ROUNDS");
-  return asked != nullptr ? std::strtol(asked, nullptr, 10) : usual;
-}
-
 /// Runs `read` with a few numbers in `bytes` changed, at the places that `choose` gives.
 template <class Choose, class Read>
 void with_damage(std::string& bytes, std::mt19937_64& random, Choose choose, Read read) {

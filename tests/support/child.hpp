@@ -81,6 +81,11 @@ inline std::string content_of(const std::string& path) {
   return {std::istreambuf_iterator<char>(in), {}};
 }
 
+inline long fuzz_rounds(long usual) {
+  const char* asked = std::getenv("CUCTX_TEST_FUZZ_ROUNDS");
+  return asked != nullptr ? std::strtol(asked, nullptr, 10) : usual;
+}
+
 class scratch_folder {
  public:
   scratch_folder() : path((std::filesystem::temp_directory_path() / "cuctx-XXXXXX").string()) {

@@ -97,8 +97,7 @@ class memory_survey {
 
   memory_info classify(std::uint64_t address, int device) {
     memory_info memory;
-    // Nothing is ever mapped this low, so this is an offset from null.
-    if (address < 0x10000) {
+    if (address < null_bytes) {
       memory.kind = memory_info::type::null;
       memory.reachable = false;
       return memory;

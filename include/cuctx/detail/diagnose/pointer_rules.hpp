@@ -34,7 +34,7 @@ inline bool is_only_pointer(const suspect_launch& s, const operand& o) {
 
 // Null is how an optional argument is left out, so it is a cause only where something says that it's needed.
 inline finding null_pointer(const suspect_launch& s, const operand& o) {
-  if (!s.address_matters() || o.empty() || o.address >= 0x10000) return {};
+  if (!s.address_matters() || o.empty() || o.address >= null_bytes) return {};
   const bool needed = !s.checking() && s.e.blame.verdict == verdict::exact && is_only_pointer(s, o);
   if (o.tensor == nullptr && o.address == 0 && (!needed || o.name() == "nullptr" || o.name() == "NULL"))
     return {};
@@ -134,7 +134,7 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
 
 // Kernels often load 16 bytes at a time through a pointer to their element type.
 inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
-  if (o.empty() || s.copies() || o.address < 0x10000 || o.address >> 56U != 0 ||
+  if (o.empty() || s.copies() || o.address < null_bytes || o.address >> 56U != 0 ||
       (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
     return {};
   const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;

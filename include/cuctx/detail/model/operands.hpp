@@ -5,6 +5,9 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
+/// Nothing is ever mapped below this, so such an address is an offset from null.
+constexpr std::uint64_t null_bytes = 0x10000;
+
 struct operand {
   enum class tie : std::uint8_t {
     argument,    ///< Passed to the kernel.

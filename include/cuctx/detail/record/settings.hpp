@@ -74,6 +74,13 @@ inline int dump_setting(std::string_view value = variable_or_empty("CUCTX_DUMP")
   return place < 0 ? place : place % 2;
 }
 
+/// The hardware queues that CUDA_DEVICE_MAX_CONNECTIONS asks for.
+inline int connections_from(std::string_view value) {
+  value = trimmed(value);
+  const int asked = take_number(value);
+  return asked <= 0 ? 8 : asked < 32 ? asked : 32;
+}
+
 /// Returns what is wrong with the setting, or nothing.
 inline std::string apply_setting(settings& to, std::string_view name, const std::string& value) {
   char* end = nullptr;
@@ -127,9 +134,7 @@ inline settings read_settings(const char* const* environment) {
     const std::string_view entry = *environment;
     const std::size_t equals = entry.find('=');
     const std::string value(trimmed(text_after(entry, "=")));
-    if (std::string_view count = value; starts_with(entry, "CUDA_DEVICE_MAX_CONNECTIONS=")) {
-      if (const int asked = take_number(count); asked > 0) read.connections = asked < 32 ? asked : 32;
-    }
+    if (starts_with(entry, "CUDA_DEVICE_MAX_CONNECTIONS=")) read.connections = connections_from(value);
     if (!starts_with(entry, "CUCTX_") || value.empty()) continue;
     const std::string problem = apply_setting(read, entry.substr(6, equals - 6), value);
     if (!problem.empty()) read.complaints.push_back(printable(words("{} {}.", entry, problem)));

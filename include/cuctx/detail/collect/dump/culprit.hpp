@@ -46,19 +46,18 @@ class culprit_search {
   culprit among_active() const {
     culprit found;
     found.is_warp = true;
+    int active = 0;
     for (const auto& thread : threads_) {
       if (!is_active(thread)) continue;
-      found.has_others = found.thread.has_value();
-      if (found.has_others) break;
-      found.thread = thread;
+      if (++active == 1) found.thread = thread;
     }
-    if (found.has_others) found.thread.reset();
-    found.has_others = false;
+    if (active > 1) found.thread.reset();
     return found;
   }
 
   /// The return addresses of its thread or, if that isn't known, those that all threads share.
   std::vector<std::uint64_t> calls_of(const culprit& who) const {
+    if (!who.is_warp || !who.has_same_calls) return {};
     std::optional<std::vector<std::uint64_t>> common;
     for (const auto& thread : threads_) {
       if (who.thread && who.thread->lane != thread.lane) continue;
@@ -68,7 +67,7 @@ class culprit_search {
       if (common && *common != own) return {};
       common = own;
     }
-    return common && who.is_warp && who.has_same_calls ? *common : std::vector<std::uint64_t>();
+    return common.value_or(std::vector<std::uint64_t>());
   }
 
   /// For the load, store or atomic at `access`, in `code` that begins at `start`.

@@ -14,8 +14,6 @@ class fault_reader {
   fault_reader(byte_range bytes, address_map& map, std::int64_t known_since)
       : dump_(bytes), modules_(dump_.module_images()), map_(map), known_since_(known_since) {}
 
-  bool is_whole() const { return dump_.is_whole(); }
-
   /// Of the device on that PCI bus. Devices in different domains may share one, and then none is read.
   std::optional<dumped_fault> read(std::uint32_t bus) {
     int found = 0;

@@ -74,7 +74,6 @@ class parameter_layout {
     std::uint32_t place, offset, bytes;
   };
 
-  parameter_layout() = default;
   explicit parameter_layout(const loaded_code& kernel) {
     if (kernel.module == nullptr) return;
     // An attribute has a format, a kind and a size, in 1, 1 and 2 bytes.

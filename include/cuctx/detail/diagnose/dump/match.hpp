@@ -30,8 +30,8 @@ inline std::optional<std::uint64_t> bits_passed(const argument_info& argument, s
     std::uint64_t bits = 0;
     std::memcpy(&bits, bytes == 4 ? static_cast<const void*>(&narrow) : &real, bytes);
     // NaN has many forms, and a report has any number but a `double` in its shortest decimal form.
-    const bool is_exact = argument.given_bytes == 8 ||
-                          (bytes == 4 && argument.given_bytes % 4 == 0 && argument.given_bytes < 8);
+    const bool is_exact =
+        argument.given_bytes == 8 || (bytes == 4 && (argument.given_bytes == 4 || argument.given_bytes == 0));
     const double size = real < 0 ? -real : real;
     if (is_exact && (size == 0 || (size > 1e-20 && size < 3e38))) return bits;
   }

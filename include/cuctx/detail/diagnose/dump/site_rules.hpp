@@ -29,7 +29,6 @@ class site_rules {
   }
 
  private:
-  static constexpr std::uint64_t null_bytes = 0x10000;
   /// An index that is this little below zero was hardly meant to be just below 2^32.
   static constexpr std::int64_t underrun_bytes = 1 << 24;
 

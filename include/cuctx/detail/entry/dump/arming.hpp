@@ -96,12 +96,7 @@ inline constexpr dump_keeper own_dump_keeper{
     is_dump_armed,
     [](inquiry& q, const std::string& records) { return attempt([&] { observe_dump(q, records); }); },
     [](const inquiry& q, report& r) { return attempt([&] { explain_dump(q, r); }); },
-    [] {
-      const dump_trap::stage now = this_trap().now;
-      return now == dump_trap::stage::waiting || now == dump_trap::stage::armed
-                 ? nullptr
-                 : this_trap().obstacle.c_str();
-    }};
+    [] { return may_be_armed() ? nullptr : this_trap().obstacle.c_str(); }};
 
 /// Returns why the dump can't be armed, or null. The first library to ask does it for the process.
 inline const char* arm_dump(void* real_driver) {

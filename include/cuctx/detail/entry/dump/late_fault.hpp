@@ -34,8 +34,10 @@ class late_fault_check {
       const relaxed_capture relaxed;
       status = write_and_await(start + (may_share ? short_seconds : long_seconds));
       const double end = platform::monotonic_seconds();
-      if (status == CUDA_ERROR_NOT_READY) was_held_ = true;
-      if (status == CUDA_ERROR_NOT_READY) spare_queues_ = 0;
+      if (status == CUDA_ERROR_NOT_READY) {
+        was_held_ = true;
+        spare_queues_ = 0;
+      }
       if (may_share && end > start + usual_seconds)
         resting_until_ = end + 100 * (end - start < short_seconds ? end - start : short_seconds);
     }
@@ -49,10 +51,9 @@ class late_fault_check {
   static constexpr double usual_seconds = 5e-4, short_seconds = 0.01, long_seconds = 3, dump_seconds = 30;
 
   /// The default stream has one.
-  static long queues_at_start() {
-    const long chosen =
-        std::strtol(std::string(variable_or_empty("CUDA_DEVICE_MAX_CONNECTIONS")).c_str(), nullptr, 10);
-    return (chosen > 0 && chosen < 8 ? chosen : 8) - 1;
+  static int queues_at_start() {
+    const int chosen = connections_from(variable_or_empty("CUDA_DEVICE_MAX_CONNECTIONS"));
+    return (chosen < 8 ? chosen : 8) - 1;
   }
 
   struct checked_context {

@@ -12,10 +12,7 @@ CUCTX_DETAIL_COLD_BEGIN
 /// table too.
 inline bool refuses_table(const void* id, const void* caller) {
   constexpr unsigned char of_tools[] = {0x2c, 0x8e, 0x0a, 0xd8};
-  const dump_trap::stage now = this_trap().now;
-  if (id == nullptr || std::memcmp(id, of_tools, sizeof of_tools) != 0 ||
-      (now != dump_trap::stage::waiting && now != dump_trap::stage::armed))
-    return false;
+  if (id == nullptr || std::memcmp(id, of_tools, sizeof of_tools) != 0 || !may_be_armed()) return false;
   const std::string_view binary = platform::binary_holding(caller);
   if (contains(binary, "libcudadebugger.so") || contains(binary, "libcuda.so")) return false;
   if (!this_trap().has_refused_profiler.exchange(true)) {

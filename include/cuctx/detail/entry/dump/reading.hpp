@@ -17,7 +17,7 @@ class driver_address_map final : public address_map {
   explicit driver_address_map(int device) : device_(device) {}
 
   address_state state_of(std::uint64_t address) override {
-    if (address < 0x10000 || address >> 57U != 0) return address_state::bad;
+    if (address < null_bytes || address >> 57U != 0) return address_state::bad;
     const memory_info memory = ask_address(address);
     const bool is_peers = memory.kind == memory_info::type::device && memory.device != device_;
     if (is_allocation(memory) && !is_peers) return address_state::good;

@@ -46,4 +46,10 @@ inline thread_local bool is_in_dump_work = false;
 
 inline bool is_dump_armed() { return this_trap().now == dump_trap::stage::armed; }
 
+/// It is, or nothing has kept it from being armed when the driver starts.
+inline bool may_be_armed() {
+  const dump_trap::stage now = this_trap().now;
+  return now == dump_trap::stage::waiting || now == dump_trap::stage::armed;
+}
+
 CUCTX_DETAIL_COLD_END
