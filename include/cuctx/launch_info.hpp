@@ -43,6 +43,17 @@ struct memory_info {
   bool virtual_range = false;  ///< Virtual memory under a tensor: `bytes` ends where the mapped pages do.
   bool reachable = true;       ///< Whether the launch's device may read it.
   std::optional<free_info> freed;
+  // For an address that CUDA doesn't know: the allocation from which it may have been computed,
+  std::uint64_t origin = 0;
+  std::uint64_t origin_bytes = 0;
+  std::uint64_t unwrapped = 0;  ///< and the address in that one, had a 32-bit offset not overflowed; or 0.
+};
+
+/// A word of an undescribed struct or a closure that may be an address. It may also be padding.
+struct inner_address {
+  std::uint32_t offset = 0;  ///< In the struct.
+  std::uint64_t address = 0;
+  memory_info memory;
 };
 
 /// The first element of a tensor that breaks its declaration.
@@ -101,6 +112,9 @@ struct argument_info {
   memory_info memory;             ///< For a pointer.
   int place = -1;                 ///< Which of the launch's arguments it is, from 0,
   bool is_field = false;          ///< or is a field of.
+  bool is_closure = false;
+  bool addresses_cut = false;
+  std::vector<inner_address> addresses;  ///< In a value of the kind `none`.
 };
 
 /// What CUDA says of a kernel. Known for launches that name the kernel by its pointer.
@@ -114,6 +128,7 @@ struct kernel_info {
   int binary_version = 0;
   int required_cluster[3] = {0, 0, 0};
   bool allows_large_clusters = false;
+  bool uses_dynamic_shared = false;  ///< Read from its code after a fault, where that tells.
   int resident_blocks = -1;  ///< Blocks that fit on the device at once; asked for refused launches only.
 };
 

@@ -295,6 +295,17 @@ struct memory_info {
   bool virtual_range = false;  ///< Virtual memory under a tensor: `bytes` ends where the mapped pages do.
   bool reachable = true;       ///< Whether the launch's device may read it.
   std::optional<free_info> freed;
+  // For an address that CUDA doesn't know: the allocation from which it may have been computed,
+  std::uint64_t origin = 0;
+  std::uint64_t origin_bytes = 0;
+  std::uint64_t unwrapped = 0;  ///< and the address in that one, had a 32-bit offset not overflowed; or 0.
+};
+
+/// A word of an undescribed struct or a closure that may be an address. It may also be padding.
+struct inner_address {
+  std::uint32_t offset = 0;  ///< In the struct.
+  std::uint64_t address = 0;
+  memory_info memory;
 };
 
 /// The first element of a tensor that breaks its declaration.
@@ -353,6 +364,9 @@ struct argument_info {
   memory_info memory;             ///< For a pointer.
   int place = -1;                 ///< Which of the launch's arguments it is, from 0,
   bool is_field = false;          ///< or is a field of.
+  bool is_closure = false;
+  bool addresses_cut = false;
+  std::vector<inner_address> addresses;  ///< In a value of the kind `none`.
 };
 
 /// What CUDA says of a kernel. Known for launches that name the kernel by its pointer.
@@ -366,6 +380,7 @@ struct kernel_info {
   int binary_version = 0;
   int required_cluster[3] = {0, 0, 0};
   bool allows_large_clusters = false;
+  bool uses_dynamic_shared = false;  ///< Read from its code after a fault, where that tells.
   int resident_blocks = -1;  ///< Blocks that fit on the device at once; asked for refused launches only.
 };
 
@@ -911,7 +926,8 @@ enum class item : std::uint8_t {
   parameter,  // a parameter_head, which describes the next item
   struct_begin,
   struct_end,
-  label,  // a text that names the number before it
+  label,    // a text that names the number before it
+  address,  // in the opaque item before it: 48 bits, under its offset; 0 where the rest were cut
 };
 
 struct number {
@@ -992,6 +1008,7 @@ constexpr std::size_t max_name_bytes = 63;
 constexpr std::size_t max_scope_name_bytes = 127;
 constexpr std::size_t max_text_bytes = 255;
 constexpr std::size_t max_rank = 8;
+constexpr std::size_t max_inner_addresses = 64;
 constexpr std::size_t max_scope_bytes = 1000;
 constexpr std::size_t max_argument_bytes = 2560;
 constexpr std::size_t max_record_bytes = 4096;
@@ -1110,6 +1127,20 @@ class wire_writer {
     const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text, false);
     at_[0] = static_cast<char>(copied);
     at_ += 1 + copied;
+  }
+
+  /// A value of a type that cuctx can't look into, with those of its words that may be addresses. They never
+  /// take the last of the room, which later items need more.
+  void put_opaque(std::string_view name, const void* value, std::size_t value_bytes, bool is_closure) {
+    put(name, number{item::opaque, is_closure ? 1U : 0U});
+    std::size_t count = 0;
+    for (std::uint64_t offset = 0; offset + 8 <= value_bytes; offset += 8) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, static_cast<const char*>(value) + offset, 8);
+      if (word >> 32U == 0 || word >> 48U != 0) continue;
+      if (count++ == max_inner_addresses || size() + 512 > room_) return put({}, number{item::address, 0});
+      put({}, number{item::address, offset << 48U | word});
+    }
   }
 
   const char* data() const { return begin_; }
@@ -4495,6 +4526,14 @@ inline std::size_t read_items(wire_reader in, const std::string_view* names, std
       arguments.back().value.text = in.text();
       continue;
     }
+    if (kind == item::address) {
+      const auto word = in.read<std::uint64_t>();
+      argument_info& holder = arguments.back();
+      holder.addresses_cut = word == 0;
+      if (word != 0)
+        holder.addresses.emplace_back() = {static_cast<std::uint32_t>(word >> 48U), word << 16U >> 16U, {}};
+      continue;
+    }
     if (kind == item::struct_end) {
       prefix.resize(prefix_ends.back());
       prefix_ends.pop_back();
@@ -4525,7 +4564,9 @@ inline std::size_t read_items(wire_reader in, const std::string_view* names, std
       argument.value.kind = named_value::type::text;
       argument.value.text = in.text();
     } else {
-      argument.value = value_of(name, {kind, in.read<std::uint64_t>()});
+      const auto bits = in.read<std::uint64_t>();
+      argument.value = value_of(name, {kind, bits});
+      argument.is_closure = kind == item::opaque && bits == 1;
     }
   }
   return place;
@@ -4545,6 +4586,11 @@ inline constexpr const char* no_work_beside =
 inline constexpr const char* all_work_watched = "the watch saw all work on the stream";
 inline constexpr const char* no_unwrapped_twin = "no unwrapped launch had the same kernel and arguments";
 inline constexpr const char* no_unwrapped_namesake = "no unwrapped launch had the same kernel";
+
+/// The launch that was checked goes ahead.
+inline bool is_warning(const report& r) {
+  return r.occasion == occasion::before_launch && r.status.code == 0;
+}
 
 /// "embed.cu:41".
 inline std::string place(const std::string& file, int line) {
@@ -6892,6 +6938,67 @@ inline std::string report_json(const report& r) {
 CUCTX_DETAIL_COLD_END
 // A report as text: the answer first, and short enough for one screen.
 
+// The arguments and tensors of a launch or a call, as text.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
+  std::size_t names = 0;
+  std::size_t shapes = 0;
+  for (const tensor_info& tensor : tensors) {
+    if (tensor.name.size() > names && tensor.name.size() < 30) names = tensor.name.size();
+    if (shape_phrase(tensor).size() > shapes) shapes = shape_phrase(tensor).size();
+  }
+  for (const tensor_info& tensor : tensors) {
+    std::string where = tensor.device >= 0                      ? words("cuda:{}", tensor.device)
+                        : tensor.device == tensor_info::on_host ? "cpu"
+                                                                : "";
+    if (where.empty() && tensor.memory.kind != memory_info::type::unknown)
+      where = memory_phrase(tensor.memory);
+    if (!is_contiguous(tensor))
+      where += words("  strides [{}]", joined(tensor.strides.data(), tensor.strides.size(), ", "));
+    const std::string row =
+        words("{}  {}  {}", padded(tensor.name, names), padded(shape_phrase(tensor), shapes), where);
+    out.line("  " + std::string(trimmed(row)));
+  }
+}
+
+inline std::string argument_phrase(const named_value& value) {
+  constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"};
+  return value.name == "kind" && value.bits < 5 ? kinds[value.bits] : value_phrase(value);
+}
+
+inline void show_arguments(page& out, const std::vector<argument_info>& arguments, int cut, bool of_call) {
+  constexpr std::size_t most = 24;
+  std::vector<std::string> parts;
+  for (const argument_info& argument : arguments) {
+    if (argument.tensor >= 0) continue;
+    if (parts.size() == most) {
+      ++cut;
+      continue;
+    }
+    const std::string shown = of_call ? argument_phrase(argument.value) : value_phrase(argument.value);
+    const std::string& name = argument.value.name;
+    parts.push_back(name == shown || name == "nullptr" ? name : shortened(name, 40) + "=" + shown);
+  }
+  if (cut != 0) parts.push_back(words("… {} more", cut));
+  std::string row;
+  for (const std::string& part : parts) {
+    if (!row.empty() && row.size() + part.size() > 96) out.line("  " + std::exchange(row, {}) + ",");
+    row += row.empty() ? part : ", " + part;
+  }
+  if (!row.empty()) out.line("  " + row);
+}
+
+inline void show_arguments(page& out, const launch_info& launch) {
+  show_tensors(out, launch.tensors);
+  show_arguments(out, launch.arguments, launch.arguments_cut, false);
+}
+
+inline void show_arguments(page& out, const call_info& call) { show_arguments(out, call.arguments, 0, true); }
+
+CUCTX_DETAIL_COLD_END
 // The machine's facts as text.
 
 
@@ -7038,27 +7145,6 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
-  std::size_t names = 0;
-  std::size_t shapes = 0;
-  for (const tensor_info& tensor : tensors) {
-    if (tensor.name.size() > names && tensor.name.size() < 30) names = tensor.name.size();
-    if (shape_phrase(tensor).size() > shapes) shapes = shape_phrase(tensor).size();
-  }
-  for (const tensor_info& tensor : tensors) {
-    std::string where = tensor.device >= 0                      ? words("cuda:{}", tensor.device)
-                        : tensor.device == tensor_info::on_host ? "cpu"
-                                                                : "";
-    if (where.empty() && tensor.memory.kind != memory_info::type::unknown)
-      where = memory_phrase(tensor.memory);
-    if (!is_contiguous(tensor))
-      where += words("  strides [{}]", joined(tensor.strides.data(), tensor.strides.size(), ", "));
-    const std::string row =
-        words("{}  {}  {}", padded(tensor.name, names), padded(shape_phrase(tensor), shapes), where);
-    out.line("  " + std::string(trimmed(row)));
-  }
-}
-
 inline std::string scope_phrase(const scope_info& scope) {
   std::string values;
   for (const named_value& value : scope.values)
@@ -7080,33 +7166,6 @@ inline void show_scopes(page& out, const std::vector<scope_info>& scopes, int cu
     if (with_tensors) show_tensors(out, scopes[i].tensors);
   }
   if (cut != 0) out.line(words("… {} outer scopes were cut", cut));
-}
-
-inline std::string argument_phrase(const named_value& value) {
-  constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"};
-  return value.name == "kind" && value.bits < 5 ? kinds[value.bits] : value_phrase(value);
-}
-
-inline void show_arguments(page& out, const std::vector<argument_info>& arguments, int cut, bool of_call) {
-  constexpr std::size_t most = 24;
-  std::vector<std::string> parts;
-  for (const argument_info& argument : arguments) {
-    if (argument.tensor >= 0) continue;
-    if (parts.size() == most) {
-      ++cut;
-      continue;
-    }
-    const std::string shown = of_call ? argument_phrase(argument.value) : value_phrase(argument.value);
-    const std::string& name = argument.value.name;
-    parts.push_back(name == shown || name == "nullptr" ? name : shortened(name, 40) + "=" + shown);
-  }
-  if (cut != 0) parts.push_back(words("… {} more", cut));
-  std::string row;
-  for (const std::string& part : parts) {
-    if (!row.empty() && row.size() + part.size() > 96) out.line("  " + std::exchange(row, {}) + ",");
-    row += row.empty() ? part : ", " + part;
-  }
-  if (!row.empty()) out.line("  " + row);
 }
 
 inline std::string kernel_phrase(const launch_info& launch) {
@@ -7131,8 +7190,7 @@ inline void show_launch(page& out, const launch_info& launch, std::size_t most_f
   if (is_of_framework(launch)) {
     out.line((launch.kind == launch_kind::kernel ? "kernel " : "by ") + kernel_phrase(launch));
   } else {
-    show_tensors(out, launch.tensors);
-    show_arguments(out, launch.arguments, launch.arguments_cut, false);
+    show_arguments(out, launch);
     if (!launch.model.empty()) out.line(module_phrase(launch));
   }
   show_scopes(out, launch.scopes, launch.scopes_cut);
@@ -7210,7 +7268,11 @@ inline void show_blame(page& out, const report& r) {
   const bool is_state = r.occasion == occasion::state;
   // Then streams and unwrapped work have no bearing on the verdict.
   const bool is_plain = r.is_watched && r.occasion == occasion::failure;
-  out.label(r.occasion == occasion::hang ? "hangs" : is_state ? "running" : r.sticky ? "faulted" : "refused");
+  out.label(r.occasion == occasion::hang ? "hangs"
+            : is_state                   ? "running"
+            : r.sticky                   ? "faulted"
+            : is_warning(r)              ? "launch"
+                                         : "refused");
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
     if (!blame.launches.empty()) show_launch(out, blame.launches[0], 8, !is_plain);
   } else if (blame.launches.empty() && r.site && !r.site->kernel.empty()) {
@@ -7292,7 +7354,7 @@ inline void show_noticed(page& out, const report& r) {
   }
   out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(text);
   if (!r.sticky && blame.launches.empty()) show_frames(out, r.noticed.stack, 8);
-  if (!r.sticky) show_arguments(out, r.noticed.arguments, 0, true);
+  if (!r.sticky) show_arguments(out, r.noticed);
   show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
 }
 
@@ -7302,6 +7364,7 @@ inline std::string headline(const report& r) {
     if (!r.machine) return "cuctx: nothing was audited";
     return r.machine->can_run ? "cuctx: this can run here" : "cuctx: this can't run here";
   }
+  if (is_warning(r)) return "cuctx warning: " + r.status.message;
   const auto phrase = [](const status_info& s) { return words("{} ({}, {})", s.message, s.name, s.code); };
   std::string text = "CUDA error: " + phrase(r.fault ? *r.fault : r.status);
   if (r.device >= 0) text += words(" on cuda:{} {}", r.device, r.device_name);
@@ -10235,6 +10298,44 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
 }
 
 CUCTX_DETAIL_END
+// Checks a launch before it is made.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// False if the launch is refused. Without `checks`, only a framework's tensor that the kernel can't take is
+/// a reason.
+inline bool passes_checks(call& current, const launch_plan& plan, stream_use use, std::uint32_t checks) {
+  incident i = incident_in(current, {"cuctx", 0, {}, {}});
+  i.why = occasion::before_launch;
+  i.launch = &plan;
+  i.capturing = use == stream_use::capturing;
+  i.checks = checks;
+  shared_report refusal;
+  attempt([&] { refusal = investigate(i); });
+  if (!refusal) return true;
+  current.progress.reported = true;
+  current.reported_status = cudaErrorInvalidValue;
+  deliver(refusal, current.site.policy);
+  return false;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+CUCTX_DETAIL_INLINE bool may_launch(call& current, const launch_plan& plan, const context_entry& context,
+                                    stream_use use) {
+  const argument_bytes& arguments = plan.request.arguments;
+  const bool all_checks = plan.launch_mode == mode::sync && plan.request.kind == launch_kind::kernel &&
+                          arguments.written != nullptr && arguments.written->bytes > sizeof(section_head);
+  const bool doubtful = arguments.framework_device != argument_bytes::none &&
+                        arguments.framework_device != context.device.load(std::memory_order_relaxed);
+  return !CUCTX_DETAIL_UNLIKELY(all_checks || doubtful) ||
+         passes_checks(current, plan, use, all_checks ? ~this_mailbox().skipped_checks : 0);
+}
+
+CUCTX_DETAIL_END
 // What happens when nvcc's stub of a kernel is about to launch it: see capture/device_file.hpp.
 
 
@@ -10270,23 +10371,6 @@ inline const bool is_listening = (listen_to_stubs(), true);
 CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
-
-/// False if the launch is refused. Without `checks`, only a framework's tensor that the kernel can't take is
-/// a reason.
-inline bool passes_checks(call& current, const launch_plan& plan, stream_use use, std::uint32_t checks) {
-  incident i = incident_in(current, {"cuctx", 0, {}, {}});
-  i.why = occasion::before_launch;
-  i.launch = &plan;
-  i.capturing = use == stream_use::capturing;
-  i.checks = checks;
-  shared_report refusal;
-  attempt([&] { refusal = investigate(i); });
-  if (!refusal) return true;
-  current.progress.reported = true;
-  current.reported_status = cudaErrorInvalidValue;
-  deliver(refusal, current.site.policy);
-  return false;
-}
 
 CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   if (progress.reported) return;
@@ -10412,14 +10496,7 @@ struct macro_way : way_in {
   }
 
   bool accepts(const launch_plan& plan, context_entry& context, stream_use use) const {
-    const argument_bytes& arguments = request.arguments;
-    const bool all_checks = plan.launch_mode == mode::sync && request.kind == launch_kind::kernel &&
-                            arguments.written != nullptr && arguments.written->bytes > sizeof(section_head);
-    const bool doubtful = arguments.framework_device != argument_bytes::none &&
-                          arguments.framework_device != context.device.load(std::memory_order_relaxed);
-    if (CUCTX_DETAIL_UNLIKELY(all_checks || doubtful) &&
-        !passes_checks(current, plan, use, all_checks ? ~this_mailbox().skipped_checks : 0))
-      return false;
+    if (!may_launch(current, plan, context, use)) return false;
     if (plan.kernel != nullptr && plan.kernel->file != nullptr) make_ready(context, *plan.kernel->file);
     return true;
   }
@@ -14271,6 +14348,42 @@ inline finding hardware_fault(const evidence& e) {
 }
 
 CUCTX_DETAIL_COLD_END
+// An offset or a count that doesn't fit its type or its allocation.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline constexpr const char* wide_offset_advice =
+    "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + "
+    "threadIdx.x;`.";
+
+inline finding huge_tensor(const suspect_launch& s, const operand& o) {
+  if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
+  const std::uint64_t bytes = reach_of(*o.tensor).above;
+  const std::uint64_t elements = bytes / o.tensor->element_bytes;
+  constexpr std::uint64_t limit = std::uint64_t{1} << 31;
+  if (bytes <= limit) return {};
+  bool has_wide_count = false;
+  for (const argument_info& argument : s.launch.arguments) {
+    has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
+  }
+  return found(s.weigh(elements > limit && !has_wide_count ? confidence::likely : confidence::possible, &o),
+               "int32-overflow",
+               words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
+                     elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
+               wide_offset_advice);
+}
+
+inline finding huge_grid(const suspect_launch& s) {
+  const std::uint64_t threads = capped_product(magnitude(s.launch.grid[0]), magnitude(s.launch.block[0]));
+  if (s.checking() || !s.address_matters() || threads <= std::uint64_t{1} << 31) return {};
+  return possible(
+      "int32-overflow",
+      words("The launch has {} threads along x, and an `int` index ends at 2147483647.", threads),
+      "Compute the index in 64 bits: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.");
+}
+
+CUCTX_DETAIL_COLD_END
 // CUDA refused a launch. The codes differ between versions, so the rules compare it with the limits.
 
 
@@ -14586,13 +14699,6 @@ inline constexpr const char* device_copy_advice =
 inline constexpr const char* keep_alive_advice =
     "Keep the memory, or the object that owns it, alive until the launch has run.";
 
-inline std::string alignment_advice(std::uint64_t bytes) {
-  return words(
-      "Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or use narrower loads "
-      "when `reinterpret_cast<uintptr_t>(p) % {} != 0`.",
-      bytes, bytes);
-}
-
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
 
 /// Whether the launch has no other way to memory: its other arguments are in plain sight, and hold no
@@ -14704,27 +14810,6 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
             memory.bytes),
       words("Allocate {} bytes (a size counts bytes, not elements), or correct the shape and the strides.",
             (reach.below > offset ? reach.below : offset) + reach.above));
-}
-
-// Kernels often load 16 bytes at a time through a pointer to their element type.
-inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
-  if (o.empty() || s.copies() || o.address < null_bytes || o.address >> 56U != 0 ||
-      (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
-    return {};
-  const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
-  const std::uint64_t by_type = o.argument != nullptr ? o.argument->parameter.alignment : 0;
-  const auto say = [&](confidence level, std::uint64_t alignment, const char* why) {
-    return found(s.weigh(level, &o), "misaligned-pointer",
-                 words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
-                       o.address % alignment, alignment, why),
-                 alignment_advice(alignment));
-  };
-  if (declared != 0 && o.address % declared != 0)
-    return say(confidence::proven, declared, "to which it is declared aligned");
-  if (by_type != 0 && o.address % by_type != 0)
-    return say(confidence::likely, by_type, "which the parameter's type needs");
-  if (!s.checking() && o.address % 16 != 0) return say(confidence::likely, 16, "which a vector load needs");
-  return {};
 }
 
 CUCTX_DETAIL_COLD_END
@@ -15428,6 +15513,34 @@ inline finding dtype_mismatch(const suspect_launch& s, const operand& o) {
                      name_of(read), name_of(read), name_of(o.tensor->type)));
 }
 
+inline std::string alignment_advice(std::uint64_t bytes) {
+  return words(
+      "Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or use narrower loads "
+      "when `reinterpret_cast<uintptr_t>(p) % {} != 0`.",
+      bytes, bytes);
+}
+
+// Kernels often load 16 bytes at a time through a pointer to their element type.
+inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
+  if (o.empty() || s.copies() || o.address < null_bytes || o.address >> 56U != 0 ||
+      (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
+    return {};
+  const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
+  const std::uint64_t by_type = o.argument != nullptr ? o.argument->parameter.alignment : 0;
+  const auto say = [&](confidence level, std::uint64_t alignment, const char* why) {
+    return found(s.weigh(level, &o), "misaligned-pointer",
+                 words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
+                       o.address % alignment, alignment, why),
+                 alignment_advice(alignment));
+  };
+  if (declared != 0 && o.address % declared != 0)
+    return say(confidence::proven, declared, "to which it is declared aligned");
+  if (by_type != 0 && o.address % by_type != 0)
+    return say(confidence::likely, by_type, "which the parameter's type needs");
+  if (!s.checking() && o.address % 16 != 0) return say(confidence::likely, 16, "which a vector load needs");
+  return {};
+}
+
 inline bool receives_strides(const launch_info& launch, const tensor_info& tensor) {
   for (const argument_info& argument : launch.arguments) {
     if (contains(argument.value.name, "stride")) return true;
@@ -15493,36 +15606,6 @@ inline finding non_finite(const suspect_launch& s, const operand& o) {
                words("{}, and {} is declared finite.", bad_element_phrase(o), o.name()),
                "The work that wrote it is at fault: declare the inputs of earlier launches `.finite()` to "
                "find the first.");
-}
-
-inline constexpr const char* wide_offset_advice =
-    "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + "
-    "threadIdx.x;`.";
-
-inline finding huge_tensor(const suspect_launch& s, const operand& o) {
-  if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
-  const std::uint64_t bytes = reach_of(*o.tensor).above;
-  const std::uint64_t elements = bytes / o.tensor->element_bytes;
-  constexpr std::uint64_t limit = std::uint64_t{1} << 31;
-  if (bytes <= limit) return {};
-  bool has_wide_count = false;
-  for (const argument_info& argument : s.launch.arguments) {
-    has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
-  }
-  return found(s.weigh(elements > limit && !has_wide_count ? confidence::likely : confidence::possible, &o),
-               "int32-overflow",
-               words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
-                     elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
-               wide_offset_advice);
-}
-
-inline finding huge_grid(const suspect_launch& s) {
-  const std::uint64_t threads = capped_product(magnitude(s.launch.grid[0]), magnitude(s.launch.block[0]));
-  if (s.checking() || !s.address_matters() || threads <= std::uint64_t{1} << 31) return {};
-  return possible(
-      "int32-overflow",
-      words("The launch has {} threads along x, and an `int` index ends at 2147483647.", threads),
-      "Compute the index in 64 bits: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.");
 }
 
 // A small negative number passed to an unsigned parameter is a mask or a sentinel. A number that only

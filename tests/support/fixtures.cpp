@@ -78,15 +78,18 @@ MEMBERS(machine_info, can_run, runtime_version, current_device, driver, system, 
         toolkits, variables)
 MEMBERS(named_value, name, kind, bits, real, text)
 MEMBERS(free_info, file, line, address, bytes, order, stream_ordered)
-MEMBERS(memory_info, kind, device, base, bytes, virtual_range, reachable, freed)
+MEMBERS(memory_info, kind, device, base, bytes, virtual_range, reachable, freed, origin, origin_bytes,
+        unwrapped)
+MEMBERS(inner_address, offset, address, memory)
 MEMBERS(bad_element, position, value)
 MEMBERS(tensor_info, name, type, element_bytes, address, shape, strides, rank, device, from_framework,
         must_be_contiguous, must_be_finite, must_align_to, indices_below, memory, bad)
 MEMBERS(scope_info, name, file, line, values, tensors, items_cut)
 MEMBERS(parameter_info, kind, element, bytes, alignment)
-MEMBERS(argument_info, value, parameter, given_bytes, tensor, memory, place, is_field)
+MEMBERS(argument_info, value, parameter, given_bytes, tensor, memory, place, is_field, is_closure,
+        addresses_cut, addresses)
 MEMBERS(kernel_info, registers, max_threads, static_shared, max_dynamic_shared, local_bytes, ptx_version,
-        binary_version, required_cluster, allows_large_clusters, resident_blocks)
+        binary_version, required_cluster, allows_large_clusters, uses_dynamic_shared, resident_blocks)
 MEMBERS(frame_info, is_python, file, line, column, function, source, library, folded, binary, offset)
 MEMBERS(launch_info, kind, kernel, expression, file, line, device, stream, order, graph, launch_mode, state,
         grid, block, cluster, shared_bytes, cooperative, dependent, attributes, arguments, tensors, scopes,

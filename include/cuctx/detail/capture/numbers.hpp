@@ -27,7 +27,8 @@ enum class item : std::uint8_t {
   parameter,  // a parameter_head, which describes the next item
   struct_begin,
   struct_end,
-  label,  // a text that names the number before it
+  label,    // a text that names the number before it
+  address,  // in the opaque item before it: 48 bits, under its offset; 0 where the rest were cut
 };
 
 struct number {

@@ -19,6 +19,7 @@ constexpr std::size_t max_name_bytes = 63;
 constexpr std::size_t max_scope_name_bytes = 127;
 constexpr std::size_t max_text_bytes = 255;
 constexpr std::size_t max_rank = 8;
+constexpr std::size_t max_inner_addresses = 64;
 constexpr std::size_t max_scope_bytes = 1000;
 constexpr std::size_t max_argument_bytes = 2560;
 constexpr std::size_t max_record_bytes = 4096;
@@ -137,6 +138,20 @@ class wire_writer {
     const std::size_t copied = copy_or_cut(at_ + 1, max_text_bytes, text, false);
     at_[0] = static_cast<char>(copied);
     at_ += 1 + copied;
+  }
+
+  /// A value of a type that cuctx can't look into, with those of its words that may be addresses. They never
+  /// take the last of the room, which later items need more.
+  void put_opaque(std::string_view name, const void* value, std::size_t value_bytes, bool is_closure) {
+    put(name, number{item::opaque, is_closure ? 1U : 0U});
+    std::size_t count = 0;
+    for (std::uint64_t offset = 0; offset + 8 <= value_bytes; offset += 8) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, static_cast<const char*>(value) + offset, 8);
+      if (word >> 32U == 0 || word >> 48U != 0) continue;
+      if (count++ == max_inner_addresses || size() + 512 > room_) return put({}, number{item::address, 0});
+      put({}, number{item::address, offset << 48U | word});
+    }
   }
 
   const char* data() const { return begin_; }

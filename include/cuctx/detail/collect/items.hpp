@@ -104,6 +104,14 @@ inline std::size_t read_items(wire_reader in, const std::string_view* names, std
       arguments.back().value.text = in.text();
       continue;
     }
+    if (kind == item::address) {
+      const auto word = in.read<std::uint64_t>();
+      argument_info& holder = arguments.back();
+      holder.addresses_cut = word == 0;
+      if (word != 0)
+        holder.addresses.emplace_back() = {static_cast<std::uint32_t>(word >> 48U), word << 16U >> 16U, {}};
+      continue;
+    }
     if (kind == item::struct_end) {
       prefix.resize(prefix_ends.back());
       prefix_ends.pop_back();
@@ -134,7 +142,9 @@ inline std::size_t read_items(wire_reader in, const std::string_view* names, std
       argument.value.kind = named_value::type::text;
       argument.value.text = in.text();
     } else {
-      argument.value = value_of(name, {kind, in.read<std::uint64_t>()});
+      const auto bits = in.read<std::uint64_t>();
+      argument.value = value_of(name, {kind, bits});
+      argument.is_closure = kind == item::opaque && bits == 1;
     }
   }
   return place;

@@ -3,6 +3,7 @@
 
 #include "call_rules.hpp"
 #include "device_rules.hpp"
+#include "extent_rules.hpp"
 #include "launch_rules.hpp"
 #include "pointer_rules.hpp"
 #include "setup/access_rules.hpp"

@@ -12,13 +12,6 @@ inline constexpr const char* device_copy_advice =
 inline constexpr const char* keep_alive_advice =
     "Keep the memory, or the object that owns it, alive until the launch has run.";
 
-inline std::string alignment_advice(std::uint64_t bytes) {
-  return words(
-      "Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or use narrower loads "
-      "when `reinterpret_cast<uintptr_t>(p) % {} != 0`.",
-      bytes, bytes);
-}
-
 inline bool from_framework(const operand& o) { return o.tensor != nullptr && o.tensor->from_framework; }
 
 /// Whether the launch has no other way to memory: its other arguments are in plain sight, and hold no
@@ -130,27 +123,6 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
             memory.bytes),
       words("Allocate {} bytes (a size counts bytes, not elements), or correct the shape and the strides.",
             (reach.below > offset ? reach.below : offset) + reach.above));
-}
-
-// Kernels often load 16 bytes at a time through a pointer to their element type.
-inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
-  if (o.empty() || s.copies() || o.address < null_bytes || o.address >> 56U != 0 ||
-      (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
-    return {};
-  const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
-  const std::uint64_t by_type = o.argument != nullptr ? o.argument->parameter.alignment : 0;
-  const auto say = [&](confidence level, std::uint64_t alignment, const char* why) {
-    return found(s.weigh(level, &o), "misaligned-pointer",
-                 words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
-                       o.address % alignment, alignment, why),
-                 alignment_advice(alignment));
-  };
-  if (declared != 0 && o.address % declared != 0)
-    return say(confidence::proven, declared, "to which it is declared aligned");
-  if (by_type != 0 && o.address % by_type != 0)
-    return say(confidence::likely, by_type, "which the parameter's type needs");
-  if (!s.checking() && o.address % 16 != 0) return say(confidence::likely, 16, "which a vector load needs");
-  return {};
 }
 
 CUCTX_DETAIL_COLD_END

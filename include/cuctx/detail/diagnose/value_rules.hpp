@@ -38,6 +38,34 @@ inline finding dtype_mismatch(const suspect_launch& s, const operand& o) {
                      name_of(read), name_of(read), name_of(o.tensor->type)));
 }
 
+inline std::string alignment_advice(std::uint64_t bytes) {
+  return words(
+      "Start the slice at a multiple of {} bytes or copy it (in PyTorch, `.clone()`), or use narrower loads "
+      "when `reinterpret_cast<uintptr_t>(p) % {} != 0`.",
+      bytes, bytes);
+}
+
+// Kernels often load 16 bytes at a time through a pointer to their element type.
+inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
+  if (o.empty() || s.copies() || o.address < null_bytes || o.address >> 56U != 0 ||
+      (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
+    return {};
+  const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
+  const std::uint64_t by_type = o.argument != nullptr ? o.argument->parameter.alignment : 0;
+  const auto say = [&](confidence level, std::uint64_t alignment, const char* why) {
+    return found(s.weigh(level, &o), "misaligned-pointer",
+                 words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
+                       o.address % alignment, alignment, why),
+                 alignment_advice(alignment));
+  };
+  if (declared != 0 && o.address % declared != 0)
+    return say(confidence::proven, declared, "to which it is declared aligned");
+  if (by_type != 0 && o.address % by_type != 0)
+    return say(confidence::likely, by_type, "which the parameter's type needs");
+  if (!s.checking() && o.address % 16 != 0) return say(confidence::likely, 16, "which a vector load needs");
+  return {};
+}
+
 inline bool receives_strides(const launch_info& launch, const tensor_info& tensor) {
   for (const argument_info& argument : launch.arguments) {
     if (contains(argument.value.name, "stride")) return true;
@@ -103,36 +131,6 @@ inline finding non_finite(const suspect_launch& s, const operand& o) {
                words("{}, and {} is declared finite.", bad_element_phrase(o), o.name()),
                "The work that wrote it is at fault: declare the inputs of earlier launches `.finite()` to "
                "find the first.");
-}
-
-inline constexpr const char* wide_offset_advice =
-    "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + "
-    "threadIdx.x;`.";
-
-inline finding huge_tensor(const suspect_launch& s, const operand& o) {
-  if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
-  const std::uint64_t bytes = reach_of(*o.tensor).above;
-  const std::uint64_t elements = bytes / o.tensor->element_bytes;
-  constexpr std::uint64_t limit = std::uint64_t{1} << 31;
-  if (bytes <= limit) return {};
-  bool has_wide_count = false;
-  for (const argument_info& argument : s.launch.arguments) {
-    has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
-  }
-  return found(s.weigh(elements > limit && !has_wide_count ? confidence::likely : confidence::possible, &o),
-               "int32-overflow",
-               words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
-                     elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
-               wide_offset_advice);
-}
-
-inline finding huge_grid(const suspect_launch& s) {
-  const std::uint64_t threads = capped_product(magnitude(s.launch.grid[0]), magnitude(s.launch.block[0]));
-  if (s.checking() || !s.address_matters() || threads <= std::uint64_t{1} << 31) return {};
-  return possible(
-      "int32-overflow",
-      words("The launch has {} threads along x, and an `int` index ends at 2147483647.", threads),
-      "Compute the index in 64 bits: `int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;`.");
 }
 
 // A small negative number passed to an unsigned parameter is a mask or a sentinel. A number that only

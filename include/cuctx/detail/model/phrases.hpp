@@ -12,6 +12,11 @@ inline constexpr const char* all_work_watched = "the watch saw all work on the s
 inline constexpr const char* no_unwrapped_twin = "no unwrapped launch had the same kernel and arguments";
 inline constexpr const char* no_unwrapped_namesake = "no unwrapped launch had the same kernel";
 
+/// The launch that was checked goes ahead.
+inline bool is_warning(const report& r) {
+  return r.occasion == occasion::before_launch && r.status.code == 0;
+}
+
 /// "embed.cu:41".
 inline std::string place(const std::string& file, int line) {
   return line > 0 ? words("{}:{}", base_name(file), line) : base_name(file);

@@ -3,32 +3,12 @@
 
 #include "../base/source_text.hpp"
 #include "../model/phrases.hpp"
+#include "arguments.hpp"
 #include "machine_text.hpp"
 #include "site.hpp"
 #include "stack_text.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
-
-inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
-  std::size_t names = 0;
-  std::size_t shapes = 0;
-  for (const tensor_info& tensor : tensors) {
-    if (tensor.name.size() > names && tensor.name.size() < 30) names = tensor.name.size();
-    if (shape_phrase(tensor).size() > shapes) shapes = shape_phrase(tensor).size();
-  }
-  for (const tensor_info& tensor : tensors) {
-    std::string where = tensor.device >= 0                      ? words("cuda:{}", tensor.device)
-                        : tensor.device == tensor_info::on_host ? "cpu"
-                                                                : "";
-    if (where.empty() && tensor.memory.kind != memory_info::type::unknown)
-      where = memory_phrase(tensor.memory);
-    if (!is_contiguous(tensor))
-      where += words("  strides [{}]", joined(tensor.strides.data(), tensor.strides.size(), ", "));
-    const std::string row =
-        words("{}  {}  {}", padded(tensor.name, names), padded(shape_phrase(tensor), shapes), where);
-    out.line("  " + std::string(trimmed(row)));
-  }
-}
 
 inline std::string scope_phrase(const scope_info& scope) {
   std::string values;
@@ -53,33 +33,6 @@ inline void show_scopes(page& out, const std::vector<scope_info>& scopes, int cu
   if (cut != 0) out.line(words("… {} outer scopes were cut", cut));
 }
 
-inline std::string argument_phrase(const named_value& value) {
-  constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"};
-  return value.name == "kind" && value.bits < 5 ? kinds[value.bits] : value_phrase(value);
-}
-
-inline void show_arguments(page& out, const std::vector<argument_info>& arguments, int cut, bool of_call) {
-  constexpr std::size_t most = 24;
-  std::vector<std::string> parts;
-  for (const argument_info& argument : arguments) {
-    if (argument.tensor >= 0) continue;
-    if (parts.size() == most) {
-      ++cut;
-      continue;
-    }
-    const std::string shown = of_call ? argument_phrase(argument.value) : value_phrase(argument.value);
-    const std::string& name = argument.value.name;
-    parts.push_back(name == shown || name == "nullptr" ? name : shortened(name, 40) + "=" + shown);
-  }
-  if (cut != 0) parts.push_back(words("… {} more", cut));
-  std::string row;
-  for (const std::string& part : parts) {
-    if (!row.empty() && row.size() + part.size() > 96) out.line("  " + std::exchange(row, {}) + ",");
-    row += row.empty() ? part : ", " + part;
-  }
-  if (!row.empty()) out.line("  " + row);
-}
-
 inline std::string kernel_phrase(const launch_info& launch) {
   std::string text = shortened(launch.kernel, 160);
   if (launch.kind == launch_kind::kernel && (launch.stream != 0 || launch.captured())) {
@@ -102,8 +55,7 @@ inline void show_launch(page& out, const launch_info& launch, std::size_t most_f
   if (is_of_framework(launch)) {
     out.line((launch.kind == launch_kind::kernel ? "kernel " : "by ") + kernel_phrase(launch));
   } else {
-    show_tensors(out, launch.tensors);
-    show_arguments(out, launch.arguments, launch.arguments_cut, false);
+    show_arguments(out, launch);
     if (!launch.model.empty()) out.line(module_phrase(launch));
   }
   show_scopes(out, launch.scopes, launch.scopes_cut);
@@ -181,7 +133,11 @@ inline void show_blame(page& out, const report& r) {
   const bool is_state = r.occasion == occasion::state;
   // Then streams and unwrapped work have no bearing on the verdict.
   const bool is_plain = r.is_watched && r.occasion == occasion::failure;
-  out.label(r.occasion == occasion::hang ? "hangs" : is_state ? "running" : r.sticky ? "faulted" : "refused");
+  out.label(r.occasion == occasion::hang ? "hangs"
+            : is_state                   ? "running"
+            : r.sticky                   ? "faulted"
+            : is_warning(r)              ? "launch"
+                                         : "refused");
   if (blame.verdict == verdict::exact || blame.verdict == verdict::call) {
     if (!blame.launches.empty()) show_launch(out, blame.launches[0], 8, !is_plain);
   } else if (blame.launches.empty() && r.site && !r.site->kernel.empty()) {
@@ -263,7 +219,7 @@ inline void show_noticed(page& out, const report& r) {
   }
   out.label(blame.verdict == verdict::call ? "failed" : "noticed").line(text);
   if (!r.sticky && blame.launches.empty()) show_frames(out, r.noticed.stack, 8);
-  if (!r.sticky) show_arguments(out, r.noticed.arguments, 0, true);
+  if (!r.sticky) show_arguments(out, r.noticed);
   show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
 }
 
@@ -273,6 +229,7 @@ inline std::string headline(const report& r) {
     if (!r.machine) return "cuctx: nothing was audited";
     return r.machine->can_run ? "cuctx: this can run here" : "cuctx: this can't run here";
   }
+  if (is_warning(r)) return "cuctx warning: " + r.status.message;
   const auto phrase = [](const status_info& s) { return words("{} ({}, {})", s.message, s.name, s.code); };
   std::string text = "CUDA error: " + phrase(r.fault ? *r.fault : r.status);
   if (r.device >= 0) text += words(" on cuda:{} {}", r.device, r.device_name);
