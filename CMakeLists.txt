@@ -16,7 +16,7 @@ find_package(Threads REQUIRED)
 cuctx_need_fmt()
 
 include(cmake/cuctx-targets.cmake)
-cuctx_add_targets(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src/cuctx.cpp)
+cuctx_add_targets(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 
 if(CUCTX_BUILD_TESTS)
   include(cmake/development.cmake)
@@ -34,7 +34,10 @@ endif()
 if(CUCTX_INSTALL)
   # Meson installs the same files. They find the rest by their own place, so an installation can be moved.
   install(DIRECTORY include/cuctx DESTINATION include)
-  install(FILES cmake/cuctx-config.cmake cmake/cuctx-config-version.cmake cmake/cuctx-targets.cmake src/cuctx.cpp DESTINATION share/cmake/cuctx)
+  install(FILES cmake/cuctx-config.cmake cmake/cuctx-config-version.cmake cmake/cuctx-targets.cmake src/cuctx.cpp src/all_launches.cpp
+          DESTINATION share/cmake/cuctx)
+  install(DIRECTORY src/all_launches DESTINATION share/cmake/cuctx)
+  install(DIRECTORY src/library/stacks DESTINATION share/cmake/cuctx/library)
   list(GET CUDAToolkit_INCLUDE_DIRS 0 CUDA_INCLUDE)
   set(CUDA_LIBRARIES ${CUDAToolkit_LIBRARY_DIR})
   configure_file(cmake/cuctx.pc.in cuctx.pc @ONLY)

@@ -11,4 +11,4 @@ endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/cuctx-targets.cmake)
 get_filename_component(cuctx_INCLUDE_DIR ${CMAKE_CURRENT_LIST_DIR}/../../../include ABSOLUTE)
-cuctx_add_targets(${cuctx_INCLUDE_DIR} ${CMAKE_CURRENT_LIST_DIR}/cuctx.cpp)
+cuctx_add_targets(${cuctx_INCLUDE_DIR} ${CMAKE_CURRENT_LIST_DIR})

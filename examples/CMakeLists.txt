@@ -4,3 +4,6 @@ foreach(name IN ITEMS demo research migrate_after)
   target_link_libraries(${name} PRIVATE cuctx::compiled)
 endforeach()
 add_executable(migrate_before migrate_before.cu)
+
+add_executable(ordinary ordinary.cu)
+target_link_libraries(ordinary PRIVATE cuctx::all_launches CUDA::cublas)

@@ -33,6 +33,7 @@ struct evidence {
   bool sticky = false;
   std::optional<status_info> fault;  ///< The sticky CUDA error, when `status` is another one that hides it.
   bool stale = false;                ///< `status` was already pending when the call began.
+  bool lacks_context = false;        ///< No context is current in the thread of the call.
   call_info noticed;
   std::optional<call_info> first_noticed;  ///< Set when an earlier call has already reported this fault.
   blame_info blame;

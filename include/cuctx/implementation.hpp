@@ -17,6 +17,7 @@
 #include "detail/entry/graphs.hpp"
 #include "detail/entry/intercept.hpp"
 #include "detail/entry/launch.hpp"
+#include "detail/entry/libraries.hpp"
 #include "detail/entry/process.hpp"
 #include "detail/entry/scope.hpp"
 #include "detail/entry/state.hpp"

@@ -480,7 +480,8 @@ namespace cuda_error {
 // clang-format off
 constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, unloading = 4,
     invalid_configuration = 9, invalid_direction = 21, stub_library = 34, insufficient_driver = 35,
-    needs_newer_driver = 36, no_device = 100, invalid_device = 101, no_kernel_image = 209,
+    needs_newer_driver = 36, no_device = 100, invalid_device = 101,
+    invalid_context = 201, no_kernel_image = 209,
     ecc_uncorrectable = 214, nvlink_uncorrectable = 220, no_jit_compiler = 221, unsupported_ptx = 222,
     jit_disabled = 223, contained = 226, symbol_not_found = 302, library_init_failed = 303, not_ready = 600,
     illegal_address = 700, out_of_resources = 701, launch_timeout = 702, assertion = 710, stack_error = 714,
@@ -1543,6 +1544,21 @@ constexpr const char* nvidia_library() {
   }
 }
 
+/// The libraries whose calls enqueue work.
+constexpr int working_libraries = 6;
+
+/// From 0; -1 for any other status.
+template <class Status>
+constexpr int working_library() {
+  constexpr const char* names[working_libraries] = {"cublas",   "cudnn",    "cufft",
+                                                    "cusolver", "cusparse", "nccl"};
+  constexpr const char* own = nvidia_library<Status>();
+  for (int i = 0; own != nullptr && i < working_libraries; ++i) {
+    if (same_text(own, names[i])) return i;
+  }
+  return -1;
+}
+
 template <class T>
 constexpr bool is_status = has_status_traits<T> || nvidia_library<T>() != nullptr;
 
@@ -1592,6 +1608,72 @@ CUCTX_DETAIL_INLINE auto operator,([[maybe_unused]] T&& result, no_status) {
 }
 
 CUCTX_DETAIL_TYPES_END
+// Has nvcc's stubs in this file launch through cuctx, which is the only way to the arguments of `<<<>>>`.
+
+#include <atomic>
+
+
+CUCTX_BEGIN
+namespace CUCTX_DETAIL_LOCAL detail {
+
+struct stub_launch {
+  const void* function;  // From CUDA 13, the driver's handle of the kernel.
+  dim3 grid;
+  dim3 block;
+  void** arguments;
+  std::size_t shared_bytes;
+  cudaStream_t stream;
+  cudaStream_t default_stream;
+  cudaError_t (*runtime)(const void*, dim3, dim3, void**, std::size_t, cudaStream_t);
+
+  cudaError_t operator()() const { return runtime(function, grid, block, arguments, shared_bytes, stream); }
+};
+
+/// Makes the launch.
+inline std::atomic<cudaError_t (*)(const stub_launch&)> launch_listener{nullptr};
+
+inline cudaError_t launch_from_stub(const stub_launch& launch) {
+  const auto listener = launch_listener.load(std::memory_order_relaxed);
+  return listener != nullptr ? listener(launch) : launch();
+}
+
+}  // namespace CUCTX_DETAIL_LOCAL detail
+CUCTX_END
+
+#if defined(__NVCC__) && !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK) && !defined(CUCTX_DISABLE)
+#if CUDART_VERSION < 13000
+
+/// A stub names its kernel by a `char*`, which this overload suits best.
+template <class = void>
+static cudaError_t cudaLaunchKernel(char* function, dim3 grid, dim3 block, void** arguments, size_t shared,
+                                    cudaStream_t stream) {
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+  cudaStream_t default_stream = cudaStreamPerThread;
+#else
+  cudaStream_t default_stream = cudaStreamLegacy;
+#endif
+  return ::cuctx::detail::launch_from_stub(
+      {function, grid, block, arguments, shared, stream, default_stream, ::cudaLaunchKernel});
+}
+
+#elif CUDART_VERSION < 14000 && !defined(__NV_LEGACY_LAUNCH) && !defined(__clang__)
+
+// No overload can suit a stub's call better, so the runtime's function, which only stubs call, is declared
+// again under another symbol.
+// clang-format off
+#define CUCTX_DETAIL_RELAY(name, relay, default_stream) \
+  extern "C" cudaError_t cuctx_detail_real##name(const void*, dim3, dim3, void**, size_t, cudaStream_t) __asm__(#name); \
+  extern "C" cudaError_t name(cudaKernel_t, dim3, dim3, void**, size_t, cudaStream_t) __asm__(CUCTX_DETAIL_QUOTE(relay)); \
+  extern "C" [[gnu::used]] CUCTX_DETAIL_LOCAL inline cudaError_t relay(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments, size_t shared, cudaStream_t stream) { \
+    return ::cuctx::detail::launch_from_stub({kernel, grid, block, arguments, shared, stream, default_stream, cuctx_detail_real##name}); \
+  }
+CUCTX_DETAIL_RELAY(__cudaLaunchKernel, CUCTX_DETAIL_JOIN(cuctx_detail_launch_, CUCTX_DETAIL_ABI), cudaStreamLegacy)
+CUCTX_DETAIL_RELAY(__cudaLaunchKernel_ptsz, CUCTX_DETAIL_JOIN(cuctx_detail_launch_ptsz_, CUCTX_DETAIL_ABI), cudaStreamPerThread)
+#undef CUCTX_DETAIL_RELAY
+// clang-format on
+
+#endif
+#endif
 
 CUCTX_DETAIL_BEGIN
 
@@ -1634,6 +1716,22 @@ struct open_launch {
   bool synchronize;
 };
 
+struct library_argument {
+  number value;
+  std::uint32_t bytes;  // Of what it points to.
+};
+
+/// A library's call that a stand-in makes.
+struct library_call {
+  const char* signature;
+  const library_argument* arguments;
+  std::size_t count;
+  stream_type stream;  // Null if the library didn't tell.
+  bool may_mark;
+  error_type fault = no_error;
+  open_launch opened{};
+};
+
 class call;
 inline thread_local call* innermost_call = nullptr;
 
@@ -1651,6 +1749,8 @@ class call {
     progress.may_hide_work =
         std::strstr(where.text, "Memcpy") != nullptr || std::strstr(where.text, "Memset") != nullptr ||
         std::strstr(where.text, "Launch") != nullptr || std::strstr(where.text, "NodeSetParams") != nullptr;
+    progress.checks_launch = std::strstr(where.text, "LastError") != nullptr ||
+                             std::strstr(where.text, "CUCTX_CHECK_LAUNCH") != nullptr;
   }
   CUCTX_DETAIL_INLINE ~call() {
     innermost_call = outer_;
@@ -1669,8 +1769,15 @@ class call {
       fail_with(result.status);
     } else if (CUCTX_DETAIL_UNLIKELY(progress.open)) {
       static_cast<void>(finish_void());
-    } else if (CUCTX_DETAIL_UNLIKELY(progress.may_hide_work)) {
-      record_hidden_work();
+    } else {
+      if (CUCTX_DETAIL_UNLIKELY(progress.may_hide_work)) record_hidden_work();
+#if !defined(CUCTX_FALLBACK)
+      if constexpr (std::is_same_v<Status, error_type>) {
+        if (CUCTX_DETAIL_UNLIKELY(progress.checks_launch)) return after_launch_check();
+      } else if constexpr (constexpr int library = working_library<Status>(); library >= 0) {
+        if (!progress.saw_library) after_library_call(library);
+      }
+#endif
     }
     return result.status;
   }
@@ -1703,6 +1810,8 @@ class call {
   /// Records and marks one runtime call inside the expression.
   error_type around(const launch_request& request, error_type (*enqueue)(void*), void* closure);
   void launch(const launch_request& request, void** arguments);
+  void open_library_call(library_call& made) noexcept;
+  void close_library_call(library_call& made, bool has_succeeded);
   /// Keeps the arguments of a failed runtime call. `signature` is its name and theirs, parted by spaces.
   CUCTX_DETAIL_RARE void note(const char* signature, std::initializer_list<number> values) noexcept {
     progress.noted = true;
@@ -1712,7 +1821,7 @@ class call {
 
   void fail(const status_view& status);
 
-  static constexpr std::size_t max_noted = 5;
+  static constexpr std::size_t max_noted = 24;
 
   call_site site;
   struct {
@@ -1722,6 +1831,8 @@ class call {
     bool reported;
     bool has_message;
     bool may_hide_work;  // The text names a copy, a launch or an edit, and no stand-in has seen one.
+    bool checks_launch;  // The text asks for the last error.
+    bool saw_library;    // A stand-in has recorded a library's call.
     bool has_stream;     // That of `request_made` is the one that the macro was given.
     std::uint8_t stubs;  // Kernels that `<<<>>>` has launched since the first mark, counted up to 2.
   } progress{};
@@ -1741,6 +1852,8 @@ class call {
   error_type report_pending(error_type pending);
   void abandon() noexcept;
   void record_hidden_work() noexcept;
+  void after_library_call(int library);
+  error_type after_launch_check();
   error_type failed(error_type status) { return fail_with(status), status; }
 
   template <class Status>
@@ -2077,6 +2190,235 @@ CUCTX_DETAIL_STAND_IN(cudaGraphLaunch,
 // clang-format on
 
 CUCTX_DETAIL_STAND_INS_END
+// Stand-ins for those calls of NVIDIA's libraries whose arguments tell their stream.
+//
+// No library's header is included: the real functions are found through the types of their arguments, and a
+// library's stand-ins are visible only in a file that has included it. Where the parameters are typed, the
+// real function would win over an overload, so those stand-ins are objects. The others are overloads, which
+// win because a pointer needs converting to `void*`. A call that none of them gets is recorded by its text.
+
+// Walks the fields of a described struct.
+
+#include <type_traits>
+#include <utility>
+
+
+/// Brings the global namespace into argument-dependent lookup, so that a struct can be described there too.
+struct cuctx_describe_tag {};
+
+CUCTX_DETAIL_TYPES_BEGIN
+
+struct field_sink {
+  template <class T>
+  void operator()(const char*, const T&);
+};
+
+template <class T, class = void>
+constexpr bool is_described = false;
+template <class T>
+constexpr bool is_described<
+    T, std::void_t<decltype(cuctx_describe(cuctx_describe_tag{}, std::declval<const T*>(), field_sink{}))>> =
+    true;
+
+CUCTX_DETAIL_TYPES_END
+
+// The preprocessor has no recursion. Each field leaves a deferred call for the next one, which one of the
+// nested rescans picks up; the `()` after the last field selects the step that ends the walk.
+#define CUCTX_DETAIL_FIELDS(field, next, ...) \
+  cuctx_sink(#field, cuctx_struct->field);    \
+  CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_NOTHING()()(next, __VA_ARGS__)
+#define CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_SECOND_OF(CUCTX_DETAIL_AT_END next, CUCTX_DETAIL_GO_ON, ~)
+#define CUCTX_DETAIL_AT_END() ~, CUCTX_DETAIL_STOP
+#define CUCTX_DETAIL_GO_ON() CUCTX_DETAIL_FIELDS
+#define CUCTX_DETAIL_STOP() CUCTX_DETAIL_NOTHING
+#define CUCTX_DETAIL_NOTHING(...)
+#define CUCTX_DETAIL_SECOND_OF(...) CUCTX_DETAIL_SECOND(__VA_ARGS__)
+#define CUCTX_DETAIL_SECOND(first, second, ...) second
+#define CUCTX_DETAIL_SCAN_1(...) __VA_ARGS__
+#define CUCTX_DETAIL_SCAN_4(...) \
+  CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(__VA_ARGS__))))
+#define CUCTX_DETAIL_SCAN_16(...) \
+  CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(__VA_ARGS__))))
+#define CUCTX_DETAIL_SCAN_64(...) \
+  CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(__VA_ARGS__))))
+#define CUCTX_DETAIL_SCAN_256(...) \
+  CUCTX_DETAIL_SCAN_64(CUCTX_DETAIL_SCAN_64(CUCTX_DETAIL_SCAN_64(__VA_ARGS__)))
+
+CUCTX_DETAIL_BEGIN
+
+/// Once it has been forwarded, a 0 is no null pointer any more.
+template <class Integer>
+struct integer_or_null {
+  template <class T, std::enable_if_t<std::is_pointer_v<T> || std::is_arithmetic_v<T>, int> = 0>
+  operator T() const {
+    return as_parameter<T>(value);
+  }
+  Integer value;
+};
+
+template <class T>
+using maybe_null = std::conditional_t<std::is_integral_v<T>, integer_or_null<T>, T>;
+
+template <class T>
+library_argument argument_of(const T& value) {
+  return {number_of(value), layout_of<std::remove_pointer_t<T>>::bytes};
+}
+
+/// The library's own answer, or null if it gives none.
+template <class Ask>
+cudaStream_t stream_from(Ask ask) {
+  cudaStream_t stream = nullptr;
+  if (static_cast<int>(ask(&stream)) != 0) return nullptr;
+  return stream != nullptr ? stream : cudaStreamLegacy;
+}
+
+/// Where a call's work goes.
+namespace on {
+
+// clang-format off
+#define CUCTX_DETAIL_STREAM_OF(library, getter) \
+  struct library { \
+    static constexpr bool may_mark = true; \
+    template <class Handle, class... Rest> \
+    static cudaStream_t stream(const Handle& handle, const Rest&...) { return stream_from([&](cudaStream_t* to) { return getter(handle, to); }); } \
+  };
+CUCTX_DETAIL_STREAM_OF(cublas, cublasGetStream_v2)
+CUCTX_DETAIL_STREAM_OF(cudnn, cudnnGetStream)
+CUCTX_DETAIL_STREAM_OF(cusolver, cusolverDnGetStream)
+CUCTX_DETAIL_STREAM_OF(cusparse, cusparseGetStream)
+#undef CUCTX_DETAIL_STREAM_OF
+// clang-format on
+
+struct last_argument {
+  static constexpr bool may_mark = true;
+  template <class... Given>
+  static cudaStream_t stream(const Given&... given) {
+    const std::uint64_t handles[] = {number_of(given).bits...};
+    const std::uint64_t last = handles[sizeof...(Given) - 1];
+    return last != 0 ? reinterpret_cast<cudaStream_t>(last) : cudaStreamLegacy;
+  }
+};
+
+/// In a group, the work is enqueued only when that ends, so marks would enclose nothing.
+struct nccl : last_argument {
+  static constexpr bool may_mark = false;
+};
+
+}  // namespace on
+
+/// `signature` is the function's name and those of its parameters, with `-` for one that isn't kept.
+template <class Where, class Real, class... Given>
+auto library_work(const char* signature, Real real, const Given&... given) {
+  const auto make = [&] {
+    if constexpr (std::is_invocable_v<Real, const Given&...>) {
+      return real(given...);
+    } else {
+      return real(maybe_null<Given>{given}...);
+    }
+  };
+  call* current = innermost_call;
+  if (current == nullptr) return make();
+  const library_argument arguments[] = {argument_of(given)...};
+  library_call made{signature, arguments, sizeof...(Given), Where::stream(given...), Where::may_mark};
+  current->open_library_call(made);
+  const auto status = make();
+  current->close_library_call(made, succeeded(status));
+  return status;
+}
+
+// The program's own conversions happen in here, where they would be warnings that it can't mend.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wconversion"
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+
+// clang-format off
+#define CUCTX_DETAIL_REAL(name) \
+  namespace real { struct name##_function { \
+    template <class... Given> auto operator()(const Given&... given) const -> decltype(name(given...)) { return name(given...); } \
+  }; }
+#define CUCTX_DETAIL_LIBRARY_OBJECT(library, name, parameters) \
+  CUCTX_DETAIL_REAL(name) \
+  namespace library##_stand_in { \
+    [[maybe_unused]] inline constexpr struct name##_type { \
+      template <class... Given> auto operator()(Given... given) const { return library_work<on::library>(#name parameters, real::name##_function(), given...); } \
+    } name{}; \
+  }
+#define CUCTX_DETAIL_LIBRARY_OVERLOAD(library, where, name, parameters) \
+  CUCTX_DETAIL_REAL(name) \
+  namespace library##_overloads { \
+    template <class... Given, std::enable_if_t<(std::is_scalar_v<Given> && ...), int> = 0> \
+    auto name(Given... given) -> decltype(real::name##_function()(maybe_null<Given>{given}...)) { return library_work<on::where>(#name parameters, real::name##_function(), given...); } \
+  }
+
+#define CUCTX_DETAIL_GEMM " - transa transb m n k - A lda B ldb - C ldc"
+#define CUCTX_DETAIL_REAL_BLAS(X, type) \
+  X(cublas, cublas##type##axpy_v2, " - n - x incx y incy") X(cublas, cublas##type##scal_v2, " - n - x incx") \
+  X(cublas, cublas##type##copy_v2, " - n x incx y incy") X(cublas, cublas##type##dot_v2, " - n x incx y incy") \
+  X(cublas, cublas##type##nrm2_v2, " - n x incx") X(cublas, cublas##type##asum_v2, " - n x incx") \
+  X(cublas, cublas##type##gemv_v2, " - trans m n - A lda x incx - y incy") X(cublas, cublas##type##geam, "") \
+  X(cublas, cublas##type##ger_v2, "") X(cublas, cublas##type##syrk_v2, "") X(cublas, cublas##type##trsm_v2, "")
+#define CUCTX_DETAIL_GEMMS(X, type, version) \
+  X(cublas, cublas##type##gemm##version, CUCTX_DETAIL_GEMM) \
+  X(cublas, cublas##type##gemmBatched, " - transa transb m n k - Aarray lda Barray ldb - Carray ldc batchCount") \
+  X(cublas, cublas##type##gemmStridedBatched, " - transa transb m n k - A lda strideA B ldb strideB - C ldc strideC batchCount")
+#define CUCTX_DETAIL_CUBLAS(X) \
+  CUCTX_DETAIL_REAL_BLAS(X, S) CUCTX_DETAIL_REAL_BLAS(X, D) CUCTX_DETAIL_GEMMS(X, S, _v2) CUCTX_DETAIL_GEMMS(X, D, _v2) \
+  CUCTX_DETAIL_GEMMS(X, C, _v2) CUCTX_DETAIL_GEMMS(X, Z, _v2) CUCTX_DETAIL_GEMMS(X, H, ) \
+  X(cublas, cublasSgemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc") \
+  X(cublas, cublasGemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc computeType") \
+  X(cublas, cublasGemmBatchedEx, " - transa transb m n k - Aarray Atype lda Barray Btype ldb - Carray Ctype ldc batchCount computeType") \
+  X(cublas, cublasGemmStridedBatchedEx, " - transa transb m n k - A Atype lda strideA B Btype ldb strideB - C Ctype ldc strideC batchCount computeType")
+#define CUCTX_DETAIL_SOLVERS(X, type) \
+  X(cusolver, cusolverDn##type##getrf, "") X(cusolver, cusolverDn##type##getrs, "") X(cusolver, cusolverDn##type##potrf, "") \
+  X(cusolver, cusolverDn##type##potrs, "") X(cusolver, cusolverDn##type##geqrf, "") X(cusolver, cusolverDn##type##gesvd, "") \
+  X(cusolver, cusolverDn##type##syevd, "")
+#define CUCTX_DETAIL_CUSOLVER(X) CUCTX_DETAIL_SOLVERS(X, S) CUCTX_DETAIL_SOLVERS(X, D)
+
+CUCTX_DETAIL_CUBLAS(CUCTX_DETAIL_LIBRARY_OBJECT)
+CUCTX_DETAIL_CUSOLVER(CUCTX_DETAIL_LIBRARY_OBJECT)
+CUCTX_DETAIL_LIBRARY_OVERLOAD(cublas, last_argument, cublasLtMatmul, " - - - A - B - - C - D - - workspace workspaceSizeInBytes")
+#define CUCTX_DETAIL_ONE(name) CUCTX_DETAIL_LIBRARY_OVERLOAD(cudnn, cudnn, cudnn##name, "")
+CUCTX_DETAIL_ONE(BackendExecute) CUCTX_DETAIL_ONE(AddTensor) CUCTX_DETAIL_ONE(TransformTensor) CUCTX_DETAIL_ONE(ReduceTensor)
+CUCTX_DETAIL_ONE(ConvolutionForward) CUCTX_DETAIL_ONE(ConvolutionBackwardData) CUCTX_DETAIL_ONE(ConvolutionBackwardFilter)
+CUCTX_DETAIL_ONE(ConvolutionBackwardBias) CUCTX_DETAIL_ONE(ActivationForward) CUCTX_DETAIL_ONE(ActivationBackward)
+CUCTX_DETAIL_ONE(PoolingForward) CUCTX_DETAIL_ONE(PoolingBackward) CUCTX_DETAIL_ONE(SoftmaxForward) CUCTX_DETAIL_ONE(SoftmaxBackward)
+#undef CUCTX_DETAIL_ONE
+#define CUCTX_DETAIL_ONE(name) CUCTX_DETAIL_LIBRARY_OVERLOAD(cusparse, cusparse, cusparse##name, "")
+CUCTX_DETAIL_ONE(SpMV) CUCTX_DETAIL_ONE(SpMM) CUCTX_DETAIL_ONE(SDDMM) CUCTX_DETAIL_ONE(SpSV_solve) CUCTX_DETAIL_ONE(SpSM_solve)
+#undef CUCTX_DETAIL_ONE
+#define CUCTX_DETAIL_ONE(name, parameters) CUCTX_DETAIL_LIBRARY_OVERLOAD(nccl, nccl, nccl##name, parameters)
+CUCTX_DETAIL_ONE(AllReduce, " sendbuff recvbuff count") CUCTX_DETAIL_ONE(AllGather, " sendbuff recvbuff sendcount")
+CUCTX_DETAIL_ONE(ReduceScatter, " sendbuff recvbuff recvcount") CUCTX_DETAIL_ONE(Broadcast, "") CUCTX_DETAIL_ONE(Reduce, "")
+CUCTX_DETAIL_ONE(Send, " sendbuff count - peer") CUCTX_DETAIL_ONE(Recv, " recvbuff count - peer")
+#undef CUCTX_DETAIL_ONE
+#undef CUCTX_DETAIL_LIBRARY_OBJECT
+#undef CUCTX_DETAIL_LIBRARY_OVERLOAD
+#undef CUCTX_DETAIL_REAL
+
+#pragma GCC diagnostic pop
+
+// Gives `use()` if `version` is a macro. A name that is none comes out of the join as one of the five below.
+#define CUCTX_DETAIL_IF_INCLUDED(version, use) \
+  CUCTX_DETAIL_SECOND_OF(CUCTX_DETAIL_JOIN(CUCTX_DETAIL_NO_, version), use, ~)()
+#define CUCTX_DETAIL_NO_CUBLAS_VER_MAJOR ~, CUCTX_DETAIL_NOTHING
+#define CUCTX_DETAIL_NO_CUSOLVER_VER_MAJOR ~, CUCTX_DETAIL_NOTHING
+#define CUCTX_DETAIL_NO_CUDNN_MAJOR ~, CUCTX_DETAIL_NOTHING
+#define CUCTX_DETAIL_NO_CUSPARSE_VER_MAJOR ~, CUCTX_DETAIL_NOTHING
+#define CUCTX_DETAIL_NO_NCCL_MAJOR ~, CUCTX_DETAIL_NOTHING
+
+#define CUCTX_DETAIL_USE_OBJECT(library, name, parameters) using ::cuctx::detail::library##_stand_in::name;
+#define CUCTX_DETAIL_USE_CUBLAS() CUCTX_DETAIL_CUBLAS(CUCTX_DETAIL_USE_OBJECT) using namespace ::cuctx::detail::cublas_overloads;
+#define CUCTX_DETAIL_USE_CUSOLVER() CUCTX_DETAIL_CUSOLVER(CUCTX_DETAIL_USE_OBJECT)
+#define CUCTX_DETAIL_USE_CUDNN() using namespace ::cuctx::detail::cudnn_overloads;
+#define CUCTX_DETAIL_USE_CUSPARSE() using namespace ::cuctx::detail::cusparse_overloads;
+#define CUCTX_DETAIL_USE_NCCL() using namespace ::cuctx::detail::nccl_overloads;
+#define CUCTX_DETAIL_USE_LIBRARIES \
+  CUCTX_DETAIL_IF_INCLUDED(CUBLAS_VER_MAJOR, CUCTX_DETAIL_USE_CUBLAS) CUCTX_DETAIL_IF_INCLUDED(CUSOLVER_VER_MAJOR, CUCTX_DETAIL_USE_CUSOLVER) \
+  CUCTX_DETAIL_IF_INCLUDED(CUDNN_MAJOR, CUCTX_DETAIL_USE_CUDNN) CUCTX_DETAIL_IF_INCLUDED(CUSPARSE_VER_MAJOR, CUCTX_DETAIL_USE_CUSPARSE) \
+  CUCTX_DETAIL_IF_INCLUDED(NCCL_MAJOR, CUCTX_DETAIL_USE_NCCL)
+    // clang-format on
+
+    CUCTX_DETAIL_END
 // Stand-ins for the runtime's allocations, frees, copies and memsets.
 
 
@@ -2315,8 +2657,9 @@ CUCTX_DETAIL_STAND_INS_END
 #if defined(CUCTX_DISABLE) || defined(CUCTX_FALLBACK)
 #define CUCTX_DETAIL_INTERCEPT
 #else
-#define CUCTX_DETAIL_INTERCEPT \
-  CUCTX_DETAIL_USE_MEMORY CUCTX_DETAIL_USE_STREAMS CUCTX_DETAIL_USE_GRAPHS CUCTX_DETAIL_USE_OVERLOADS
+#define CUCTX_DETAIL_INTERCEPT                                                                        \
+  CUCTX_DETAIL_USE_MEMORY CUCTX_DETAIL_USE_STREAMS CUCTX_DETAIL_USE_GRAPHS CUCTX_DETAIL_USE_OVERLOADS \
+      CUCTX_DETAIL_USE_LIBRARIES
 #endif
 // The exceptions.
 
@@ -2781,52 +3124,6 @@ CUCTX_END
 
 // Makes the fields of a parameter struct visible to reports and rules.
 
-// Walks the fields of a described struct.
-
-#include <type_traits>
-#include <utility>
-
-
-/// Brings the global namespace into argument-dependent lookup, so that a struct can be described there too.
-struct cuctx_describe_tag {};
-
-CUCTX_DETAIL_TYPES_BEGIN
-
-struct field_sink {
-  template <class T>
-  void operator()(const char*, const T&);
-};
-
-template <class T, class = void>
-constexpr bool is_described = false;
-template <class T>
-constexpr bool is_described<
-    T, std::void_t<decltype(cuctx_describe(cuctx_describe_tag{}, std::declval<const T*>(), field_sink{}))>> =
-    true;
-
-CUCTX_DETAIL_TYPES_END
-
-// The preprocessor has no recursion. Each field leaves a deferred call for the next one, which one of the
-// nested rescans picks up; the `()` after the last field selects the step that ends the walk.
-#define CUCTX_DETAIL_FIELDS(field, next, ...) \
-  cuctx_sink(#field, cuctx_struct->field);    \
-  CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_NOTHING()()(next, __VA_ARGS__)
-#define CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_SECOND_OF(CUCTX_DETAIL_AT_END next, CUCTX_DETAIL_GO_ON, ~)
-#define CUCTX_DETAIL_AT_END() ~, CUCTX_DETAIL_STOP
-#define CUCTX_DETAIL_GO_ON() CUCTX_DETAIL_FIELDS
-#define CUCTX_DETAIL_STOP() CUCTX_DETAIL_NOTHING
-#define CUCTX_DETAIL_NOTHING(...)
-#define CUCTX_DETAIL_SECOND_OF(...) CUCTX_DETAIL_SECOND(__VA_ARGS__)
-#define CUCTX_DETAIL_SECOND(first, second, ...) second
-#define CUCTX_DETAIL_SCAN_1(...) __VA_ARGS__
-#define CUCTX_DETAIL_SCAN_4(...) \
-  CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(__VA_ARGS__))))
-#define CUCTX_DETAIL_SCAN_16(...) \
-  CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(__VA_ARGS__))))
-#define CUCTX_DETAIL_SCAN_64(...) \
-  CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(__VA_ARGS__))))
-#define CUCTX_DETAIL_SCAN_256(...) \
-  CUCTX_DETAIL_SCAN_64(CUCTX_DETAIL_SCAN_64(CUCTX_DETAIL_SCAN_64(__VA_ARGS__)))
 
 /// Use it in the struct's namespace or the global one, before the first launch. Takes up to 250 fields.
 #define CUCTX_DESCRIBE(type, ...)                                                               \
@@ -3090,6 +3387,7 @@ struct evidence {
   bool sticky = false;
   std::optional<status_info> fault;  ///< The sticky CUDA error, when `status` is another one that hides it.
   bool stale = false;                ///< `status` was already pending when the call began.
+  bool lacks_context = false;        ///< No context is current in the thread of the call.
   call_info noticed;
   std::optional<call_info> first_noticed;  ///< Set when an earlier call has already reported this fault.
   blame_info blame;
@@ -5489,6 +5787,8 @@ struct observed_launch {
   int device = 0;
   launch_kind kind = launch_kind::kernel;
   bool watched = false;
+  bool is_library = false;
+  bool has_guessed_stream = false;
   moment issued = 0;
   marking marks = marking::none;
   mark_state mark = mark_state::unwritten;
@@ -7617,6 +7917,12 @@ enum class text_form : std::uint8_t {
   launch_and_call,
   one_transfer,   ///< One call of CUDA's that needs no multiprocessor, or that launches a graph.
   with_transfer,  ///< Such a call, among others.
+  no_call,
+  // A call of one of NVIDIA's libraries that enqueues nothing of its own.
+  library_setup,
+  library_handle,  ///< It makes a handle or a plan,
+  library_stream,  ///< or gives one a stream.
+  library_group,   ///< It ends a group of NCCL's.
 };
 
 /// The place after the parenthesis that closes the one at `open`, or the end.
@@ -7641,6 +7947,22 @@ inline std::string_view cuda_call_in(std::string_view text, std::initializer_lis
   return {};
 }
 
+/// By the name of the first function of a library that `text` calls.
+inline text_form library_form(std::string_view text) {
+  std::string_view name = cuda_call_in(text, {"blas", "dnn", "fft", "solver", "sparse"});
+  if (name.empty()) name = text.substr(contains(text, "nccl") ? text.find("nccl") : text.size());
+  name = name.substr(0, name.find('('));
+  if (contains(name, "SetStream")) return text_form::library_stream;
+  if (contains(name, "GroupEnd")) return text_form::library_group;
+  if (ends_with(name, "Create") || contains(name, "Create_v") || starts_with(name, "cufftPlan"))
+    return text_form::library_handle;
+  for (const char* part : {"Create", "Destroy", "Get", "Set", "Init", "Plan", "Find", "Finalize", "Estimate",
+                           "Check", "Query", "Log", "ufferSize", "Comm", "Group", "Mem", "RedOp"}) {
+    if (contains(name, part)) return text_form::library_setup;
+  }
+  return contains(text, "(") ? text_form::launches : text_form::no_call;
+}
+
 inline text_form read_form(std::string_view text) {
   while (starts_with(text, "(") && after_parentheses(text, 0) == text.size())
     text = trimmed(text.substr(1, text.size() - 2));
@@ -7648,7 +7970,7 @@ inline text_form read_form(std::string_view text) {
   if (first == std::string_view::npos) {
     const std::string_view name = cuda_call_in(
         text, {"Memcpy", "Memset", "MemPrefetch", "GraphLaunch", "LaunchHostFunc", "StreamWait"});
-    if (name.empty()) return text_form::launches;
+    if (name.empty()) return library_form(text);
     const std::size_t open = text.find('(');
     const bool alone = name.data() < text.data() + open && after_parentheses(text, open) == text.size();
     return alone ? text_form::one_transfer : text_form::with_transfer;
@@ -7803,7 +8125,7 @@ CUCTX_DETAIL_BEGIN
   known(cuCtxGetId) known(cuCtxGetCurrent) known(cuCtxGetLimit) known(cuCtxPushCurrent) \
   known(cuCtxPopCurrent) known(cuStreamCreate) known(cuStreamGetId) known(cuStreamIsCapturing) \
   known(cuStreamQuery) known(cuStreamSynchronize) known(cuStreamWriteValue32) \
-  known(cuThreadExchangeStreamCaptureMode) \
+  known(cuThreadExchangeStreamCaptureMode) known(cuEventCreate) known(cuEventRecord) known(cuEventSynchronize) \
   known(cuModuleLoadData) known(cuModuleUnload) known(cuModuleGetFunction) known(cuModuleGetGlobal) \
   known(cuKernelGetFunction) known(cuFuncGetAttribute) known(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   known(cuLaunchKernel) known(cuLaunchKernelEx) known(cuMemAlloc) known(cuMemFree) known(cuMemGetInfo) \
@@ -8006,6 +8328,8 @@ struct record_head {
   std::int32_t device;
   std::uint32_t payload_bytes;
   bool watched;
+  bool is_library;  // A checked call of one.
+  bool is_past;
   bool covered;  // A replay whose every kernel has marks in the exec.
   launch_kind kind;
   mode launch_mode;
@@ -8238,6 +8562,8 @@ struct exec_graph : known_graph {
   pointer_index by_handle;  // Made at the first edit.
 };
 
+struct stack_keeper;
+
 struct free_record {
   const site* where;
   int line;
@@ -8245,6 +8571,8 @@ struct free_record {
   std::uint64_t address;
   std::uint64_t bytes;
   moment order;
+  const stack_keeper* keeper = nullptr;  // For a call that no check saw, with the first part of its stack.
+  const void* stack = nullptr;
 };
 
 struct history {
@@ -8427,14 +8755,17 @@ CUCTX_END
 
 CUCTX_DETAIL_BEGIN
 
+struct stack_keeper;
+
 /// The section of a call stack. Its parts are the keeper's, and last as long as the process.
 struct kept_stack {
   section_head head;
+  const stack_keeper* keeper;
   const void* parts[11];
   std::uint64_t occurrence;
 };
 
-/// Reads call stacks while a watch is on. It lies in libcuctx.so, which is never unloaded.
+/// Reads call stacks, for a watch or for cuctx::all_launches. It lies in a binary that is never unloaded.
 struct stack_keeper {
   /// It counts the launch as one more of `kernel` at `where`, unless that is null.
   bool (*take)(const site* where, const known_kernel* kernel, kept_stack& into) noexcept;
@@ -8455,6 +8786,17 @@ struct dump_keeper {
   const char* (*obstacle)();
 };
 
+/// In `sync` mode, a thread's last launch that no macro saw.
+struct unchecked_launch {
+  bool is_new;
+  CUevent ended;
+  std::uint64_t context_id;
+  launch_request request;
+  const known_kernel* kernel;
+  section_head arguments;
+  char items[max_argument_bytes];
+};
+
 /// Handed to a new thread when its own is gone.
 struct thread_state : scope_stack, platform::release_flag {
   thread_state* next = nullptr;
@@ -8464,6 +8806,7 @@ struct thread_state : scope_stack, platform::release_flag {
   bool ruling = false;
   context_entry* context = nullptr;
   enclosing_launch enclosing{};
+  unchecked_launch* unchecked = nullptr;
   int own_work = 0;                 // While positive, CUDA calls are cuctx's own.
   std::string borrowed;             // The sections of scopes that were lent to it,
   std::uint64_t borrowed_from = 0;  // and the loan that they are a copy of.
@@ -8477,6 +8820,9 @@ struct scope_loan {
 };
 
 struct process {
+  /// What checks have seen of a library's handles.
+  enum library_setup : std::uint8_t { made_handle = 1, set_stream = 2 };
+
   settings chosen;
   history recorded;
   platform::thread_slot thread_key;
@@ -8489,7 +8835,9 @@ struct process {
   std::atomic<int> watches{0};           // Subscribed now.
   std::atomic<bool> interposed{false};   // By `cuctx run`, whose watch never ends.
   std::atomic<bool> is_bypassed{false};  // Some work may have reached the driver behind that watch.
-  std::atomic<const stack_keeper*> stacks{nullptr};
+  std::atomic<const stack_keeper*> stacks{nullptr};         // That of a watch.
+  std::atomic<const stack_keeper*> linked_stacks{nullptr};  // That of some binary's cuctx::all_launches.
+  std::atomic<std::uint8_t> library_setups[working_libraries] = {};
   std::atomic<const dump_keeper*> dump{nullptr};
   std::atomic<bool> has_watchdog{false};
   /// Under `cuctx run`, puts a report on a Python exception. It takes the object, with the GIL.
@@ -9059,7 +9407,8 @@ inline const known_kernel* add_host_kernel(context_entry& context, const void* h
     driver().cuFuncGetName(&symbol, function);
     name_kernel(kernel, symbol);
     kernel.attributes = attributes_of(function);
-    kernel.file = file_in_library(library_of(host_function));
+    // A failure in there would replace the error that a plain launch leaves pending.
+    if (cudaPeekAtLastError() == cudaSuccess) kernel.file = file_in_library(library_of(host_function));
     kernel.resolved = function;
     kernel.resolved_in = context.id;
   });
@@ -9571,15 +9920,18 @@ struct launch_plan {
     bool has_kernels;
   } exec{0, false, true};  // For a replay.
   const section_head* stack = nullptr;
+  const stack_keeper* keeper = nullptr;  // Takes the stack unless a watch's does.
+  bool is_library = false;
+  bool may_mark = true;
 };
 
 /// Null unless stacks are kept.
-inline const section_head* take_stack(const site* where, const known_kernel* kernel, kept_stack& into) {
+inline const section_head* take_stack(const site* where, const known_kernel* kernel, kept_stack& into,
+                                      const stack_keeper* keeper = nullptr) {
   const process& p = this_process();
-  const stack_keeper* keeper = p.stacks.load(std::memory_order_relaxed);
-  return CUCTX_DETAIL_UNLIKELY(keeper != nullptr) && p.watches != 0 && keeper->take(where, kernel, into)
-             ? &into.head
-             : nullptr;
+  const stack_keeper* of_watch = p.stacks.load(std::memory_order_relaxed);
+  into.keeper = CUCTX_DETAIL_UNLIKELY(of_watch != nullptr) && p.watches != 0 ? of_watch : keeper;
+  return into.keeper != nullptr && into.keeper->take(where, kernel, into) ? &into.head : nullptr;
 }
 
 inline mode mode_in_force(const thread_state& thread, mode compiled) {
@@ -9623,6 +9975,8 @@ inline void fill_head(record_head& head, const launch_plan& plan, const thread_s
   head.kind = request.kind;
   head.launch_mode = plan.launch_mode;
   head.watched = plan.watched;
+  head.is_library = plan.is_library;
+  head.is_past = plan.is_past;
 }
 
 /// Calls `put(offset, bytes, count)` for each section, and returns their size. Outer scopes that don't fit
@@ -9901,7 +10255,7 @@ inline marking marking_in_lane(const launch_plan& plan, const thread_state& thre
   const launch_request& request = plan.request;
   if (request.stream == nullptr || plan.is_past || l.marks.host == nullptr) return marking::none;
   if (plan.synchronize) return marking::by_host;
-  if (plan.launch_mode == mode::record || request.kind == launch_kind::copy ||
+  if (plan.launch_mode == mode::record || !plan.may_mark || request.kind == launch_kind::copy ||
       l.marks.device.load(std::memory_order_relaxed) == 0)
     return marking::none;
   // Nothing can follow a graph without holding up a hardware queue.
@@ -10290,7 +10644,7 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
     if (joins_enclosing_replay(plan, thread)) return cudaSuccess;
   }
   kept_stack stack;
-  plan.stack = take_stack(plan.where, plan.kernel, stack);
+  plan.stack = take_stack(plan.where, plan.kernel, stack, plan.keeper);
   open_bracket(opened, thread, context, plan, use);
   if (plan.kernel != nullptr && plan.kernel->resolved_in == context.id.load())
     opened.function = plan.kernel->resolved;
@@ -10338,6 +10692,512 @@ CUCTX_DETAIL_INLINE bool may_launch(call& current, const launch_plan& plan, cons
 CUCTX_DETAIL_END
 // What happens when nvcc's stub of a kernel is about to launch it: see capture/device_file.hpp.
 
+// A check that follows a plain launch, such as CUCTX_CHECK_LAUNCH().
+
+// A launch whose arguments cuctx gets as the runtime does: from nvcc's stub, or from cuctx::all_launches.
+
+// Writes the arguments of a launch that CUDA was given as bytes.
+
+// The parameters of a kernel that is launched with the bytes of its arguments.
+
+// The types of a kernel's parameters, from its demangled symbol.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+struct typed_parameter {
+  parameter_head head{0, 0, item::opaque, dtype::opaque, 0};
+  std::size_t elements = 0;    ///< Not 0 for a `std::array` or a `dim3`, whose element `head` describes.
+  std::size_t offset = 0;      ///< In a buffer of arguments.
+  std::size_t real_bytes = 0;  ///< As the driver has it; 0 if it can't tell.
+  bool is_closure = false;
+  bool is_dim3 = false;
+
+  /// 0 if the type doesn't tell.
+  std::size_t bytes() const {
+    return (head.kind == item::pointer  ? 8
+            : head.kind != item::opaque ? head.bytes
+                                        : 0) *
+           (elements != 0 ? elements : 1);
+  }
+};
+
+inline dtype dtype_called(std::string_view name) {
+  struct entry {
+    const char* name;
+    dtype type;
+  };
+  // clang-format off
+  constexpr entry known[] = {
+      {"bool", dtype::boolean}, {"char", dtype::int8}, {"signed char", dtype::int8}, {"unsigned char", dtype::uint8},
+      {"short", dtype::int16}, {"unsigned short", dtype::uint16}, {"int", dtype::int32}, {"unsigned int", dtype::uint32},
+      {"long", dtype::int64}, {"unsigned long", dtype::uint64}, {"long long", dtype::int64},
+      {"unsigned long long", dtype::uint64}, {"float", dtype::float32}, {"double", dtype::float64},
+      {"__half", dtype::float16}, {"c10::Half", dtype::float16}, {"cutlass::half_t", dtype::float16},
+      {"__nv_bfloat16", dtype::bfloat16}, {"c10::BFloat16", dtype::bfloat16}, {"cutlass::bfloat16_t", dtype::bfloat16},
+      {"__nv_fp8_e4m3", dtype::float8_e4m3}, {"c10::Float8_e4m3fn", dtype::float8_e4m3},
+      {"__nv_fp8_e5m2", dtype::float8_e5m2}, {"c10::Float8_e5m2", dtype::float8_e5m2},
+      {"c10::complex<float>", dtype::complex64}, {"c10::complex<double>", dtype::complex128}};
+  // clang-format on
+  for (const entry& e : known) {
+    if (name == e.name) return e.type;
+  }
+  return dtype::opaque;
+}
+
+inline bool take_suffix(std::string_view& text, std::string_view suffix) {
+  if (!ends_with(text, suffix)) return false;
+  text = trimmed(text.substr(0, text.size() - suffix.size()));
+  return true;
+}
+
+inline std::string_view unqualified(std::string_view type) {
+  while (take_suffix(type, " const") || take_suffix(type, " volatile") || take_suffix(type, " restrict")) {
+  }
+  return type;
+}
+
+/// The size of CUDA's `float4` and its kin, which is also their alignment; 0 for any other type.
+inline std::uint16_t vector_bytes(std::string_view type) {
+  const std::size_t count = take_suffix(type, "2") ? 2 : take_suffix(type, "4") ? 4 : 0;
+  if (starts_with(type, "u")) type.remove_prefix(1);
+  const std::size_t bytes = count * size_of(dtype_called(type == "longlong" ? "long" : type));
+  return static_cast<std::uint16_t>(bytes <= 16 ? bytes : 0);
+}
+
+inline parameter_head type_called(std::string_view type) {
+  type = unqualified(type);
+  const bool points = take_suffix(type, "*") || take_suffix(type, "&");
+  type = unqualified(type);
+  const dtype element = dtype_called(type);
+  const auto bytes =
+      static_cast<std::uint16_t>(element != dtype::opaque ? size_of(element) : vector_bytes(type));
+  const item kind = points                                                   ? item::pointer
+                    : element == dtype::boolean                              ? item::boolean
+                    : element >= dtype::int8 && element <= dtype::int64      ? item::integer
+                    : element >= dtype::uint8 && element <= dtype::uint64    ? item::unsigned_integer
+                    : element >= dtype::float16 && element <= dtype::float32 ? item::float32
+                    : element == dtype::float64                              ? item::float64
+                                                                             : item::opaque;
+  return {bytes, bytes, kind, element, 0};
+}
+
+/// PyTorch passes the addresses of an elementwise kernel's tensors in an array.
+inline typed_parameter parameter_called(std::string_view type) {
+  const std::size_t comma = type.rfind(", ");
+  if (starts_with(type, "std::array<") && comma != std::string_view::npos) {
+    std::string_view rest = type.substr(comma + 2);
+    const int count = take_number(rest);
+    const parameter_head element = type_called(type.substr(11, comma - 11));
+    if (rest == "ul>" && count > 0 && count <= 16 && element.kind != item::opaque)
+      return {element, static_cast<std::size_t>(count), 0};
+  }
+  if (unqualified(type) == "dim3") return {type_called("unsigned int"), 3, 0, 0, false, true};
+  return {type_called(type), 0, 0, 0, ends_with(type, "}") || contains(type, "_wrapper_t<")};
+}
+
+/// False if the name has no list of parameters that can be trusted. Numba's names list the Python function's.
+inline bool read_parameters(std::string_view name, std::vector<typed_parameter>& parameters) {
+  if (name.empty() || name.back() != ')' || contains(name, "[abi:v")) return false;
+  std::size_t end = name.size() - 1;
+  int depth = 0;
+  for (std::size_t at = end; at-- > 0;) {
+    const char c = name[at];
+    if (depth == 0 && (c == ',' || c == '(')) {
+      // An empty pack leaves its comma.
+      const std::string_view type = trimmed(name.substr(at + 1, end - at - 1));
+      if (!type.empty()) parameters.insert(parameters.begin(), parameter_called(type));
+      if (c == '(') return true;
+      end = at;
+    }
+    depth += contains(")>]}", {&c, 1}) ? 1 : contains("(<[{", {&c, 1}) ? -1 : 0;
+  }
+  return false;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+/// Never freed.
+struct launched_kernel {
+  const void* handle;
+  const launched_kernel* next;
+  const known_kernel* kernel;
+  bool is_function;  ///< Otherwise it is a CUkernel, which belongs to no context.
+  bool is_typed = false;
+  bool is_lasting = false;      ///< It never stands for another kernel, though `handle` may have gone.
+  bool has_own_structs = true;  ///< They are worth searching for addresses.
+  std::vector<typed_parameter> parameters{};
+
+  /// False past the last one, and before CUDA 12.4.
+  bool find_parameter(std::size_t place, std::size_t& offset, std::size_t& bytes) const {
+    return ask(place, offset, bytes) == CUDA_SUCCESS;
+  }
+
+  CUresult ask(std::size_t place, std::size_t& offset, std::size_t& bytes) const {
+    void* given = const_cast<void*>(handle);
+    return is_function ? driver().cuFuncGetParamInfo(static_cast<CUfunction>(given), place, &offset, &bytes)
+                       : driver().cuKernelGetParamInfo(static_cast<CUkernel>(given), place, &offset, &bytes);
+  }
+};
+
+/// By the address of their `known_kernel`.
+inline std::atomic<const launched_kernel*> lasting_kernels[256];
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Whether the driver, if it can tell, has the sizes that the types give.
+inline bool confirm_types(launched_kernel& k) {
+  for (typed_parameter& p : k.parameters) {
+    const CUresult status = k.ask(static_cast<std::size_t>(&p - k.parameters.data()), p.offset, p.real_bytes);
+    if (status == CUDA_ERROR_NOT_FOUND) p.offset = unknown_bytes;
+    if (status == CUDA_ERROR_NOT_FOUND) continue;
+    if (status != CUDA_SUCCESS || (p.bytes() != 0 && p.bytes() != p.real_bytes)) return false;
+  }
+  return true;
+}
+
+inline launched_kernel* new_launched_kernel(const void* handle, const known_kernel& kernel,
+                                            bool is_function) {
+  launched_kernel made{handle, nullptr, &kernel, is_function};
+  made.is_typed =
+      read_parameters(platform::demangled(kernel.symbol.c_str()), made.parameters) && confirm_types(made);
+  if (!made.is_typed) {
+    made.parameters.clear();
+    for (typed_parameter p; made.find_parameter(made.parameters.size(), p.offset, p.real_bytes);)
+      made.parameters.insert(made.parameters.end(), typed_parameter(p));
+  }
+  return new launched_kernel(std::move(made));
+}
+
+/// A stub's handle lasts as long as its binary, and so as this table.
+inline const known_kernel* add_stub_handle(context_entry& context, const void* handle) {
+  const own_work mine;
+  const relaxed_capture relaxed;
+  CUfunction function = nullptr;
+  const char* symbol = nullptr;
+  auto* given = static_cast<CUkernel>(const_cast<void*>(handle));
+  if (handle == nullptr || driver().cuKernelGetName(&symbol, given) != CUDA_SUCCESS) return nullptr;
+  read_stack_limit(context);
+  driver().cuKernelGetFunction(&function, given);
+  return host_kernels.add(handle, [&](known_kernel& kernel) {
+    name_kernel(kernel, symbol);
+    kernel.attributes = attributes_of(function);
+    kernel.resolved = function;
+    kernel.resolved_in = context.id;
+  });
+}
+
+inline const launched_kernel* add_lasting(std::atomic<const launched_kernel*>& bucket,
+                                          const known_kernel& kernel, const void* function, bool is_handle) {
+  const own_work mine;
+  const void* handle = is_handle ? function : function_of(function);
+  if (handle == nullptr) return nullptr;
+  launched_kernel* added = new_launched_kernel(handle, kernel, !is_handle);
+  added->is_lasting = true;
+  while (!bucket.compare_exchange_weak(added->next, added)) {
+  }
+  return added;
+}
+
+CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_BEGIN
+
+/// `function` is a host function, or the handle that a stub launches. Null if the kernel has no name.
+inline const launched_kernel* launched_by(context_entry& context, const void* function, bool is_handle) {
+  const known_kernel* kernel = is_handle ? host_kernels.find(function) : know_kernel(context, function);
+  if (CUCTX_DETAIL_UNLIKELY(kernel == nullptr && is_handle)) kernel = add_stub_handle(context, function);
+  // In other binaries, kernels that differ may share a plain name.
+  if (kernel == nullptr || kernel->symbol.empty() ||
+      (kernel->function != function && kernel->symbol[0] != '_'))
+    return nullptr;
+  auto& bucket = lasting_kernels[(reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15U) >> 56U];
+  const launched_kernel* known = bucket.load(std::memory_order_acquire);
+  while (known != nullptr && known->kernel != kernel) known = known->next;
+  return known != nullptr ? known : add_lasting(bucket, *kernel, function, is_handle);
+}
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_BEGIN
+
+/// Of a real that is narrower than a `double`.
+inline double real_from(std::uint64_t bits, dtype type) {
+  if (type == dtype::float16) {
+    const int exponent = static_cast<int>(bits >> 10U & 31U);
+    const auto fraction = static_cast<double>(bits & 1023U);
+    const double size = exponent == 31  ? fraction != 0 ? __builtin_nan("") : __builtin_inf()
+                        : exponent == 0 ? __builtin_ldexp(fraction, -24)
+                                        : __builtin_ldexp(fraction + 1024, exponent - 25);
+    return bits >> 15U != 0 ? -size : size;
+  }
+  const auto narrow = static_cast<std::uint32_t>(type == dtype::bfloat16 ? bits << 16U : bits);
+  float real = 0;
+  std::memcpy(&real, &narrow, sizeof real);
+  return real;
+}
+
+class kernel_arguments {
+ public:
+  /// Null if they can't be read. The section lasts until the next call.
+  const section_head* write(const launched_kernel& kernel, void** each, void** extra) {
+    const std::string_view buffer = each == nullptr ? buffer_in(extra) : std::string_view();
+    if (kernel.parameters.empty()) return nullptr;
+    wire_writer out(items_, sizeof items_);
+    for (const typed_parameter& p : kernel.parameters) {
+      const auto place = static_cast<std::size_t>(&p - kernel.parameters.data());
+      std::size_t offset = p.offset;
+      std::size_t bytes = p.bytes() != 0 ? p.bytes() : p.real_bytes;
+      // Kernels that differ may share a plain name, and in turn a handle.
+      if (!kernel.is_typed && !kernel.is_lasting && !kernel.find_parameter(place, offset, bytes)) break;
+      if (each == nullptr && (offset > buffer.size() || bytes > buffer.size() - offset)) return nullptr;
+      const char* value = each != nullptr ? static_cast<const char*>(each[place]) : buffer.data() + offset;
+      if (value == nullptr) return nullptr;
+      if (kernel.is_typed ? p.bytes() == 0 : bytes == 0 || bytes > 8) {
+        write_head(out, p.head);
+        out.put_opaque({}, value, kernel.has_own_structs ? bytes : 0, p.is_closure);
+      } else {
+        kernel.is_typed ? write_typed(out, p, value) : write_untyped(out, value, bytes);
+      }
+    }
+    head_ = {section::arguments, static_cast<std::uint16_t>(sizeof head_ + out.size()), out.cut()};
+    return &head_;
+  }
+
+ private:
+  static std::uint64_t bits_at(const char* value, std::size_t bytes, bool is_signed) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, value, bytes);
+    const std::uint64_t sign = is_signed ? std::uint64_t{1} << (8 * bytes - 1) : 0;
+    return (bits ^ sign) - sign;
+  }
+
+  static void write_head(wire_writer& out, const parameter_head& head) {
+    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+  }
+
+  static void write_one(wire_writer& out, std::string_view name, const parameter_head& head,
+                        const char* value) {
+    number n{head.kind,
+             bits_at(value, head.kind == item::pointer ? 8 : head.bytes, head.kind == item::integer)};
+    if (head.kind == item::float32) n.bits = number_of(real_from(n.bits, head.element)).bits;
+    write_head(out, head);
+    out.put(name, n);
+  }
+
+  static void write_typed(wire_writer& out, const typed_parameter& p, const char* value) {
+    if (p.elements == 0) return write_one(out, {}, p.head, value);
+    out.start(item::struct_begin, {}, 0);
+    for (std::size_t i = 0; i < p.elements; ++i) {
+      char digits[4];
+      const char* end = std::to_chars(digits, digits + sizeof digits, i).ptr;
+      if (p.is_dim3) digits[0] = "xyz"[i];
+      write_one(out, {digits, static_cast<std::size_t>(end - digits)}, p.head,
+                value + i * p.bytes() / p.elements);
+    }
+    out.start(item::struct_end, {}, 0);
+  }
+
+  /// Allocations lie high in the address space, but for pools, which CUDA knows.
+  static bool is_address(std::uint64_t bits) {
+    return bits >> 48U == 0 && (bits >> 44U != 0 || (bits >> 32U != 0 && memory_of_copy(bits, 0, 1).to != 0));
+  }
+
+  /// With no type, a number is an integer only if it would be absurd as a real. Otherwise its bits are shown.
+  static void write_untyped(wire_writer& out, const char* value, std::size_t bytes) {
+    parameter_head head{0, 0, item::opaque, dtype::opaque, 0};
+    const std::uint64_t bits = bits_at(value, bytes, true);
+    const std::uint64_t limit = std::uint64_t{1} << (bytes == 8 ? 52U : bytes == 2 ? 10U : 23U);
+    if (bytes == 8 && is_address(bits)) head.kind = item::pointer;
+    write_head(out, head);
+    if (head.kind == item::pointer) return out.put({}, number{item::pointer, bits});
+    if (bits + limit < 2 * limit) return out.put({}, number{item::integer, bits});
+    char digits[24] = "bits 0x";
+    const char* end = std::to_chars(digits + 7, digits + sizeof digits, bits_at(value, bytes, false), 16).ptr;
+    out.put({}, std::string_view(digits, static_cast<std::size_t>(end - digits)));
+  }
+
+  section_head head_;
+  char items_[max_argument_bytes];
+};
+
+/// Gives the thread's open launch the arguments that its macro couldn't see, if it is of this kernel.
+inline bool add_arguments(open_launch& opened, const known_kernel& kernel, const section_head& arguments) {
+  const auto takes = [&](const record_head& head) {
+    return head.kind == launch_kind::kernel && head.kernel != nullptr && head.kernel->name == kernel.name &&
+           head.payload_bytes + arguments.bytes <= max_record_bytes;
+  };
+
+  if (opened.in_capture != nullptr && takes(opened.in_capture->head)) {
+    // A node looks for its arguments in the first section.
+    const std::size_t before = opened.in_capture->head.payload_bytes;
+    void* block = std::realloc(opened.in_capture, sizeof(captured_launch) + before + arguments.bytes);
+    if (block == nullptr) return false;
+    opened.in_capture = static_cast<captured_launch*>(block);
+    char* payload = static_cast<char*>(block) + sizeof(captured_launch);
+    std::memmove(payload + arguments.bytes, payload, before);
+    std::memcpy(payload, &arguments, arguments.bytes);
+    opened.in_capture->head.payload_bytes += arguments.bytes;
+    return true;
+  }
+  if (opened.in_slot == nullptr) return false;
+  slot& s = *opened.in_slot;
+  const slot_reader held(s);
+  if (!takes(s.head)) return false;
+  opened.in_lane->write_payload(s, s.head.payload_bytes, reinterpret_cast<const char*>(&arguments),
+                                arguments.bytes);
+  s.head.payload_bytes += arguments.bytes;
+  return true;
+}
+
+CUCTX_DETAIL_END
+// Work of which cuctx learns when it has been enqueued. It gets no marks.
+
+
+CUCTX_DETAIL_BEGIN
+
+/// Work on an unknown stream stays a candidate until the device is synchronized, so one record will do for
+/// all that a site enqueues until then.
+inline bool renews_record(thread_state& thread, const site* where) {
+  const context_entry* context = current_context(thread).entry;
+  lane* l = context != nullptr ? find_lane(this_history(), unknown_stream_id(*context)) : nullptr;
+  const std::uint64_t head = l != nullptr ? l->head.load() : 0;
+  for (std::uint64_t back = 1; l != nullptr && back <= head - l->head_when_keyed && back <= l->capacity;
+       ++back) {
+    slot& s = l->slots[(head - back) % l->capacity];
+    const slot_reader held(s);
+    if (s.issued < context->synchronized) return false;
+    if (s.head.where != where || s.issued == still_open || s.settled) continue;
+    s.issued = this_history().clock.load();
+    return true;
+  }
+  return false;
+}
+
+/// Returns its new record, if it has one in a lane.
+inline slot* record_past_work(thread_state& thread, launch_plan plan, const known_kernel* kernel = nullptr) {
+  struct way : way_in {
+    const known_kernel* known;
+    const known_kernel* kernel(context_entry&) const { return known; }
+  };
+  const launch_request& request = plan.request;
+  if (request.stream == nullptr && (plan.watched || plan.is_library) && renews_record(thread, plan.where))
+    return nullptr;
+  open_launch opened;
+  plan.is_past = true;
+  admit(way{{}, kernel}, plan, opened, thread);
+  close_bracket(opened, ending::enqueued);
+  return opened.thread != nullptr ? opened.in_slot : nullptr;
+}
+
+/// It waits for all blocking streams. A wait for the device would end any capture, and nothing tells of one.
+inline cudaError_t drain_default_stream() {
+  const bool may_wait = current_handle() != nullptr && use_of(cudaStreamLegacy) == stream_use::running;
+  return may_wait ? drain(cudaStreamLegacy) : cudaSuccess;
+}
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_BEGIN
+
+/// What cuctx::all_launches adds to a binary.
+struct linked_launches {
+  /// Gives the incident the plain launch that left its error, if there is one.
+  void (*find_refused)(incident& i, bool is_pending);
+};
+inline std::atomic<const linked_launches*> all_launches{nullptr};
+
+/// Of `sync` mode's checks, those that the program has asked for.
+CUCTX_DETAIL_RARE inline std::uint32_t declared_checks() {
+  return (check_bit("not-contiguous") | check_bit("misaligned-pointer") | check_bit("index-out-of-range") |
+          check_bit("non-finite") | check_bit("int32-overflow")) &
+         ~this_mailbox().skipped_checks;
+}
+
+/// For a launch that is in no macro, and so can't be refused.
+CUCTX_DETAIL_RARE inline void warn_of_launch(const launch_plan&, stream_use, std::uint32_t) {}
+
+/// Gives the open launch of a macro its arguments. False if `sync` mode refuses them.
+inline bool complete_launch(thread_state& thread, launch_request request, bool is_handle, void** values) {
+  open_launch& opened = *thread.enclosing.lacking_arguments;
+  kernel_arguments arguments;
+  const known_kernel* kernel = nullptr;
+  attempt([&] {
+    const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
+    const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
+    if (written == nullptr || !add_arguments(opened, *launched->kernel, *written)) return;
+    thread.enclosing.lacking_arguments = nullptr;
+    rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
+    request.arguments.written = written;
+  });
+  call* current = innermost_call;
+  if (kernel == nullptr || current == nullptr ||
+      mode_in_force(thread, current->site.default_mode) != mode::sync)
+    return true;
+  return passes_checks(*current,
+                       {request, site_of(current->site.text), current->site.line, mode::sync, false, kernel},
+                       use_of(request.stream), declared_checks());
+}
+
+CUCTX_DETAIL_END
+
+CUCTX_DETAIL_BEGIN
+
+/// In `sync` mode, for a check that may follow. By then the stream may be gone, so an event stands for it.
+CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_request& request,
+                                             void** values) {
+  const own_work mine(thread);
+  context_entry* context = current_context(thread).entry;
+  if (context == nullptr || use_of(request.stream) != stream_use::running) return;
+  if (thread.unchecked == nullptr) thread.unchecked = lasting<unchecked_launch>();
+  unchecked_launch& last = *thread.unchecked;
+  const relaxed_capture relaxed;
+  if (std::exchange(last.context_id, context->id) != context->id)
+    driver().cuEventCreate(&last.ended, CU_EVENT_DISABLE_TIMING);
+  last.is_new = driver().cuEventRecord(last.ended, request.stream) == CUDA_SUCCESS;
+  last.request = request;
+  const launched_kernel* launched = launched_by(*context, request.function, CUDART_VERSION >= 13000);
+  last.kernel = launched != nullptr ? launched->kernel : nullptr;
+  kernel_arguments arguments;
+  const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
+  last.request.arguments.written = written != nullptr ? &last.arguments : nullptr;
+  if (written != nullptr) std::memcpy(static_cast<void*>(&last.arguments), written, written->bytes);
+}
+
+/// A launch that cuctx hasn't heard is waited for only if the check is CUCTX_CHECK_LAUNCH.
+CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, const call_site& where) {
+  const own_work mine(thread);
+  const context_entry* context = is_driver_loaded() ? current_context(thread).entry : nullptr;
+  unchecked_launch* last = thread.unchecked;
+  if (context == nullptr || last == nullptr || !std::exchange(last->is_new, false) ||
+      last->context_id != context->id)
+    return contains(where.text, "CUCTX_CHECK_LAUNCH") ? drain_default_stream() : cudaSuccess;
+  launch_request request = last->request;
+  request.stream = nullptr;
+  slot* s = record_past_work(thread, {request, site_of(where.text), where.line, mode::sync}, last->kernel);
+  if (s != nullptr)
+    (slot_reader(*s), s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream));
+  const relaxed_capture relaxed;
+  const auto status = static_cast<cudaError_t>(driver().cuEventSynchronize(last->ended));
+  if (s != nullptr && status == cudaSuccess) s->settled = true;
+  return status;
+}
+
+CUCTX_DETAIL_DEFINE cudaError_t call::after_launch_check() {
+  cudaError_t waited = cudaSuccess;
+  if (!site.enabled || progress.reported) return waited;
+  attempt([&] {
+    thread_state& thread = this_thread();
+    if (mode_in_force(thread, site.default_mode) == mode::sync) waited = wait_for_last_launch(thread, site);
+  });
+  return is_sticky(waited) ? failed(waited) : cudaSuccess;
+}
+
+CUCTX_DETAIL_END
 
 CUCTX_DETAIL_BEGIN
 
@@ -10362,15 +11222,40 @@ inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block
   });
 }
 
+inline cudaError_t hear_launch(const stub_launch& launch) {
+  thread_state* thread = nullptr;
+  if (all_launches.load(std::memory_order_relaxed) != nullptr || !attempt([&] { thread = &this_thread(); }))
+    return launch();
+  const launch_request request =
+      request_for(launch_kind::kernel, launch.stream != nullptr ? launch.stream : launch.default_stream,
+                  launch.function, shape_of(launch.grid, launch.block, launch.shared_bytes));
+  if (thread->enclosing.lacking_arguments != nullptr) {
+    return complete_launch(*thread, request, CUDART_VERSION >= 13000, launch.arguments)
+               ? launch()
+               : cudaErrorInvalidValue;
+  }
+  const cudaError_t status = launch();
+  if (CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, CUCTX_DETAIL_MODE) == mode::sync) &&
+      status == cudaSuccess && thread->enclosing.order == 0)
+    attempt([&] { keep_for_check(*thread, request, launch.arguments); });
+  return status;
+}
+
 /// Files with and without exceptions each have a listener, which knows only their own calls.
 inline void listen_to_stubs() noexcept {
-  if (stub_listener.load(std::memory_order_relaxed) != hear_stub) stub_listener = hear_stub;
+  if (stub_listener.load(std::memory_order_relaxed) == hear_stub) return;
+  stub_listener = hear_stub;
+  launch_listener = hear_launch;
 }
 inline const bool is_listening = (listen_to_stubs(), true);
 
 CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
+
+inline void find_refused_launch(incident& i, bool is_pending) {
+  if (const linked_launches* linked = all_launches) linked->find_refused(i, is_pending);
+}
 
 CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   if (progress.reported) return;
@@ -10382,6 +11267,7 @@ CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   incident i = incident_in(*this, status);
   launch_plan plan{request_made, nullptr, site.line, site.default_mode};
   attempt([&] {
+    if (!progress.requested && !progress.noted) find_refused_launch(i, false);
     if (!progress.requested || (is_from_cuda(status.library) && is_sticky(status.code))) return;
     const platform::uncancelled whole;
     thread_state& thread = this_thread();
@@ -10411,7 +11297,8 @@ CUCTX_DETAIL_DEFINE cudaError_t call::report_pending(cudaError_t pending) {
   // An error that comes back is no leftover: the runtime can't start, and says so to every call.
   if (is_sticky(pending) || cudaPeekAtLastError() == pending) return failed(pending);
   incident i = incident_in(*this, {"cuda", pending, {}, {}});
-  i.stale = true;
+  attempt([&] { find_refused_launch(i, true); });
+  i.stale = i.launch == nullptr;
   report_incident(i, site.policy);
   if (site.policy == on_failure::warn) return cudaSuccess;
   progress.reported = true;
@@ -10430,16 +11317,8 @@ inline bool passes_unrecorded(call& current) {
 /// For work that no stand-in saw: it is past, and gets no marks.
 inline void record_past_work(const call_site& where, launch_kind kind, cudaStream_t stream,
                              const known_kernel* kernel) {
-  struct way : way_in {
-    const known_kernel* known;
-    const known_kernel* kernel(context_entry&) const { return known; }
-  };
-  open_launch opened;
-  const launch_request request = request_for(kind, stream);
-  launch_plan plan{request, site_of(where.text), where.line, where.default_mode};
-  plan.is_past = true;
-  admit(way{{}, kernel}, plan, opened);
-  close_bracket(opened, ending::enqueued);
+  record_past_work(this_thread(),
+                   {request_for(kind, stream), site_of(where.text), where.line, where.default_mode}, kernel);
 }
 
 inline void record_unseen_chevrons(const call& current) {
@@ -12000,6 +12879,19 @@ inline void scan_declared(launch_info& launch, CUstream stream) {
 }
 
 CUCTX_DETAIL_COLD_END
+// The recent frees.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline void keep_free(const free_record& freed) {
+  history& h = this_history();
+  const locked held(h.lock);
+  if (h.frees.size() == history::most_frees) h.frees.erase(h.frees.begin());
+  h.frees.push_back(freed);
+}
+
+CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -12023,13 +12915,8 @@ CUCTX_DETAIL_DEFINE void after_allocation(const void* address, std::size_t bytes
 CUCTX_DETAIL_DEFINE void after_free(const void* address, std::uint64_t bytes, bool stream_ordered) noexcept {
   if (address == nullptr || innermost_call == nullptr) return;
   attempt([&] {
-    history& h = this_history();
-    const free_record freed{
-        site_of(innermost_call->site.text),        innermost_call->site.line, stream_ordered,
-        reinterpret_cast<std::uintptr_t>(address), bytes != 0 ? bytes : 1,    h.tick()};
-    const locked held(h.lock);
-    if (h.frees.size() == history::most_frees) h.frees.erase(h.frees.begin());
-    h.frees.push_back(freed);
+    keep_free({site_of(innermost_call->site.text), innermost_call->site.line, stream_ordered,
+               reinterpret_cast<std::uintptr_t>(address), bytes != 0 ? bytes : 1, this_history().tick()});
   });
 }
 
@@ -12177,6 +13064,88 @@ CUCTX_DETAIL_DEFINE void call::launch(const launch_request& request, void** argu
 }
 
 CUCTX_DETAIL_END
+// Defines what a check does with a call of cuBLAS, cuDNN, cuFFT, cuSOLVER, cuSPARSE or NCCL.
+
+
+CUCTX_DETAIL_BEGIN
+
+/// Calls `visit(name, argument)` for those that the signature names.
+template <class Visit>
+void each_named(const library_call& made, Visit visit) {
+  const char* end = std::strchr(made.signature, ' ');
+  for (std::size_t i = 0; end != nullptr && i < made.count; ++i) {
+    const char* name = end + 1;
+    end = std::strchr(name, ' ');
+    if (*name != '-')
+      visit(end != nullptr ? std::string_view(name, static_cast<std::size_t>(end - name)) : name,
+            made.arguments[i]);
+  }
+}
+
+CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) noexcept {
+  // CUCTX_ASYNC has a record already.
+  if (!site.enabled || progress.open || made.stream == nullptr) return;
+  progress.saw_library = true;
+  struct {
+    section_head head;
+    char items[768];
+  } written;
+  wire_writer out(written.items, sizeof written.items);
+  each_named(made, [&](std::string_view name, const library_argument& argument) {
+    const parameter_head head{argument.bytes, 0, argument.value.kind, dtype::opaque, 0};
+    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+    out.put(name, argument.value);
+  });
+  written.head = {section::arguments, static_cast<std::uint16_t>(sizeof(section_head) + out.size()), 0};
+  launch_request request = request_for(launch_kind::expression, made.stream);
+  if (out.size() != 0) request.arguments.written = &written.head;
+  attempt([&] {
+    launch_plan plan{request, site_of(site.text), site.line, site.default_mode};
+    plan.is_library = true;
+    plan.may_mark = made.may_mark;
+    made.fault = admit(way_in(), plan, made.opened);
+  });
+}
+
+CUCTX_DETAIL_DEFINE void call::close_library_call(library_call& made, bool has_succeeded) {
+  const cudaError_t waited = close_bracket(made.opened, ending::enqueued);
+  if (has_succeeded) {
+    if (is_sticky(made.fault) || is_sticky(waited)) failed(is_sticky(waited) ? waited : made.fault);
+    return;
+  }
+  progress.noted = true;
+  noted_signature = made.signature;
+  for (std::size_t i = 0; i < made.count && i < max_noted; ++i) noted_values[i] = made.arguments[i].value;
+}
+
+/// The call has returned, and didn't tell its stream.
+CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
+  if (!site.enabled || progress.reported) return;
+  cudaError_t waited = cudaSuccess;
+  attempt([&] {
+    detail::site* where = site_of(site.text);
+    const text_form form = form_of(*where);
+    if (form == text_form::library_setup || form == text_form::no_call) return;
+    std::atomic<std::uint8_t>& seen = this_process().library_setups[library];
+    if (form == text_form::library_handle || form == text_form::library_stream) {
+      seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
+      return;
+    }
+    thread_state& thread = this_thread();
+    const bool waits = mode_in_force(thread, site.default_mode) == mode::sync;
+    if (form != text_form::library_group) {
+      const launch_request request =
+          request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);
+      launch_plan plan{request, where, site.line, site.default_mode};
+      plan.is_library = true;
+      record_past_work(thread, plan);
+    }
+    if (waits) waited = drain_default_stream();
+  });
+  if (is_sticky(waited)) failed(waited);
+}
+
+CUCTX_DETAIL_END
 // Makes or finds the state that the libraries of a process share. Nothing here takes a lock.
 
 // Answers the pipeline's questions from the history, the driver and the system.
@@ -12227,6 +13196,15 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
+/// Names cuBLAS's `transa` and its kin.
+inline void label_operations(std::vector<argument_info>& arguments) {
+  for (argument_info& argument : arguments) {
+    named_value& value = argument.value;
+    if (starts_with(value.name, "trans") && value.bits < 3)
+      value.text = std::string("CUBLAS_OP_") + "NTC"[value.bits];
+  }
+}
+
 /// Remembers how it split each site's text, since a history repeats a few sites many times.
 class decoder {
  public:
@@ -12252,6 +13230,7 @@ class decoder {
     launch.scopes.reserve(last_counts_[2]);
     if (head.kernel != nullptr) launch.kernel = head.kernel->name;
     const bool sees_arguments = sections(payload, head.where, launch);
+    if (head.is_library) label_operations(launch.arguments);
     last_counts_[0] = launch.arguments.size();
     last_counts_[1] = launch.tensors.size();
     last_counts_[2] = launch.scopes.size();
@@ -12286,8 +13265,8 @@ class decoder {
 
   static void stack(std::string_view bytes, launch_info& launch) {
     kept_stack kept{};
-    bytes.copy(reinterpret_cast<char*>(kept.parts), bytes.size());
-    attempt([&] { this_process().stacks.load()->describe(kept, launch); });
+    bytes.copy(reinterpret_cast<char*>(&kept) + sizeof kept.head, bytes.size());
+    attempt([&] { kept.keeper->describe(kept, launch); });
   }
 
   /// Of `<<<>>>`, the arguments after two blanks, as CUCTX_LAUNCH has them after the kernel and its shape.
@@ -12665,22 +13644,36 @@ inline void inspect_cubin(byte_range bytes, int arch, binary_info& binary) {
   }
 }
 
-/// Whether a kernel's machine code can reach an `assert`.
-struct assertion_search {
+/// What a kernel's machine code can do.
+struct kernel_search {
   std::string_view kernel;
   bool found = false;
   bool may_assert = false;
+  bool uses_shared = false;
+
+  bool is_free_of_assertions() const { return found && !may_assert; }
 };
+
+/// By the low 9 bits of LDS, STS, ATOMS and LDGSTS. A debug build uses generic accesses, which don't tell.
+inline bool accesses_shared(byte_range code) {
+  std::uint32_t word = 0;
+  for (std::uint64_t at = 0; code.read(at, word); at += 16) {
+    const std::uint32_t operation = word & 0x1ffU;
+    if (operation == 0x184 || operation == 0x188 || operation == 0x18c || operation == 0x1ae) return true;
+  }
+  return false;
+}
 
 /// An assertion is a call of the driver's, which the kernel's attributes list. A function that wasn't folded
 /// into its kernel might be called from any.
-inline void search_cubin(byte_range bytes, assertion_search& search) {
+inline void search_cubin(byte_range bytes, kernel_search& search) {
   const std::string whole = bytes.text(0, bytes.size() < (16U << 20U) ? bytes.size() : 0);
   const elf_file cubin{byte_range(whole)};
   const std::string own_section = words(".nv.info.{}", search.kernel);
   const elf_section* table = cubin.error() == nullptr ? cubin.find(".symtab") : nullptr;
   if (table == nullptr || cubin.find(own_section) == nullptr) return;
   search.found = true;
+  search.uses_shared = search.uses_shared || accesses_shared(cubin.content(words(".text.{}", search.kernel)));
   const byte_range symbols = cubin.content(".symtab");
   const byte_range names = cubin.content(table->link);
   bool asserts = false;
@@ -12734,9 +13727,9 @@ struct fatbin_entry {
 };
 
 struct reading_plan {
-  double deadline = 0;                 ///< On the monotonic clock; 0 for none.
-  int inspect_arch = 0;                ///< Also look into the machine code that runs on this architecture.
-  assertion_search* search = nullptr;  ///< In place of the usual look.
+  double deadline = 0;              ///< On the monotonic clock; 0 for none.
+  int inspect_arch = 0;             ///< Also look into the machine code that runs on this architecture.
+  kernel_search* search = nullptr;  ///< In place of the usual look.
 };
 
 inline void add_module(binary_info& binary, std::vector<code_target> targets) {
@@ -12875,11 +13868,12 @@ inline binary_file read_binary(const std::string& path, const reading_plan& plan
   return file;
 }
 
-/// False unless the whole file was read in time, and holds the kernel's machine code.
-inline bool is_free_of_assertions(const std::string& path, std::string_view kernel, int arch) {
-  assertion_search search{kernel};
+/// It is `found` only if the whole file was read in time.
+inline kernel_search search_kernel(const std::string& path, std::string_view kernel, int arch) {
+  kernel_search search{kernel};
   const binary_info binary = read_binary(path, {platform::monotonic_seconds() + 0.05, arch, &search}).info;
-  return search.found && !search.may_assert && !binary.code_cut && binary.error.empty();
+  search.found = search.found && !binary.code_cut && binary.error.empty();
+  return search;
 }
 
 CUCTX_DETAIL_COLD_END
@@ -13253,6 +14247,53 @@ inline void collect_machine(evidence& e, const void* code) {
 CUCTX_DETAIL_COLD_END
 // Finds out what lies behind each pointer in the evidence.
 
+// Looks for the allocation from which a pointer that leads nowhere was computed.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// An `int` offset that overflows falls 2^32 elements short. With `unit` 0, their size isn't known.
+inline bool find_unwrapped(memory_info& memory, std::uint64_t address, std::uint64_t unit) {
+  for (const std::uint64_t bytes : {1U, 2U, 4U, 8U, 16U}) {
+    if (unit != 0 && bytes != unit && bytes != 1) continue;
+    const std::uint64_t meant = address + (bytes << 32U);
+    const memory_info there = ask_address(meant);
+    if (!is_allocation(there) || !holds(there, meant) || meant - there.base < bytes << 31U) continue;
+    memory.origin = there.base;
+    memory.origin_bytes = there.bytes;
+    memory.unwrapped = meant;
+    return true;
+  }
+  return false;
+}
+
+/// The allocation of another operand that ends last before the address, if that is no further than a few
+/// times its size.
+inline void find_overrun(memory_info& memory, std::uint64_t address, const std::vector<operand>& operands) {
+  for (const operand& other : operands) {
+    const memory_info& own = *other.memory;
+    const std::uint64_t end = own.base + own.bytes;
+    if (!is_allocation(own) || !holds(own, other.address) || end > address ||
+        address - end > 16 * own.bytes || own.base < memory.origin)
+      continue;
+    memory.origin = own.base;
+    memory.origin_bytes = own.bytes;
+  }
+}
+
+/// Call it when the launch's memory is filled in.
+inline void find_origins(launch_info& launch) {
+  const std::vector<operand> operands = operands_of(launch);
+  for (const operand& o : operands) {
+    auto& memory = const_cast<memory_info&>(*o.memory);
+    const bool is_unmapped = memory.kind == memory_info::type::unmapped;
+    if (!is_unmapped && memory.kind != memory_info::type::host) continue;
+    const std::uint64_t unit = o.argument != nullptr ? o.argument->parameter.bytes : 0;
+    if (!find_unwrapped(memory, o.address, unit) && is_unmapped) find_overrun(memory, o.address, operands);
+  }
+}
+
+CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -13270,6 +14311,7 @@ class memory_survey {
         if (!bystander || is_allocation(ask_address(tensor.address))) fill(tensor, launch.device);
       }
     }
+    if (evidence_.sticky) find_origins(launch);
   }
 
   void fill(call_info& call) {
@@ -13316,6 +14358,7 @@ class memory_survey {
 
   void fill(std::vector<argument_info>& arguments, int device) {
     for (argument_info& argument : arguments) {
+      fill_inner(argument.addresses, device);
       if (argument.value.kind != named_value::type::pointer) continue;
       argument.memory = at(argument.value.bits, device);
       // A reverse loop ends one element before its buffer.
@@ -13325,6 +14368,18 @@ class memory_survey {
         if (is_allocation(following) && following.base == next) argument.memory = following;
       }
     }
+  }
+
+  /// Most such words are numbers or padding. Before a launch, reading the address space would be too slow.
+  void fill_inner(std::vector<inner_address>& words, int device) {
+    std::size_t kept = 0;
+    for (const inner_address& word : words) {
+      if (checking() && !is_allocation(ask_address(word.address))) continue;
+      const memory_info& memory = at(word.address, device);
+      if (is_allocation(memory) || memory.kind == memory_info::type::host || memory.freed)
+        words[kept++] = {word.offset, word.address, memory};
+    }
+    keep_first(words, kept);
   }
 
   void fill(tensor_info& tensor, int device) {
@@ -13399,18 +14454,20 @@ class memory_survey {
   }
 
   void find_free(memory_info& memory, std::uint64_t address) const {
-    const locked held(history_.lock);
-    for (std::size_t i = history_.frees.size(); i-- > 0;) {
-      const free_record& freed = history_.frees[i];
-      if (address != freed.address && address - freed.address >= freed.bytes) continue;
-      memory.freed.emplace() = {std::string(file_part(freed.where->text())),
-                                freed.line,
-                                freed.address,
-                                freed.bytes,
-                                freed.order,
-                                freed.stream_ordered};
-      return;
+    free_record freed{};
+    {
+      const locked held(history_.lock);
+      for (const free_record& one : history_.frees) {
+        if (address == one.address || address - one.address < one.bytes) freed = one;
+      }
     }
+    if (freed.where == nullptr) return;
+    launch_info call;
+    if (freed.keeper != nullptr)
+      attempt([&] { freed.keeper->describe({{}, freed.keeper, {freed.stack}, 0}, call); });
+    if (call.file.empty()) call.file = file_part(freed.where->text()), call.line = freed.line;
+    memory.freed.emplace() = {call.file,   call.line,   freed.address,
+                              freed.bytes, freed.order, freed.stream_ordered};
   }
 
   /// Whether peer access is on can be asked only for the current device.
@@ -13502,6 +14559,8 @@ inline observed_launch& add_launch(observed_stream& stream, const record_head& h
   launch.device = head.device;
   launch.kind = head.kind;
   launch.watched = head.watched;
+  launch.is_library = head.is_library;
+  launch.has_guessed_stream = head.is_library && head.is_past && head.stream != 0;
   launch.replays = head.exec;
   launch.covered = head.covered;
   launch.dependent = (shape.flags & launch_shape::dependent) != 0;
@@ -14350,6 +15409,188 @@ inline finding hardware_fault(const evidence& e) {
 CUCTX_DETAIL_COLD_END
 // An offset or a count that doesn't fit its type or its allocation.
 
+// Guesses from a launch's numbers at memory that is too small for it. They come after a fault, and only where
+// no argument is plainly bad.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// An integer argument, or the product of two or three.
+struct named_count {
+  std::uint64_t value = 0;
+  std::string name;
+};
+
+/// The first count for which `fits(value)` holds, with the fewest factors; its value is 0 if there is none.
+template <class Fits>
+named_count find_count(const launch_info& launch, Fits fits) {
+  constexpr std::size_t most = 16;
+  const named_value* factors[most];
+  std::size_t count = 0;
+  for (const argument_info& argument : launch.arguments) {
+    if (is_integer(argument.value) && argument.value.integer() > 1 && count < most)
+      factors[count++] = &argument.value;
+  }
+  for (int used = 1; used <= 3; ++used) {
+    for (std::uint32_t set = (1U << used) - 1; set < 1U << count;) {
+      named_count product{1, {}};
+      for (std::size_t i = 0; i < count; ++i)
+        product.value = capped_product(product.value, (set >> i & 1U) != 0 ? factors[i]->bits : 1);
+      if (fits(product.value)) {
+        for (std::size_t i = 0; i < count; ++i) {
+          if ((set >> i & 1U) != 0) product.name += (product.name.empty() ? "" : " * ") + factors[i]->name;
+        }
+        return product;
+      }
+      // The next set with as many members.
+      const std::uint32_t raised = set + (set & (0 - set));
+      set = raised | (set ^ raised) >> (2 + __builtin_ctz(set));
+    }
+  }
+  return {};
+}
+
+inline named_count count_equal_to(const launch_info& launch, std::uint64_t wanted) {
+  return find_count(launch, [&](std::uint64_t value) { return value == wanted; });
+}
+
+/// The GPU maps memory in pages of 2 MiB, so a shorter overrun is no fault.
+inline bool leaves_pages(const memory_info& memory, std::uint64_t end) {
+  constexpr std::uint64_t page = std::uint64_t{2} << 20;
+  return end > (memory.base + memory.bytes + page - 1) / page * page;
+}
+
+/// The elements from a raw pointer to the end of its allocation; 0 if that isn't known.
+inline std::uint64_t room_of(const operand& o) {
+  if (o.tensor != nullptr || o.argument->parameter.bytes == 0 || !is_allocation(*o.memory) ||
+      !holds(*o.memory, o.address))
+    return 0;
+  return (o.memory->base + o.memory->bytes - o.address) / o.argument->parameter.bytes;
+}
+
+/// Then the kernel may take its offsets from data, and any size may be right.
+inline bool may_have_indices(const suspect_launch& s, const operand& beside) {
+  for (const operand& o : s.operands) {
+    if (o.address != beside.address && o.argument != nullptr && is_integer(o.argument->parameter.element) &&
+        o.argument->parameter.bytes > 1)
+      return true;
+  }
+  return false;
+}
+
+inline std::uint64_t threads_along(const launch_info& launch, int axis) {
+  return capped_product(magnitude(launch.grid[axis]), magnitude(launch.block[axis]));
+}
+
+/// Whether the grid is the least that has a thread for each.
+inline bool covers(const launch_info& launch, int axis, std::uint64_t count) {
+  return threads_along(launch, axis) - count < magnitude(launch.block[axis]);
+}
+
+inline finding short_allocation(const suspect_launch& s) {
+  finding weak;
+  for (const operand& o : s.operands) {
+    const std::uint64_t room = room_of(o);
+    const std::uint64_t unit = room != 0 ? o.argument->parameter.bytes : 0;
+    if (room == 0 || count_equal_to(s.launch, room).value != 0 || room == magnitude(s.launch.grid[0]))
+      continue;
+    const auto overruns = [&](std::uint64_t count) {
+      return leaves_pages(*o.memory, o.address + capped_product(count, unit));
+    };
+    const std::string subject =
+        words("{} has room for {} elements of {} bytes", operand_phrase(o), room, unit);
+    named_count count = count_equal_to(s.launch, o.memory->bytes);
+    if (count.value == 0 && threads_along(s.launch, 0) == o.memory->bytes)
+      count = {o.memory->bytes, "the number of threads"};
+    if (count.value != 0 && o.address == o.memory->base && overruns(count.value)) {
+      return likely(
+          "out-of-allocation",
+          words("{}: its allocation has {} bytes, which is {}. It was sized in elements where bytes were "
+                "meant.",
+                subject, count.value, count.name),
+          words("Allocate {} bytes: multiply the count by `sizeof` the element.", count.value * unit));
+    }
+    count = find_count(s.launch,
+                       [&](std::uint64_t value) { return overruns(value) && covers(s.launch, 0, value); });
+    const bool is_covered = count.value != 0;
+    for (const operand& other : s.operands) {
+      if (count.value == 0 && overruns(room_of(other))) count = count_equal_to(s.launch, room_of(other));
+    }
+    if (count.value == 0 && s.operands.size() == 1) count = find_count(s.launch, overruns);
+    // One that is far smaller is a table or a result.
+    if (count.value == 0 || count.value / 64 > room) continue;
+    const bool is_strong = is_covered && !may_have_indices(s, o);
+    finding h = found(is_strong ? confidence::likely : confidence::possible, "out-of-allocation",
+                      words("{}, in an allocation of {} bytes, and {} is {}.", subject, o.memory->bytes,
+                            count.name, count.value),
+                      words("If the kernel uses that many, allocate {} bytes. A workspace must be sized for "
+                            "the largest input.",
+                            o.address - o.memory->base + count.value * unit));
+    if (is_strong) return h;
+    if (!weak) weak = std::move(h);
+  }
+  return weak;
+}
+
+// Most kernels do test their index, and nothing shows whether this one does.
+inline finding unguarded_tail(const suspect_launch& s) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::uint64_t threads = threads_along(s.launch, axis);
+    const auto has_tail = [&](std::uint64_t count) {
+      return count != threads && count != 0 && covers(s.launch, axis, count);
+    };
+    const std::uint64_t given = find_count(s.launch, has_tail).value;
+    std::vector<std::string> names;
+    std::uint64_t rows = 0;
+    const operand* overrun = nullptr;
+    for (const operand& o : s.operands) {
+      const bool has_shape = o.tensor != nullptr && !o.tensor->shape.empty() && o.argument != nullptr;
+      const std::uint64_t own = has_shape ? magnitude(o.tensor->shape[0])
+                                : given != 0 && room_of(o) % given == 0 && room_of(o) != 0 ? given
+                                                                                           : 0;
+      if (!has_tail(own) || (rows != 0 && own != rows) || !is_allocation(*o.memory)) continue;
+      rows = own;
+      add_once(names, o.name());
+      const std::uint64_t bytes =
+          has_shape ? reach_of(*o.tensor).above : room_of(o) * o.argument->parameter.bytes;
+      if (leaves_pages(*o.memory, o.address + capped_product(bytes / rows, threads))) overrun = &o;
+    }
+    if (overrun == nullptr) continue;
+    std::string last;
+    last.swap(names.back());
+    names.pop_back();
+    return found(overrun->tensor != nullptr && !may_have_indices(s, *overrun) ? confidence::likely
+                                                                              : confidence::possible,
+                 "out-of-bounds",
+                 words("The launch's {} threads along {} pass the {} rows of {}{}{}. Unless the kernel stops "
+                       "the last {}, they leave the memory of {}.",
+                       threads, std::string(1, "xyz"[axis]), rows, joined(names),
+                       names.empty() ? last : " and " + last, threads - rows, overrun->name()),
+                 "Guard the tail: return from each thread whose index is past the last row.");
+  }
+  return {};
+}
+
+inline finding short_shared(const suspect_launch& s) {
+  const launch_info& launch = s.launch;
+  if (!launch.attributes || !launch.attributes->uses_dynamic_shared) return {};
+  const char* fix = "Give the size of the `extern __shared__` array, in bytes, as the launch's third number.";
+  if (launch.shared_bytes == 0) {
+    return likely("shared-memory-overrun",
+                  words("{} uses dynamic shared memory, but was launched with 0 bytes of it.", launch.kernel),
+                  fix);
+  }
+  const named_count count = count_equal_to(launch, magnitude(launch.shared_bytes));
+  if (count.value == 0 && launch.shared_bytes != launch.block[0] * launch.block[1] * launch.block[2])
+    return {};
+  return possible(
+      "shared-memory-overrun",
+      words("The launch has {} bytes of dynamic shared memory, which is {}: that may count elements.",
+            launch.shared_bytes, count.value != 0 ? count.name : "the size of its block"),
+      fix);
+}
+
+CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -14372,6 +15613,64 @@ inline finding huge_tensor(const suspect_launch& s, const operand& o) {
                words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
                      elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
                wide_offset_advice);
+}
+
+/// A raw pointer shows only its allocation, of which the kernel may use a small part.
+inline finding huge_allocation(const suspect_launch& s) {
+  constexpr std::uint64_t limit = std::uint64_t{1} << 31;
+  for (const operand& o : s.operands) {
+    const std::uint64_t room = room_of(o);
+    if (room <= limit) continue;
+    bool has_wide_count = false;
+    for (const argument_info& argument : s.launch.arguments)
+      has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
+    const named_count count =
+        find_count(s.launch, [&](std::uint64_t value) { return value > limit && value <= room; });
+    if (count.value == 0 && o.address != o.memory->base) continue;
+    return found(
+        count.value == room && !has_wide_count ? confidence::likely : confidence::possible, "int32-overflow",
+        words("{} has room for {} elements{}, and an `int` offset ends at 2147483647.", operand_phrase(o),
+              room, count.value != 0 ? words(", {} is {}", count.name, count.value) : ""),
+        wide_offset_advice);
+  }
+  return {};
+}
+
+/// The pointer leads nowhere, but to an allocation once a mistake in its offset is undone.
+inline finding stray_pointer(const suspect_launch& s, const operand& o) {
+  const memory_info& memory = *o.memory;
+  if (!s.address_matters() || o.empty() || memory.origin == 0 ||
+      (memory.freed && memory.freed->address == o.address))
+    return {};
+  if (memory.unwrapped != 0) {
+    const auto unit = static_cast<std::int64_t>((memory.unwrapped - o.address) >> 32U);
+    const std::int64_t meant = static_cast<std::int64_t>(memory.unwrapped - memory.origin) / unit;
+    // The host's memory lies among the device's.
+    return found(
+        s.weigh(memory.kind == memory_info::type::host ? confidence::possible : confidence::likely, &o),
+        "int32-overflow",
+        words("{} ({}) is at {} {} of an allocation of {}, which is what {} becomes in an `int`.",
+              operand_phrase(o), hex(o.address), unit == 1 ? "byte" : "element",
+              meant - (std::int64_t{1} << 32U), byte_size(memory.origin_bytes), meant),
+        "Compute the offset that is added to the pointer in 64 bits, from the first factor on: `base + "
+        "size_t(layer) * rows * width`.");
+  }
+  const operand* first = &o;
+  int inside = 0;
+  for (const operand& other : s.operands) {
+    if (other.address - memory.origin >= memory.origin_bytes) continue;
+    inside += other.address != memory.origin ? 1 : 0;
+    if (other.address < first->address) first = &other;
+  }
+  // A buffer that unwrapped code has freed begins at a page, and may follow any other.
+  const bool may_be_freed = o.address % (2U << 20U) == 0 && inside == 0;
+  return found(s.weigh(may_be_freed || memory.freed ? confidence::possible : confidence::likely, &o),
+               "out-of-allocation",
+               words("{} is at offset {} of the allocation that {} points into, which has only {} bytes.",
+                     operand_phrase(o), o.address - memory.origin, first->name(), memory.origin_bytes),
+               "If both are parts of one workspace, it is too short: size it for this input, with all of its "
+               "parts. Otherwise "
+               "check how the address is computed.");
 }
 
 inline finding huge_grid(const suspect_launch& s) {
@@ -14687,6 +15986,152 @@ inline finding logged_limit(const evidence& e) {
 }
 
 CUCTX_DETAIL_COLD_END
+// A call of cuBLAS, CUB or the driver that was given what it can't use.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+inline const argument_info* argument_named(const std::vector<argument_info>& arguments,
+                                           std::string_view name) {
+  for (const argument_info& argument : arguments) {
+    if (argument.value.name == name) return &argument;
+  }
+  return nullptr;
+}
+
+/// A matrix of a gemm or a gemv, as it is stored.
+struct blas_matrix {
+  /// `which` is 0 for A, 1 for B and 2 for C.
+  blas_matrix(const std::vector<argument_info>& arguments, int which)
+      : name(1, "ABC"[which]), leading(argument_named(arguments, std::string("ld") + "abc"[which])) {
+    operation = argument_named(arguments, which == 0 ? "transa" : which == 1 ? "transb" : "");
+    const bool is_gemv = argument_named(arguments, "k") == nullptr;
+    const char* sides = is_gemv || which == 2 ? "mn" : which == 0 ? "mk" : "kn";
+    const int first = operation != nullptr && operation->value.bits != 0 ? 1 : 0;
+    rows = argument_named(arguments, {sides + first, 1});
+    columns = argument_named(arguments, {sides + 1 - first, 1});
+  }
+  bool is_known() const { return leading != nullptr && rows != nullptr && columns != nullptr; }
+
+  std::string name;
+  const argument_info* leading;
+  const argument_info* operation;
+  const argument_info* rows;
+  const argument_info* columns;
+};
+
+inline std::string setting_phrase(const argument_info& argument) {
+  const named_value& value = argument.value;
+  return words("{} = {}", value.name, is_labelled(value) ? value.text : value_phrase(value));
+}
+
+inline finding blas_argument(const evidence& e) {
+  constexpr int invalid_value = 7;
+  if (e.status.library != "cublas" || e.status.code != invalid_value || e.blame.verdict != verdict::call)
+    return {};
+  const std::string_view callee = sole_callee(e.noticed.expression);
+  const auto say = [&](const std::string& facts, const std::string& fix) {
+    return found(starts_with(callee, e.noticed.function) ? confidence::proven : confidence::likely,
+                 "blas-argument", words("In {}, {}.", e.noticed.function, facts), fix);
+  };
+  for (const argument_info& argument : e.noticed.arguments) {
+    const std::string& name = argument.value.name;
+    if (starts_with(name, "trans") && argument.value.bits > 2)
+      return say(setting_phrase(argument) + " is no operation",
+                 "Pass CUBLAS_OP_N, CUBLAS_OP_T or CUBLAS_OP_C.");
+    if ((name == "m" || name == "n" || name == "k" || name == "batchCount") && argument.value.integer() < 0)
+      return say(setting_phrase(argument) + " is negative",
+                 "Check how it is computed: an `int` wraps past 2147483647.");
+    if (starts_with(name, "inc") && argument.value.bits == 0 && contains(e.noticed.function, "gemv"))
+      return say(setting_phrase(argument) + " is no step", "Pass 1 for a contiguous vector.");
+  }
+  for (int which = 0; which < 3; ++which) {
+    const blas_matrix m(e.noticed.arguments, which);
+    if (!m.is_known()) continue;
+    const bool is_empty = m.rows->value.integer() == 0;
+    if (m.leading->value.integer() >= (is_empty ? 1 : m.rows->value.integer())) continue;
+    if (is_empty)
+      return say(setting_phrase(*m.leading) + " is less than 1",
+                 "Pass at least 1, also for an empty matrix.");
+    return say(words("{} is less than {}, the rows of {}{}: cuBLAS is column-major",
+                     setting_phrase(*m.leading), setting_phrase(*m.rows), m.name,
+                     m.operation != nullptr ? " with " + setting_phrase(*m.operation) : ""),
+               words("Pass {} = {} for a dense column-major {}. For row-major matrices, compute the "
+                     "transposed product: "
+                     "swap A with B and m with n, and give each matrix the length of its rows as its leading "
+                     "dimension.",
+                     m.leading->value.name, m.rows->value.name, m.name));
+  }
+  return {};
+}
+
+/// The size of one element of a `cudaDataType`, or at least 1.
+inline std::uint64_t bytes_of_data_type(std::uint64_t type) {
+  return type == 1 || type == 4 ? 8 : type == 0 || type == 10 ? 4 : type == 2 || type == 14 ? 2 : 1;
+}
+
+inline finding blas_overrun(const suspect_launch& s) {
+  const std::vector<argument_info>& arguments = s.launch.arguments;
+  for (int which = 0; which < 3 && s.launch.kind == launch_kind::expression && s.address_matters(); ++which) {
+    const blas_matrix m(arguments, which);
+    const argument_info* data = argument_named(arguments, m.name);
+    if (!m.is_known() || data == nullptr || m.columns->value.integer() <= 0 || !is_allocation(data->memory) ||
+        !holds(data->memory, data->value.bits))
+      continue;
+    std::uint64_t elements =
+        capped_product(m.leading->value.bits, m.columns->value.bits - 1) + m.rows->value.bits;
+    const argument_info* batches = argument_named(arguments, "batchCount");
+    const argument_info* stride = argument_named(arguments, "stride" + m.name);
+    if (batches != nullptr && stride != nullptr && batches->value.integer() > 0 &&
+        stride->value.integer() > 0)
+      elements += capped_product(stride->value.bits, batches->value.bits - 1);
+    const argument_info* type = argument_named(arguments, m.name + "type");
+    const std::uint64_t bytes = capped_product(
+        elements, type != nullptr ? bytes_of_data_type(type->value.bits) : data->parameter.bytes);
+    const std::uint64_t offset = data->value.bits - data->memory.base;
+    if (bytes <= data->memory.bytes - offset) continue;
+    return likely("out-of-allocation",
+                  words("With {}, {} and {}, {} spans {} bytes from offset {} of an allocation of {} bytes.",
+                        setting_phrase(*m.rows), setting_phrase(*m.columns), setting_phrase(*m.leading),
+                        m.name, bytes, offset, data->memory.bytes),
+                  words("Allocate {} bytes (a size counts bytes, not elements), or correct the sizes.",
+                        offset + bytes));
+  }
+  return {};
+}
+
+inline finding short_workspace(const evidence& e) {
+  // "DeviceScan::", with or without its namespace.
+  const std::string_view callee =
+      std::string_view(e.noticed.expression).substr(0, e.noticed.expression.find('('));
+  const std::string_view owner = last_name(callee.substr(0, callee.rfind("::", callee.find('<'))));
+  if (cuda_code(e) != cuda_error::invalid_value || e.stale || !e.blame.launches.empty() ||
+      !e.noticed.function.empty() || !contains(callee, "::") || !starts_with(owner, "Device") ||
+      owner == "Device")
+    return {};
+  return found(
+      contains(callee, "cub::") ? confidence::likely : confidence::possible, "short-workspace",
+      words("CUB's {} gives this error when its temporary storage is smaller than it needs.", owner),
+      "Ask for the size with a null storage pointer and all other arguments the same, the number of items "
+      "too. Then allocate that many bytes, and pass that size.");
+}
+
+inline finding no_context(const evidence& e) {
+  if (e.status.library != "driver" || e.status.code != cuda_error::invalid_context || !e.lacks_context)
+    return {};
+  const std::string_view callee = sole_callee(e.noticed.expression);
+  // Those of a context or a stream may have been given a bad one.
+  const bool needs_one = starts_with(callee, "cuModule") || starts_with(callee, "cuMemAlloc");
+  return found(
+      needs_one ? confidence::proven : confidence::likely, "no-context",
+      words(
+          "This thread has no current context, which {} needs. The runtime gives a thread one by itself; the "
+          "driver API doesn't.",
+          starts_with(callee, "cu") ? callee : "the call"),
+      "Call `cudaSetDevice` in this thread first, or `cuCtxSetCurrent` with the context.");
+}
+
+CUCTX_DETAIL_COLD_END
 // A pointer that the launch's device can't use.
 
 
@@ -14752,6 +16197,8 @@ inline finding freed_pointer(const suspect_launch& s, const operand& o) {
   const memory_info& memory = *o.memory;
   const bool gone = memory.kind == memory_info::type::unmapped || borders(memory, o.address);
   if (!s.address_matters() || o.empty() || !gone || is_end_pointer(s, o)) return {};
+  const finding stray = stray_pointer(s, o);
+  if (stray && stray->confidence != confidence::possible) return {};
   const bool replayed = s.launch.captured() && !s.checking();
   const char* fix = replayed ? "A graph keeps the addresses that it captured: keep that memory allocated as "
                                "long as the graph, and copy new inputs into it."
@@ -14810,6 +16257,44 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
             memory.bytes),
       words("Allocate {} bytes (a size counts bytes, not elements), or correct the shape and the strides.",
             (reach.below > offset ? reach.below : offset) + reach.above));
+}
+
+/// The word may be padding, or a pointer that the kernel never follows, so it counts only after a fault.
+inline finding unusable_inner_address(const suspect_launch& s) {
+  for (const argument_info& holder : s.launch.arguments) {
+    for (const inner_address& word : holder.addresses) {
+      const memory_info& memory = word.memory;
+      const std::string lead = words("The {} {} holds, at byte {},", holder.is_closure ? "closure" : "struct",
+                                     holder.value.name, word.offset);
+      if (memory.kind == memory_info::type::host && !memory.reachable) {
+        return likely("host-pointer",
+                      words("{} a host address ({}), which cuda:{} can't read.", lead, hex(word.address),
+                            s.launch.device),
+                      holder.is_closure
+                          ? "A lambda that uses a member captures `this`: capture `*this`, or copy the "
+                            "member to a local variable "
+                            "first. Capture nothing by reference, and no pointer to the host's memory."
+                          : "Copy what that field points to into memory from `cudaMalloc`, and store that "
+                            "address. CUCTX_DESCRIBE "
+                            "gives reports the names of the fields.");
+      }
+      // In a graph, the order of the free and the replay isn't known here.
+      if (memory.freed && (memory.freed->order < s.launch.order || s.launch.captured())) {
+        return likely("freed-pointer",
+                      words("{} an address ({}) that was freed at {}.", lead, hex(word.address),
+                            place(memory.freed->file, memory.freed->line)),
+                      keep_alive_advice);
+      }
+      if (memory.kind == memory_info::type::device && !memory.reachable) {
+        return likely(
+            "wrong-device",
+            words("{} an address on cuda:{}, and the launch is on cuda:{}, which has no peer access to it.",
+                  lead, memory.device, s.launch.device),
+            words("Launch on cuda:{}, or copy the data to cuda:{}.", memory.device, s.launch.device));
+      }
+    }
+  }
+  return {};
 }
 
 CUCTX_DETAIL_COLD_END
@@ -15649,15 +17134,19 @@ inline constexpr rule failure_rules[] = {
     shared_memory_opt_in, shared_memory_too_large, cluster_shape, cooperative_too_large, hang,
     watchdog_timeout, hardware_fault, negative_size, lacks_memory, copy_out_of_range, copy_direction,
     copy_without_memory, invalid_free, invalid_device, stale_error, capture_violation, runtime_unloaded,
-    logged_limit};
+    blas_argument, short_workspace, no_context, logged_limit};
 // clang-format on
 
 inline constexpr operand_rule operand_rules[] = {
     dtype_mismatch, host_pointer,       freed_pointer, wrong_device, out_of_allocation, misaligned_pointer,
-    not_contiguous, index_out_of_range, non_finite,    huge_tensor,  null_pointer,
+    not_contiguous, index_out_of_range, non_finite,    huge_tensor,  stray_pointer,     null_pointer,
 };
 
-inline constexpr argument_rule argument_rules[] = {narrowed_argument, huge_grid};
+inline constexpr argument_rule argument_rules[] = {narrowed_argument, huge_grid, blas_overrun};
+
+/// For a stray address. Each is tried only while there is no likely cause.
+inline constexpr argument_rule guesses[] = {short_shared, unusable_inner_address, short_allocation,
+                                            huge_allocation, unguarded_tail};
 
 inline bool has_hint(const std::vector<hint>& hints, const std::string& id) {
   for (const hint& h : hints) {
@@ -15692,6 +17181,11 @@ inline std::vector<hint> argument_hints(const evidence& e, const launch_info& la
     for (const operand& o : s.operands) offer(hints, test(s, o));
   }
   for (const argument_rule test : argument_rules) offer(hints, test(s));
+  if (s.checking() || !s.address_matters() || launch.kind != launch_kind::kernel || !launch.op.empty())
+    return hints;
+  for (const argument_rule guess : guesses) {
+    if (hints.empty() || hints[0].confidence == confidence::possible) offer(hints, guess(s));
+  }
   return hints;
 }
 
@@ -16264,7 +17758,8 @@ class judge {
     for (const observed_stream& stream : seen_.streams) {
       for (const observed_launch& launch : stream.launches) {
         if (launch.settled || stream.graph != 0) continue;
-        assume(launch.kind == launch_kind::expression && launch.blocks == 0,
+        assume(launch.has_guessed_stream, "no unchecked call gave a library's handle another stream");
+        assume(launch.kind == launch_kind::expression && launch.blocks == 0 && !launch.is_library,
                "CUCTX_ASYNC was given the stream that its expression uses");
         if (launch.marks != marking::end_only || launch.dependent) continue;
         assume(true, launch.watched ? all_work_watched
@@ -16448,7 +17943,9 @@ class live_witness final : public witness {
 
   shared_report conclude(const shared_report& r) override {
     attempt([&] { add_environment(*r); });
-    if (const stack_keeper* keeper = this_process().stacks) attempt([&] { keeper->finish(*r); });
+    const process& p = this_process();
+    if (const stack_keeper* keeper = p.stacks != nullptr ? p.stacks : p.linked_stacks)
+      attempt([&] { keeper->finish(*r); });
     if (r->occasion != occasion::failure) return {};
     if (has_driver_) failed_.log_position = driver_log_position();
     const locked held(failed_.lock);
@@ -16486,12 +17983,17 @@ class live_witness final : public witness {
     if (macro == nullptr || !macro->progress.noted) return;
     const std::vector<std::string> names = split(macro->noted_signature, ' ');
     noticed.function = names[0];
-    for (std::size_t i = 1; i < names.size() && i <= call::max_noted; ++i)
-      noticed.arguments.emplace_back().value = value_of(names[i], macro->noted_values[i - 1]);
+    drop_suffix(noticed.function, "_v2");
+    for (std::size_t i = 1; i < names.size() && i <= call::max_noted; ++i) {
+      if (names[i] != "-")
+        noticed.arguments.emplace_back().value = value_of(names[i], macro->noted_values[i - 1]);
+    }
+    label_operations(noticed.arguments);
   }
 
   /// Finds out whether a context has died, and if so enters it.
   shared_report observe_failure(inquiry& q) {
+    q.lacks_context = has_driver_ && current_handle() == nullptr;
     const char* message = nullptr;
     if (q.status.library == "driver")
       driver().cuGetErrorString(static_cast<CUresult>(q.status.code), &message);
@@ -16552,8 +18054,9 @@ class live_witness final : public witness {
         if (launch.state != launch_state::running || head.kernel == nullptr || head.where->key == nullptr ||
             launch.edited != 0 || searches-- <= 0)
           continue;
-        launch.cannot_assert = is_free_of_assertions(file_holding(head.where->key), head.kernel->symbol,
-                                                     device->major * 10 + device->minor);
+        launch.cannot_assert = search_kernel(file_holding(head.where->key), head.kernel->symbol,
+                                             device->major * 10 + device->minor)
+                                   .is_free_of_assertions();
       }
     }
   }
@@ -16604,9 +18107,9 @@ class live_witness final : public witness {
     fill_head(head, *incident_.launch, thread, context != nullptr ? context->device.load() : -1,
               this_history().tick());
     kept_stack stack;
-    append_payload(payload, incident_.launch->request.arguments.written,
-                   incident_.why == occasion::failure ? take_stack(nullptr, nullptr, stack) : nullptr,
-                   thread);
+    const section_head* frames = incident_.launch->stack;
+    if (frames == nullptr && incident_.why == occasion::failure) frames = take_stack(nullptr, nullptr, stack);
+    append_payload(payload, incident_.launch->request.arguments.written, frames, thread);
     head.payload_bytes = static_cast<std::uint32_t>(payload.size());
     decoder_.decode(head, payload, launch);
     launch.state = launch_state::not_started;
@@ -16620,8 +18123,16 @@ class live_witness final : public witness {
   void probe_fault(inquiry& q) {
     for (const observed_stream& stream : q.seen.streams) {
       for (const observed_launch& launch : stream.launches) {
-        if (!q.blame.launches.empty() && launch.order == q.blame.launches[0].order)
-          code_ = launch.watched ? nullptr : head_of(launch, records_).where->key;
+        if (q.blame.launches.empty() || launch.order != q.blame.launches[0].order) continue;
+        const record_head head = head_of(launch, records_);
+        code_ = launch.watched ? nullptr : head.where->key;
+        std::optional<kernel_info>& kernel = q.blame.launches[0].attributes;
+        const std::optional<device_info> device = has_driver_ ? collect_device() : std::nullopt;
+        if (device && kernel && kernel->static_shared == 0 && head.kernel != nullptr &&
+            !stopped_itself(cuda_code(q)))
+          kernel->uses_dynamic_shared =
+              search_kernel(file_holding(code_), head.kernel->symbol, device->major * 10 + device->minor)
+                  .uses_shared;
       }
     }
   }
@@ -16812,6 +18323,7 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
     state->outer = state->inner = state;
     state->mode = no_mode;
     state->enclosing = {};
+    if (state->unchecked != nullptr) state->unchecked->is_new = false;
     state->own_work = 0;
     state->borrowed.clear();
     state->borrowed_from = 0;
@@ -19211,6 +20723,7 @@ class site_rules {
         (e_.blame.verdict == verdict::exact || launches[0].kernel == fault_.site.kernel))
       launch_.emplace(e_, launches[0]);
     if (access_.space != memory_space::local) drop({"stack-overflow"});
+    drop({"shared-memory-overrun", "out-of-bounds"});
     if (access_.space == memory_space::global) find_pointer();
     if (access_.space != memory_space::global || pointer_ || address_) drop_pointer_guesses();
     if (fault_.site.exception == "misaligned-address") return drop({"misaligned-pointer"}), add(misaligned());
@@ -19252,7 +20765,7 @@ class site_rules {
 
   void overflowed_stack() {
     drop_pointer_guesses();
-    drop({"int32-overflow", "misaligned-pointer"});
+    drop({"int32-overflow", "misaligned-pointer", "shared-memory-overrun", "out-of-bounds"});
     add(likely("stack-overflow",
                words("A thread ran out of stack, whose limit was last seen at {} bytes.", stack_limit_of(e_)),
                stack_advice(e_)));
@@ -19361,7 +20874,8 @@ class site_rules {
                     null_advice);
     }
     if (!launch_) return {};
-    for (const operand_rule test : {host_pointer, freed_pointer, wrong_device, out_of_allocation}) {
+    for (const operand_rule test :
+         {host_pointer, freed_pointer, stray_pointer, wrong_device, out_of_allocation}) {
       finding found = test(*launch_, o);
       // A tensor that is larger than its allocation explains only an address within the tensor.
       if (!found || (test == out_of_allocation && address_ && !overrun_phrase(o, *address_).empty()))

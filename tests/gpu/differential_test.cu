@@ -44,6 +44,7 @@ constexpr way traced{"trace", "CUCTX_MODE=trace ./random_program"};
 constexpr way watched{"cuctx run", "CUCTX_MODE=trace ./cuctx run -- ./random_program"};
 constexpr way watched_alone{"cuctx run of the control",
                             "CUCTX_MODE=trace ./cuctx run -- ./random_program_disabled"};
+constexpr way linked{"all_launches", "CUCTX_MODE=trace ./random_program_linked"};
 constexpr way dumping{"cuctx run --dump", "./cuctx run --dump -- ./random_program"};
 
 class comparison {
@@ -67,7 +68,7 @@ class comparison {
     REQUIRE(expected_.exit_code == 0);
     REQUIRE(!has(expected_.output, "gave-up"));
     REQUIRE(expected_.times_said(" | uses ") == count_);
-    for (const way& other : {recorded, traced, watched, watched_alone, dumping})
+    for (const way& other : {recorded, traced, linked, watched, watched_alone, dumping})
       failures_ += differences_in(other);
   }
 

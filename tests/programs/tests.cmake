@@ -53,11 +53,21 @@ target_link_libraries(built_disable PRIVATE cuctx::compiled)
 
 # The disabled build is the control.
 foreach(name IN ITEMS random_program random_program_disabled)
-  add_executable(${name} programs/random_program.cu)
-  target_link_libraries(${name} PRIVATE cuctx::compiled CUDA::cuda_driver)
+  add_library(${name}_code OBJECT programs/random_program.cu)
+  target_link_libraries(${name}_code PUBLIC cuctx::compiled CUDA::cuda_driver)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${name}_code)
   add_dependencies(gpu_tests ${name} cuctx_command)
 endforeach()
-target_compile_definitions(random_program_disabled PRIVATE CUCTX_DISABLE)
+target_compile_definitions(random_program_disabled_code PRIVATE CUCTX_DISABLE)
+add_executable(random_program_linked)
+target_link_libraries(random_program_linked PRIVATE random_program_code cuctx::all_launches)
+
+add_executable(all_launches_tests programs/all_launches.cu)
+target_link_libraries(all_launches_tests PRIVATE test_support cuctx::all_launches)
+target_compile_options(all_launches_tests PRIVATE -O2)
+cuctx_add_cases(all_launches_tests gpu)
+add_dependencies(gpu_tests random_program_linked all_launches_tests ordinary)
 
 # The second is built from the single header, with per-thread streams; the third as another version of cuctx.
 foreach(name IN ITEMS first second foreign)

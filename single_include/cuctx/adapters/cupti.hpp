@@ -517,147 +517,10 @@ inline void follow_exec(const made_call& call) {
 }
 
 CUCTX_DETAIL_END
-// Writes the arguments of a launch that the driver was given as bytes.
-
-#include <cmath>
-
 // The kernel behind each handle that a watch sees launched, with its parameters.
 
-// The types of a kernel's parameters, from its demangled symbol.
-
-
-CUCTX_DETAIL_COLD_BEGIN
-
-struct typed_parameter {
-  parameter_head head{0, 0, item::opaque, dtype::opaque, 0};
-  std::size_t elements = 0;  ///< Not 0 for a `std::array`, whose element `head` describes.
-  std::size_t offset = 0;    ///< In a buffer of arguments.
-
-  /// 0 if the type doesn't tell.
-  std::size_t bytes() const {
-    return (head.kind == item::pointer  ? 8
-            : head.kind != item::opaque ? head.bytes
-                                        : 0) *
-           (elements != 0 ? elements : 1);
-  }
-};
-
-inline dtype dtype_called(std::string_view name) {
-  struct entry {
-    const char* name;
-    dtype type;
-  };
-  // clang-format off
-  constexpr entry known[] = {
-      {"bool", dtype::boolean}, {"char", dtype::int8}, {"signed char", dtype::int8}, {"unsigned char", dtype::uint8},
-      {"short", dtype::int16}, {"unsigned short", dtype::uint16}, {"int", dtype::int32}, {"unsigned int", dtype::uint32},
-      {"long", dtype::int64}, {"unsigned long", dtype::uint64}, {"long long", dtype::int64},
-      {"unsigned long long", dtype::uint64}, {"float", dtype::float32}, {"double", dtype::float64},
-      {"__half", dtype::float16}, {"c10::Half", dtype::float16}, {"cutlass::half_t", dtype::float16},
-      {"__nv_bfloat16", dtype::bfloat16}, {"c10::BFloat16", dtype::bfloat16}, {"cutlass::bfloat16_t", dtype::bfloat16},
-      {"__nv_fp8_e4m3", dtype::float8_e4m3}, {"c10::Float8_e4m3fn", dtype::float8_e4m3},
-      {"__nv_fp8_e5m2", dtype::float8_e5m2}, {"c10::Float8_e5m2", dtype::float8_e5m2},
-      {"c10::complex<float>", dtype::complex64}, {"c10::complex<double>", dtype::complex128}};
-  // clang-format on
-  for (const entry& e : known) {
-    if (name == e.name) return e.type;
-  }
-  return dtype::opaque;
-}
-
-inline bool take_suffix(std::string_view& text, std::string_view suffix) {
-  if (!ends_with(text, suffix)) return false;
-  text = trimmed(text.substr(0, text.size() - suffix.size()));
-  return true;
-}
-
-inline std::string_view unqualified(std::string_view type) {
-  while (take_suffix(type, " const") || take_suffix(type, " volatile") || take_suffix(type, " restrict")) {
-  }
-  return type;
-}
-
-/// The size of CUDA's `float4` and its kin, which is also their alignment; 0 for any other type.
-inline std::uint16_t vector_bytes(std::string_view type) {
-  const std::size_t count = take_suffix(type, "2") ? 2 : take_suffix(type, "4") ? 4 : 0;
-  if (starts_with(type, "u")) type.remove_prefix(1);
-  const std::size_t bytes = count * size_of(dtype_called(type == "longlong" ? "long" : type));
-  return static_cast<std::uint16_t>(bytes <= 16 ? bytes : 0);
-}
-
-inline parameter_head type_called(std::string_view type) {
-  type = unqualified(type);
-  const bool points = take_suffix(type, "*") || take_suffix(type, "&");
-  type = unqualified(type);
-  const dtype element = dtype_called(type);
-  const auto bytes =
-      static_cast<std::uint16_t>(element != dtype::opaque ? size_of(element) : vector_bytes(type));
-  const item kind = points                                                   ? item::pointer
-                    : element == dtype::boolean                              ? item::boolean
-                    : element >= dtype::int8 && element <= dtype::int64      ? item::integer
-                    : element >= dtype::uint8 && element <= dtype::uint64    ? item::unsigned_integer
-                    : element >= dtype::float16 && element <= dtype::float32 ? item::float32
-                    : element == dtype::float64                              ? item::float64
-                                                                             : item::opaque;
-  return {bytes, bytes, kind, element, 0};
-}
-
-/// PyTorch passes the addresses of an elementwise kernel's tensors in an array.
-inline typed_parameter parameter_called(std::string_view type) {
-  const std::size_t comma = type.rfind(", ");
-  if (starts_with(type, "std::array<") && comma != std::string_view::npos) {
-    std::string_view rest = type.substr(comma + 2);
-    const int count = take_number(rest);
-    const parameter_head element = type_called(type.substr(11, comma - 11));
-    if (rest == "ul>" && count > 0 && count <= 16 && element.kind != item::opaque)
-      return {element, static_cast<std::size_t>(count), 0};
-  }
-  return {type_called(type), 0, 0};
-}
-
-/// False if the name has no list of parameters that can be trusted. Numba's names list the Python function's.
-inline bool read_parameters(std::string_view name, std::vector<typed_parameter>& parameters) {
-  if (name.empty() || name.back() != ')' || contains(name, "[abi:v")) return false;
-  std::size_t end = name.size() - 1;
-  int depth = 0;
-  for (std::size_t at = end; at-- > 0;) {
-    const char c = name[at];
-    if (depth == 0 && (c == ',' || c == '(')) {
-      // An empty pack leaves its comma.
-      const std::string_view type = trimmed(name.substr(at + 1, end - at - 1));
-      if (!type.empty()) parameters.insert(parameters.begin(), parameter_called(type));
-      if (c == '(') return true;
-      end = at;
-    }
-    depth += contains(")>]}", {&c, 1}) ? 1 : contains("(<[{", {&c, 1}) ? -1 : 0;
-  }
-  return false;
-}
-
-CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
-
-/// Never freed.
-struct launched_kernel {
-  const void* handle;
-  const launched_kernel* next;
-  const known_kernel* kernel;
-  bool is_function;  ///< Otherwise it is a CUkernel, which belongs to no context.
-  bool is_typed = false;
-  std::vector<typed_parameter> parameters{};
-
-  /// False past the last one, and before CUDA 12.4.
-  bool find_parameter(std::size_t place, std::size_t& offset, std::size_t& bytes) const {
-    return ask(place, offset, bytes) == CUDA_SUCCESS;
-  }
-
-  CUresult ask(std::size_t place, std::size_t& offset, std::size_t& bytes) const {
-    void* given = const_cast<void*>(handle);
-    return is_function ? driver().cuFuncGetParamInfo(static_cast<CUfunction>(given), place, &offset, &bytes)
-                       : driver().cuKernelGetParamInfo(static_cast<CUkernel>(given), place, &offset, &bytes);
-  }
-};
 
 class launched_kernels {
  public:
@@ -697,30 +560,13 @@ class launched_kernels {
     return status == CUDA_SUCCESS;
   }
 
-  /// Whether the driver, if it can tell, has the sizes that the types give.
-  static bool confirm(launched_kernel& k) {
-    std::size_t bytes = 0;
-    for (typed_parameter& p : k.parameters) {
-      const CUresult status = k.ask(static_cast<std::size_t>(&p - k.parameters.data()), p.offset, bytes);
-      if (status == CUDA_ERROR_NOT_FOUND) p.offset = unknown_bytes;
-      if (status == CUDA_ERROR_NOT_FOUND) continue;
-      if (status != CUDA_SUCCESS || (p.bytes() != 0 && p.bytes() != bytes)) return false;
-    }
-    return true;
-  }
-
   CUCTX_DETAIL_RARE const launched_kernel* add(const void* handle, const known_kernel& kernel,
                                                bool is_function) {
     last_was_function_ = is_function;
-    launched_kernel made{handle, nullptr, &kernel, is_function};
-    made.is_typed =
-        read_parameters(platform::demangled(kernel.symbol.c_str()), made.parameters) && confirm(made);
-    if (!made.is_typed) {
-      made.parameters.clear();
-      for (std::size_t offset = 0, bytes = 0; made.find_parameter(made.parameters.size(), offset, bytes);)
-        made.parameters.emplace_back();
-    }
-    auto* added = new launched_kernel(std::move(made));
+    launched_kernel* added = new_launched_kernel(handle, kernel, is_function);
+    // The padding of PyTorch's closures, and the host's addresses in libraries' structs, would mislead.
+    added->has_own_structs =
+        added->is_typed && !contains(kernel.symbol, "2at") && !contains(kernel.symbol, "cutlass");
     while (!bucket(handle).compare_exchange_weak(added->next, added)) {
     }
     return added;
@@ -733,131 +579,6 @@ class launched_kernels {
   std::atomic<const launched_kernel*> buckets_[4096] = {};
   std::atomic<bool> last_was_function_{true};
 };
-
-CUCTX_DETAIL_END
-
-CUCTX_DETAIL_BEGIN
-
-/// Of a real that is narrower than a `double`.
-inline double real_from(std::uint64_t bits, dtype type) {
-  if (type == dtype::float16) {
-    const int exponent = static_cast<int>(bits >> 10U & 31U);
-    const auto fraction = static_cast<double>(bits & 1023U);
-    const double size = exponent == 31  ? fraction != 0 ? NAN : INFINITY
-                        : exponent == 0 ? std::ldexp(fraction, -24)
-                                        : std::ldexp(fraction + 1024, exponent - 25);
-    return bits >> 15U != 0 ? -size : size;
-  }
-  const auto narrow = static_cast<std::uint32_t>(type == dtype::bfloat16 ? bits << 16U : bits);
-  float real = 0;
-  std::memcpy(&real, &narrow, sizeof real);
-  return real;
-}
-
-class kernel_arguments {
- public:
-  /// Null if they can't be read. The section lasts until the next call.
-  const section_head* write(const launched_kernel& kernel, void** each, void** extra) {
-    const std::string_view buffer = each == nullptr ? buffer_in(extra) : std::string_view();
-    if (kernel.parameters.empty()) return nullptr;
-    wire_writer out(items_, sizeof items_);
-    for (const typed_parameter& p : kernel.parameters) {
-      const auto place = static_cast<std::size_t>(&p - kernel.parameters.data());
-      std::size_t offset = p.offset;
-      std::size_t bytes = p.bytes();
-      // Kernels that differ may share a plain name, and in turn a handle.
-      if (!kernel.is_typed && !kernel.find_parameter(place, offset, bytes)) break;
-      if (each == nullptr && (offset > buffer.size() || bytes > buffer.size() - offset)) return nullptr;
-      const char* value = each != nullptr ? static_cast<const char*>(each[place]) : buffer.data() + offset;
-      if (value == nullptr) return nullptr;
-      kernel.is_typed ? write_typed(out, p, value) : write_untyped(out, value, bytes);
-    }
-    head_ = {section::arguments, static_cast<std::uint16_t>(sizeof head_ + out.size()), out.cut()};
-    return &head_;
-  }
-
- private:
-  static std::uint64_t bits_at(const char* value, std::size_t bytes, bool is_signed) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, value, bytes);
-    const std::uint64_t sign = is_signed ? std::uint64_t{1} << (8 * bytes - 1) : 0;
-    return (bits ^ sign) - sign;
-  }
-
-  static void write_one(wire_writer& out, std::string_view name, const parameter_head& head,
-                        const char* value) {
-    number n{head.kind, 0};
-    if (head.kind != item::opaque)
-      n.bits = bits_at(value, head.kind == item::pointer ? 8 : head.bytes, head.kind == item::integer);
-    if (head.kind == item::float32) n.bits = number_of(real_from(n.bits, head.element)).bits;
-    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
-    out.put(name, n);
-  }
-
-  static void write_typed(wire_writer& out, const typed_parameter& p, const char* value) {
-    if (p.elements == 0) return write_one(out, {}, p.head, value);
-    out.start(item::struct_begin, {}, 0);
-    for (std::size_t i = 0; i < p.elements; ++i) {
-      char digits[4];
-      const char* end = std::to_chars(digits, digits + sizeof digits, i).ptr;
-      write_one(out, {digits, static_cast<std::size_t>(end - digits)}, p.head,
-                value + i * p.bytes() / p.elements);
-    }
-    out.start(item::struct_end, {}, 0);
-  }
-
-  /// Allocations lie high in the address space, but for pools, which CUDA knows.
-  static bool is_address(std::uint64_t bits) {
-    return bits >> 48U == 0 && (bits >> 44U != 0 || (bits >> 32U != 0 && memory_of_copy(bits, 0, 1).to != 0));
-  }
-
-  /// With no type, a number is an integer only if it would be absurd as a real. Otherwise its bits are shown.
-  static void write_untyped(wire_writer& out, const char* value, std::size_t bytes) {
-    parameter_head head{0, 0, item::opaque, dtype::opaque, 0};
-    if (bytes == 0 || bytes > 8) return write_one(out, {}, head, value);
-    const std::uint64_t bits = bits_at(value, bytes, true);
-    const std::uint64_t limit = std::uint64_t{1} << (bytes == 8 ? 52U : bytes == 2 ? 10U : 23U);
-    if (bytes == 8 && is_address(bits)) head.kind = item::pointer;
-    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
-    if (head.kind == item::pointer) return out.put({}, number{item::pointer, bits});
-    if (bits + limit < 2 * limit) return out.put({}, number{item::integer, bits});
-    char digits[24] = "bits 0x";
-    const char* end = std::to_chars(digits + 7, digits + sizeof digits, bits_at(value, bytes, false), 16).ptr;
-    out.put({}, std::string_view(digits, static_cast<std::size_t>(end - digits)));
-  }
-
-  section_head head_;
-  char items_[max_argument_bytes];
-};
-
-/// Gives the thread's open launch the arguments that its macro couldn't see, if it is of this kernel.
-inline bool add_arguments(open_launch& opened, const known_kernel& kernel, const section_head& arguments) {
-  const auto takes = [&](const record_head& head) {
-    return head.kind == launch_kind::kernel && head.kernel != nullptr && head.kernel->name == kernel.name &&
-           head.payload_bytes + arguments.bytes <= max_record_bytes;
-  };
-
-  if (opened.in_capture != nullptr && takes(opened.in_capture->head)) {
-    // A node looks for its arguments in the first section.
-    const std::size_t before = opened.in_capture->head.payload_bytes;
-    void* block = std::realloc(opened.in_capture, sizeof(captured_launch) + before + arguments.bytes);
-    if (block == nullptr) return false;
-    opened.in_capture = static_cast<captured_launch*>(block);
-    char* payload = static_cast<char*>(block) + sizeof(captured_launch);
-    std::memmove(payload + arguments.bytes, payload, before);
-    std::memcpy(payload, &arguments, arguments.bytes);
-    opened.in_capture->head.payload_bytes += arguments.bytes;
-    return true;
-  }
-  if (opened.in_slot == nullptr) return false;
-  slot& s = *opened.in_slot;
-  const slot_reader held(s);
-  if (!takes(s.head)) return false;
-  opened.in_lane->write_payload(s, s.head.payload_bytes, reinterpret_cast<const char*>(&arguments),
-                                arguments.bytes);
-  s.head.payload_bytes += arguments.bytes;
-  return true;
-}
 
 CUCTX_DETAIL_END
 
@@ -961,7 +682,8 @@ class watcher {
       marked->leave(status);
       delete marked;
     } else if (role == call_role::unknown && (status == 0 || is_sticky(status))) {
-      record_unknown(thread, *call.function);
+      record_past_work(thread, {request_for(launch_kind::expression, nullptr), call.function->where, 0,
+                                mode::trace, true});
     } else if (status == 0) {
       role >= call_role::instantiate ? follow_exec(call) : follow_names(call);
     }
@@ -1069,27 +791,6 @@ class watcher {
     pending.is_open = pending.opened.thread != nullptr;
     const look_ahead* s = ahead.load(std::memory_order_relaxed);
     if (s != nullptr && kernel != nullptr && pending.is_open) s->scan(pending);
-  }
-
-  /// It stays a candidate until the device is synchronized, so one record will do for all calls until then.
-  static void record_unknown(thread_state& thread, const driver_call& function) {
-    const context_entry* context = current_context(thread).entry;
-    if (context == nullptr) return;
-    bool is_known = false;
-    if (lane* l = find_lane(this_history(), unknown_stream_id(*context))) {
-      each_record(*l, l->head_when_keyed, [&](slot& s) {
-        if (is_known || s.head.where != function.where || s.issued == still_open || is_settled(*l, s)) return;
-        s.issued = this_history().clock.load();
-        is_known = true;
-      });
-    }
-    if (is_known) return;
-    open_launch opened;
-    const launch_request request = request_for(launch_kind::expression, nullptr);
-    launch_plan plan{request, function.where, 0, mode::trace, true};
-    plan.is_past = true;
-    admit(way_in(), plan, opened, thread);
-    close_bracket(opened, ending::enqueued);
   }
 
   /// Drivers before CUDA 12.3 name no handle.

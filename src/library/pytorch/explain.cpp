@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cuctx/detail/diagnose/hints.hpp>
-#include <cuctx/detail/entry/watch/kernel_arguments.hpp>
+#include <cuctx/detail/record/kernel_arguments.hpp>
 #include <cuctx/detail/render/stack_text.hpp>
 
 #include "../driver_output.hpp"

@@ -7,6 +7,7 @@
 
 #include "../pytorch/knowledge.hpp"
 #include "kept.hpp"
+#include "native_report.hpp"
 #include "native_store.hpp"
 #include "owners.hpp"
 #include "sources.hpp"
@@ -26,18 +27,6 @@ bool has_own_lines(std::string_view binary) {
   if (!is_own_binary(binary)) return false;
   const platform::input_file file{std::string(binary)};
   return elf_file(byte_range(file)).find(".debug_line") != nullptr;
-}
-
-void add_source(frame_info& frame, std::time_t known_since) {
-  if (frame.folded || frame.line <= 0) return;
-  if (const auto text = source_text(frame.file, known_since)) frame.source = source_line(*text, frame.line);
-}
-
-void add_cut(std::vector<frame_info>& stack, bool is_python) {
-  frame_info& rest = stack.emplace_back();
-  rest.is_python = is_python;
-  rest.file = "… outer frames were cut";
-  rest.library = "cuctx";
 }
 
 /// "GatherBackward0", from the innermost `apply` of autograd's.
@@ -64,42 +53,11 @@ std::string operator_in(const std::vector<native_frame>& frames) {
   return operator_of_overload(name);
 }
 
-/// The runtime's own functions have no names in a stripped program, but they lie inside those that have.
-/// After nvcc's stub comes a function with the kernel's name and line.
-void fold_runtime(std::vector<frame_info>& stack, const std::string& kernel) {
-  std::size_t end = 0;
-  for (std::size_t i = 0; i < stack.size() && (stack[i].file.empty() || !stack[i].library.empty()); ++i) {
-    if (stack[i].library == cuda_runtime) end = i + 1;
-  }
-  if (end != 0 && end < stack.size()) {
-    const std::string name = readable_kernel(stack[end].function);
-    const std::string own = bare_name(name);
-    if (name == kernel ||
-        contains(text_after(stack[end - 1].function, "__device_stub_"), words("{}{}", own.size(), own)))
-      ++end;
-  }
-  for (std::size_t i = 0; i < end; ++i) {
-    if (stack[i].library.empty()) stack[i].library = cuda_runtime;
-  }
-}
-
 void add_native(const native_path& path, bool under_python, launch_info& launch) {
   const std::vector<native_frame> frames = native_frames(path, under_python ? has_own_lines : is_own_binary);
   launch.backward_node = backward_node_in(frames);
   if (under_python && launch.file.empty()) launch.op = operator_in(frames);
-  std::vector<frame_info> stack;
-  stack.reserve(frames.size());
-  for (const native_frame& f : frames)
-    stack.push_back({false, f.file, f.line, 0, f.function, {}, owner_of_frame(f), false, f.binary, f.offset});
-  fold_runtime(stack, launch.kernel);
-  for (std::size_t i = 0; i < stack.size(); ++i) {
-    stack[i].folded = !stack[i].library.empty();
-    if (under_python && (stack[i].folded || stack[i].line == 0)) continue;
-    struct stat built{};
-    if (!stack[i].folded && stat(frames[i].binary.c_str(), &built) == 0)
-      add_source(stack[i], std::min(built.st_mtime, frames[i].first_seen));
-    launch.stack.push_back(std::move(stack[i]));
-  }
+  add_native_frames(frames, under_python, launch);
   if (is_cut(path) && !under_python) add_cut(launch.stack, false);
 }
 
@@ -193,17 +151,6 @@ void add_python(const stack_parts& parts, launch_info& launch) {
     add_cut(launch.stack, true);
 }
 
-/// The program's native frames as text. Empty unless they have lines.
-std::string own_lines(const launch_count& count) {
-  launch_info scratch;
-  if (count.of.native != nullptr) add_native(*count.of.native, false, scratch);
-  std::string lines;
-  for (const frame_info& f : scratch.stack) {
-    if (!f.folded && f.line != 0) lines += words("{}:{}\n", f.file, f.line);
-  }
-  return lines;
-}
-
 /// Python 3.10 copies the condition of a loop, and has no columns by which to know the copy.
 bool is_same_call(const python_place* one, const python_place* other) {
   if (one == other) return true;
@@ -216,21 +163,6 @@ bool is_same_path(const python_path* one, const python_path* other) {
   if (one == nullptr || other == nullptr) return one == other;
   return std::equal(one->places.begin(), one->places.end(), other->places.begin(), other->places.end(),
                     is_same_call);
-}
-
-/// A compiler copies calls, as when it unrolls a loop, and each copy is counted apart. Returns 0 if the
-/// copies took turns, so that their counts at the launch aren't known.
-std::uint64_t with_copies(const launch_count& own, std::uint64_t occurrence, moment order) {
-  for (const launch_count* other : counts_beside(own)) {
-    if (other->first >= order || other->of.backward_caller != own.of.backward_caller ||
-        !is_same_path(other->of.python, own.of.python))
-      continue;
-    const std::string lines = own_lines(own);
-    if ((lines.empty() && own.of.python == nullptr) || own_lines(*other) != lines) continue;
-    if (other->last >= order) return 0;
-    occurrence += other->launches;
-  }
-  return occurrence;
 }
 
 /// The first call of a function of `jax.jit` passes through frames of JAX's, which the later ones skip.
@@ -251,7 +183,7 @@ std::uint64_t with_first_call(const launch_count& own, std::uint64_t occurrence,
 /// Adds the launches that were counted apart, but that a reader would take for the same call.
 std::uint64_t with_like_stacks(const launch_count& own, std::uint64_t occurrence, moment order) {
   if (own.of.python == nullptr && own.of.backward_caller != nullptr) return occurrence;
-  occurrence = with_copies(own, occurrence, order);
+  occurrence = with_copies(own, occurrence, order, is_same_path);
   return occurrence != 0 && own.of.python != nullptr ? with_first_call(own, occurrence, order) : occurrence;
 }
 
@@ -276,11 +208,5 @@ void library::describe_stack(const stack_parts& parts, std::uint64_t occurrence,
     const std::string_view test = parts.test->text();
     launch.test = test.substr(0, test.rfind(" (call)"));
   }
-  for (const bool wants_own : {true, false}) {
-    for (const frame_info& f : launch.stack) {
-      if (!launch.file.empty() || f.folded || f.line == 0 || (wants_own && !f.library.empty())) continue;
-      launch.file = f.file;
-      launch.line = f.line;
-    }
-  }
+  place_by_stack(launch);
 }

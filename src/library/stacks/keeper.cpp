@@ -1,5 +1,9 @@
 #include "keeper.hpp"
 
+#pragma GCC visibility push(default)
+#include <cuctx/cuctx.h>
+#pragma GCC visibility pop
+
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -11,6 +15,8 @@
 #include "../pytorch/scan.hpp"
 #include "interned.hpp"
 #include "kept.hpp"
+#include "native_report.hpp"
+#include "sources.hpp"
 
 using namespace cuctx::detail;
 using namespace library;
@@ -20,13 +26,7 @@ namespace {
 static_assert(sizeof(stack_parts) == sizeof kept_stack::parts);
 
 interned<python_path> python_paths;
-interned<launch_count> launch_counts;
 std::atomic<bool> has_refused{false};
-
-std::atomic<const launch_count*>& bucket_of(const known_kernel* kernel) {
-  static std::atomic<const launch_count*> buckets[1021];
-  return buckets[pointer_index::key_of(kernel) % 1021];
-}
 
 std::uint64_t with(std::uint64_t digest, const void* part) {
   return mixed(digest, pointer_index::key_of(part));
@@ -100,19 +100,6 @@ bool is_shown_under_python(const native_path* path) {
   return found == nullptr || found->is_shown;
 }
 
-launch_count* count_of(const launch_count::key& key, std::uint64_t digest) {
-  launch_count* count = launch_counts.find_or_add(
-      with(digest, key.native),
-      [&](const launch_count& known) { return std::memcmp(&known.of, &key, sizeof key) == 0; },
-      [&](launch_count& added) {
-        added.of = key;
-        added.first = this_history().clock;
-        return std::size_t{0};
-      });
-  if (count == nullptr) has_refused = true;
-  return count;
-}
-
 void take_parts(const site* where, const known_kernel* kernel, stack_parts& parts,
                 std::uint64_t& occurrence) {
   python_stack stack;
@@ -136,13 +123,9 @@ void take_parts(const site* where, const known_kernel* kernel, stack_parts& part
   if (where == nullptr || !is_told) return;
   const native_path* native =
       parts.python == nullptr || is_shown_under_python(parts.native) ? parts.native : nullptr;
-  launch_count* count = count_of({parts.python, parts.backward_caller, native, kernel, where}, digest);
-  if (count == nullptr) return;
-  parts.count = count;
-  occurrence = ++count->launches;
-  while (occurrence == 1 && !bucket_of(kernel).compare_exchange_weak(count->next_of_kernel, count)) {
-  }
-  count->last.store(this_history().clock, std::memory_order_relaxed);
+  parts.count =
+      count_launch({parts.python, parts.backward_caller, native, kernel, where}, digest, occurrence);
+  if (parts.count == nullptr) has_refused = true;
 }
 
 bool take(const site* where, const known_kernel* kernel, kept_stack& into) noexcept {
@@ -168,13 +151,7 @@ void add_notes(cuctx::report& r) {
   if (has_refused)
     r.notes.emplace_back(
         "The memory for call stacks is used up: those that came later have no frames or no count.");
-  if (r.blame.launches.empty() || !r.blame.launches[0].file.empty()) return;
-  for (const cuctx::frame_info& frame : r.blame.launches[0].stack) {
-    if (frame.folded || frame.binary.empty()) continue;
-    r.notes.push_back(words("{} has no line information: build it with -g to see the line of the launch.",
-                            base_name(frame.binary)));
-    return;
-  }
+  note_missing_lines(r);
 }
 
 void finish(cuctx::report& r) {
@@ -186,16 +163,6 @@ void finish(cuctx::report& r) {
 }
 
 }  // namespace
-
-std::vector<const launch_count*> library::counts_beside(const launch_count& own) {
-  std::vector<const launch_count*> found;
-  for (const launch_count* other = bucket_of(own.of.kernel); other != nullptr;
-       other = other->next_of_kernel) {
-    if (other != &own && other->of.kernel == own.of.kernel && other->of.where == own.of.where)
-      found.push_back(other);
-  }
-  return found;
-}
 
 void library::keep_stacks() {
   static constexpr stack_keeper keeper{take, describe, finish};
@@ -209,5 +176,9 @@ void library::keep_stacks() {
 
 /// For a cuctx::watch in another binary.
 extern "C" [[gnu::visibility("default")]] void cuctx_detail_keep_stacks() { attempt(library::keep_stacks); }
+
+void cuctx_add_source(const char* file, const char* text) {
+  if (file != nullptr && text != nullptr) attempt([&] { give_source_text(file, text); });
+}
 
 bool library::is_autograd_thread() { return starts_with(platform::thread_name(), "pt_autograd"); }

@@ -1,10 +1,14 @@
 #include "native_debug_info.hpp"
 
-#if CUCTX_HAS_BACKTRACE
-#include <backtrace.h>
 #include <link.h>
 
 #include <new>
+
+#if CUCTX_HAS_BACKTRACE
+#include <backtrace.h>
+#endif
+
+#if CUCTX_HAS_BACKTRACE || defined(CUCTX_DETAIL_IN_PROGRAM)
 
 namespace {
 
@@ -27,6 +31,9 @@ extern "C" [[gnu::visibility("hidden"), gnu::used]] int __wrap_dl_iterate_phdr(o
   return visit(&program, sizeof program, data);
 }
 // NOLINTEND(bugprone-reserved-identifier)
+
+#endif
+#if CUCTX_HAS_BACKTRACE
 
 namespace library {
 namespace {

@@ -24,14 +24,14 @@ struct known_binary {
 };
 
 /// It has no more entries than the paths have calls, and is never destroyed: a report may come at exit.
-std::map<const native_binary*, known_binary>* known = nullptr;
-std::mutex known_lock;
+std::map<const native_binary*, known_binary>* known_binaries = nullptr;
+std::mutex binaries_lock;
 
-void renew_in_child() {
-  if (!known_lock.try_lock()) known = nullptr;
-  new (&known_lock) std::mutex;
+void renew_binaries() {
+  if (!binaries_lock.try_lock()) known_binaries = nullptr;
+  new (&binaries_lock) std::mutex;
 }
-[[maybe_unused]] const int renewed_in_child = pthread_atfork(nullptr, nullptr, renew_in_child);
+[[maybe_unused]] const int renews_binaries = pthread_atfork(nullptr, nullptr, renew_binaries);
 
 std::string demangled(std::string name) {
   // Without a symbol's version, or the suffix of a part that the compiler split off, such as ".cold".
@@ -48,9 +48,9 @@ bool is_file_of(const native_binary& binary, const binary_file& file) {
 }
 
 std::vector<native_frame> frames_of(native_call call, bool with_lines) {
-  const std::lock_guard held(known_lock);
-  if (known == nullptr) known = new std::map<const native_binary*, known_binary>;
-  known_binary& binary = (*known)[call.binary];
+  const std::lock_guard held(binaries_lock);
+  if (known_binaries == nullptr) known_binaries = new std::map<const native_binary*, known_binary>;
+  known_binary& binary = (*known_binaries)[call.binary];
   const std::pair key(call.offset, with_lines);
   if (const auto found = binary.calls.find(key); found != binary.calls.end()) return found->second;
 

@@ -102,7 +102,7 @@ const native_binary* identify(const search& object) {
   else if (binary.build_id.empty() && !mapped.deleted)
     binary.stamp = stamp_of(mapped.path.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
   pthread_setcancelstate(cancel_state, nullptr);
-  return interned(binary);
+  return lasting_copy(binary);
 }
 
 #ifdef DLFO_EH_SEGMENT_TYPE

@@ -31,7 +31,7 @@ class stack_walk {
       return walk.stopped_ ? _URC_NORMAL_STOP : _URC_NO_REASON;
     };
     if (_Unwind_Backtrace(visit, this) != _URC_END_OF_STACK && !stopped_) proof_.give_up();
-    return out_of_memory_ ? nullptr : interned(native_path{calls_, count_, cut_});
+    return out_of_memory_ ? nullptr : lasting_copy(native_path{calls_, count_, cut_});
   }
 
  private:
@@ -47,7 +47,9 @@ class stack_walk {
     const std::uintptr_t call = interrupted != 0 ? next : next - 1;
     if (!loaded_.holds(call)) loaded_ = now_ ? binary_at(call, *now_) : binary_without_lock_at(call);
     if (!loaded_.holds(call)) return false;
-    if (count_ == 0 && loaded_.holds(reinterpret_cast<std::uintptr_t>(&in_this_binary))) return true;
+    if (count_ == 0 && !is_part_of_program &&
+        loaded_.holds(reinterpret_cast<std::uintptr_t>(&in_this_binary)))
+      return true;
     if (loaded_.holds(stop_in_)) return false;
     cut_ = count_ == native_path::most_calls;
     if (cut_) return false;
@@ -81,7 +83,7 @@ const native_path* find_path(stack_question question, std::uint64_t hint) {
 
 const native_path* find_path_without_lock(stack_question question) {
   stack_proof none(question.frame, nullptr);
-  return unwinds_without_lock ? stack_walk(question.stop_in, {}, none).run() : interned(native_path{});
+  return unwinds_without_lock ? stack_walk(question.stop_in, {}, none).run() : lasting_copy(native_path{});
 }
 
 /// A signal handler must not enter what its thread has half changed.

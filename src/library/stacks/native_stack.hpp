@@ -9,10 +9,17 @@
 
 namespace library {
 
+/// Whether this code is linked into the program, as a part of cuctx::all_launches, and not into libcuctx.so.
+#if defined(CUCTX_DETAIL_IN_PROGRAM)
+constexpr bool is_part_of_program = true;
+#else
+constexpr bool is_part_of_program = false;
+#endif
+
 /// Interned, never freed: equal stacks have one address.
 struct native_path;
 
-/// The caller's stack, without the innermost frames that lie in this same binary, and ending before the first
+/// The caller's stack, without the innermost frames that lie in libcuctx.so, and ending before the first
 /// frame in the binary that holds `stop_in`, which may be null. `hint` is any number that tends to go with
 /// one stack. Null past the memory cap. Unless it `may_wait` for the lock of dl_iterate_phdr, it is slower,
 /// and on older systems empty.

@@ -73,11 +73,11 @@ const Item* find_or_add(std::atomic<const Item*>& bucket, const Item& wanted) {
 
 }  // namespace
 
-const native_binary* interned(const native_binary& binary) noexcept {
+const native_binary* lasting_copy(const native_binary& binary) noexcept {
   return find_or_add(binaries[std::hash<std::string_view>()(binary.path) % std::size(binaries)], binary);
 }
 
-const native_path* interned(const native_path& path) noexcept {
+const native_path* lasting_copy(const native_path& path) noexcept {
   std::uint64_t digest = 0;
   for (std::size_t at = 0; at < path.count; ++at)
     digest = native_digest(digest + reinterpret_cast<std::uintptr_t>(path.calls[at].binary),

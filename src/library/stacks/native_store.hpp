@@ -35,8 +35,8 @@ struct native_path {
 };
 
 /// The lasting copy, which owns what it points to. Null if it is new and the memory is used up.
-const native_binary* interned(const native_binary& binary) noexcept;
-const native_path* interned(const native_path& path) noexcept;
+const native_binary* lasting_copy(const native_binary& binary) noexcept;
+const native_path* lasting_copy(const native_path& path) noexcept;
 
 /// Its high bits are the well mixed ones.
 constexpr std::uint64_t native_digest(std::uint64_t first, std::uint64_t second) {

@@ -4,6 +4,8 @@
 #include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/model/versions.hpp>
 
+#include "native_store.hpp"
+
 using namespace cuctx::detail;
 
 namespace {
@@ -30,6 +32,12 @@ bool is_of_runtime(const library::native_frame& frame) {
          contains(name, "__device_stub_") || contains(frame.file, ".cudafe1.");
 }
 
+/// Wherever it is installed, its author has asked for its lines.
+std::string_view this_binary() {
+  const library::native_binary* own = library::own_binary;
+  return own != nullptr ? own->path : std::string_view();
+}
+
 }  // namespace
 
 std::string library::owner_of_script(std::string_view file) {
@@ -44,6 +52,7 @@ std::string library::owner_of_script(std::string_view file) {
 }
 
 std::string library::owner_of_binary(std::string_view binary) {
+  if (binary == this_binary()) return {};
   const std::string name = base_name(binary);
   if (starts_with(name, "libcudart")) return cuda_runtime;
   bool is_installed = is_cuda_library(name) || !package_of(binary).empty() ||

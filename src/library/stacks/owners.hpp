@@ -1,6 +1,7 @@
 // Whose code a frame is. Each function gives the name of a library, or nothing for the program's own.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,10 @@
 namespace library {
 
 inline constexpr const char* cuda_runtime = "the CUDA runtime";
+
+struct native_binary;
+/// The one that cuctx::all_launches is linked into.
+inline std::atomic<const native_binary*> own_binary{nullptr};
 
 std::string owner_of_script(std::string_view file);
 std::string owner_of_binary(std::string_view binary);

@@ -1,9 +1,5 @@
 #include "sources.hpp"
 
-#pragma GCC visibility push(default)
-#include <cuctx/cuctx.h>
-#pragma GCC visibility pop
-
 #include <pthread.h>
 #include <sys/stat.h>
 
@@ -13,7 +9,6 @@
 
 namespace {
 
-namespace detail = cuctx::detail;
 using shared_text = std::shared_ptr<const std::string>;
 
 struct texts {
@@ -41,15 +36,12 @@ shared_text library::source_text(const std::string& file, std::time_t known_sinc
     return nullptr;
   if (all.read.size() >= 32) all.read.clear();
   shared_text& text = all.read[{file, facts.st_mtime}];
-  if (text == nullptr) text = std::make_shared<std::string>(detail::platform::read_file(file));
+  if (text == nullptr) text = std::make_shared<std::string>(cuctx::detail::platform::read_file(file));
   return text;
 }
 
-void cuctx_add_source(const char* file, const char* text) {
-  if (file == nullptr || text == nullptr) return;
-  detail::attempt([&] {
-    texts& all = kept_texts();
-    const std::lock_guard held(all.lock);
-    all.given[file] = std::make_shared<std::string>(text);
-  });
+void library::give_source_text(const char* file, const char* text) {
+  texts& all = kept_texts();
+  const std::lock_guard held(all.lock);
+  all.given[file] = std::make_shared<std::string>(text);
 }

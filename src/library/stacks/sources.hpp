@@ -11,4 +11,7 @@ namespace library {
 /// have moved.
 std::shared_ptr<const std::string> source_text(const std::string& file, std::time_t known_since);
 
+/// For source that is in no file.
+void give_source_text(const char* file, const char* text);
+
 }  // namespace library

@@ -13,6 +13,12 @@ enum class text_form : std::uint8_t {
   launch_and_call,
   one_transfer,   ///< One call of CUDA's that needs no multiprocessor, or that launches a graph.
   with_transfer,  ///< Such a call, among others.
+  no_call,
+  // A call of one of NVIDIA's libraries that enqueues nothing of its own.
+  library_setup,
+  library_handle,  ///< It makes a handle or a plan,
+  library_stream,  ///< or gives one a stream.
+  library_group,   ///< It ends a group of NCCL's.
 };
 
 /// The place after the parenthesis that closes the one at `open`, or the end.
@@ -37,6 +43,22 @@ inline std::string_view cuda_call_in(std::string_view text, std::initializer_lis
   return {};
 }
 
+/// By the name of the first function of a library that `text` calls.
+inline text_form library_form(std::string_view text) {
+  std::string_view name = cuda_call_in(text, {"blas", "dnn", "fft", "solver", "sparse"});
+  if (name.empty()) name = text.substr(contains(text, "nccl") ? text.find("nccl") : text.size());
+  name = name.substr(0, name.find('('));
+  if (contains(name, "SetStream")) return text_form::library_stream;
+  if (contains(name, "GroupEnd")) return text_form::library_group;
+  if (ends_with(name, "Create") || contains(name, "Create_v") || starts_with(name, "cufftPlan"))
+    return text_form::library_handle;
+  for (const char* part : {"Create", "Destroy", "Get", "Set", "Init", "Plan", "Find", "Finalize", "Estimate",
+                           "Check", "Query", "Log", "ufferSize", "Comm", "Group", "Mem", "RedOp"}) {
+    if (contains(name, part)) return text_form::library_setup;
+  }
+  return contains(text, "(") ? text_form::launches : text_form::no_call;
+}
+
 inline text_form read_form(std::string_view text) {
   while (starts_with(text, "(") && after_parentheses(text, 0) == text.size())
     text = trimmed(text.substr(1, text.size() - 2));
@@ -44,7 +66,7 @@ inline text_form read_form(std::string_view text) {
   if (first == std::string_view::npos) {
     const std::string_view name = cuda_call_in(
         text, {"Memcpy", "Memset", "MemPrefetch", "GraphLaunch", "LaunchHostFunc", "StreamWait"});
-    if (name.empty()) return text_form::launches;
+    if (name.empty()) return library_form(text);
     const std::size_t open = text.find('(');
     const bool alone = name.data() < text.data() + open && after_parentheses(text, open) == text.size();
     return alone ? text_form::one_transfer : text_form::with_transfer;

@@ -12,7 +12,8 @@ namespace cuda_error {
 // clang-format off
 constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, unloading = 4,
     invalid_configuration = 9, invalid_direction = 21, stub_library = 34, insufficient_driver = 35,
-    needs_newer_driver = 36, no_device = 100, invalid_device = 101, no_kernel_image = 209,
+    needs_newer_driver = 36, no_device = 100, invalid_device = 101,
+    invalid_context = 201, no_kernel_image = 209,
     ecc_uncorrectable = 214, nvlink_uncorrectable = 220, no_jit_compiler = 221, unsupported_ptx = 222,
     jit_disabled = 223, contained = 226, symbol_not_found = 302, library_init_failed = 303, not_ready = 600,
     illegal_address = 700, out_of_resources = 701, launch_timeout = 702, assertion = 710, stack_error = 714,

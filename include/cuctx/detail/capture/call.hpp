@@ -9,6 +9,7 @@
 #include "request.hpp"
 #include "site.hpp"
 #include "status.hpp"
+#include "stub_launch.hpp"
 
 CUCTX_DETAIL_BEGIN
 
@@ -51,6 +52,22 @@ struct open_launch {
   bool synchronize;
 };
 
+struct library_argument {
+  number value;
+  std::uint32_t bytes;  // Of what it points to.
+};
+
+/// A library's call that a stand-in makes.
+struct library_call {
+  const char* signature;
+  const library_argument* arguments;
+  std::size_t count;
+  stream_type stream;  // Null if the library didn't tell.
+  bool may_mark;
+  error_type fault = no_error;
+  open_launch opened{};
+};
+
 class call;
 inline thread_local call* innermost_call = nullptr;
 
@@ -68,6 +85,8 @@ class call {
     progress.may_hide_work =
         std::strstr(where.text, "Memcpy") != nullptr || std::strstr(where.text, "Memset") != nullptr ||
         std::strstr(where.text, "Launch") != nullptr || std::strstr(where.text, "NodeSetParams") != nullptr;
+    progress.checks_launch = std::strstr(where.text, "LastError") != nullptr ||
+                             std::strstr(where.text, "CUCTX_CHECK_LAUNCH") != nullptr;
   }
   CUCTX_DETAIL_INLINE ~call() {
     innermost_call = outer_;
@@ -86,8 +105,15 @@ class call {
       fail_with(result.status);
     } else if (CUCTX_DETAIL_UNLIKELY(progress.open)) {
       static_cast<void>(finish_void());
-    } else if (CUCTX_DETAIL_UNLIKELY(progress.may_hide_work)) {
-      record_hidden_work();
+    } else {
+      if (CUCTX_DETAIL_UNLIKELY(progress.may_hide_work)) record_hidden_work();
+#if !defined(CUCTX_FALLBACK)
+      if constexpr (std::is_same_v<Status, error_type>) {
+        if (CUCTX_DETAIL_UNLIKELY(progress.checks_launch)) return after_launch_check();
+      } else if constexpr (constexpr int library = working_library<Status>(); library >= 0) {
+        if (!progress.saw_library) after_library_call(library);
+      }
+#endif
     }
     return result.status;
   }
@@ -120,6 +146,8 @@ class call {
   /// Records and marks one runtime call inside the expression.
   error_type around(const launch_request& request, error_type (*enqueue)(void*), void* closure);
   void launch(const launch_request& request, void** arguments);
+  void open_library_call(library_call& made) noexcept;
+  void close_library_call(library_call& made, bool has_succeeded);
   /// Keeps the arguments of a failed runtime call. `signature` is its name and theirs, parted by spaces.
   CUCTX_DETAIL_RARE void note(const char* signature, std::initializer_list<number> values) noexcept {
     progress.noted = true;
@@ -129,7 +157,7 @@ class call {
 
   void fail(const status_view& status);
 
-  static constexpr std::size_t max_noted = 5;
+  static constexpr std::size_t max_noted = 24;
 
   call_site site;
   struct {
@@ -139,6 +167,8 @@ class call {
     bool reported;
     bool has_message;
     bool may_hide_work;  // The text names a copy, a launch or an edit, and no stand-in has seen one.
+    bool checks_launch;  // The text asks for the last error.
+    bool saw_library;    // A stand-in has recorded a library's call.
     bool has_stream;     // That of `request_made` is the one that the macro was given.
     std::uint8_t stubs;  // Kernels that `<<<>>>` has launched since the first mark, counted up to 2.
   } progress{};
@@ -158,6 +188,8 @@ class call {
   error_type report_pending(error_type pending);
   void abandon() noexcept;
   void record_hidden_work() noexcept;
+  void after_library_call(int library);
+  error_type after_launch_check();
   error_type failed(error_type status) { return fail_with(status), status; }
 
   template <class Status>

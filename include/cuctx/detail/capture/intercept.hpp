@@ -7,6 +7,7 @@
 #if !defined(CUCTX_FALLBACK)
 #include "stand_in/driver.hpp"
 #include "stand_in/graphs.hpp"
+#include "stand_in/libraries.hpp"
 #include "stand_in/memory.hpp"
 #include "stand_in/streams.hpp"
 #endif
@@ -14,6 +15,7 @@
 #if defined(CUCTX_DISABLE) || defined(CUCTX_FALLBACK)
 #define CUCTX_DETAIL_INTERCEPT
 #else
-#define CUCTX_DETAIL_INTERCEPT \
-  CUCTX_DETAIL_USE_MEMORY CUCTX_DETAIL_USE_STREAMS CUCTX_DETAIL_USE_GRAPHS CUCTX_DETAIL_USE_OVERLOADS
+#define CUCTX_DETAIL_INTERCEPT                                                                        \
+  CUCTX_DETAIL_USE_MEMORY CUCTX_DETAIL_USE_STREAMS CUCTX_DETAIL_USE_GRAPHS CUCTX_DETAIL_USE_OVERLOADS \
+      CUCTX_DETAIL_USE_LIBRARIES
 #endif

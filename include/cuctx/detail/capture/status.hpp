@@ -47,6 +47,21 @@ constexpr const char* nvidia_library() {
   }
 }
 
+/// The libraries whose calls enqueue work.
+constexpr int working_libraries = 6;
+
+/// From 0; -1 for any other status.
+template <class Status>
+constexpr int working_library() {
+  constexpr const char* names[working_libraries] = {"cublas",   "cudnn",    "cufft",
+                                                    "cusolver", "cusparse", "nccl"};
+  constexpr const char* own = nvidia_library<Status>();
+  for (int i = 0; own != nullptr && i < working_libraries; ++i) {
+    if (same_text(own, names[i])) return i;
+  }
+  return -1;
+}
+
 template <class T>
 constexpr bool is_status = has_status_traits<T> || nvidia_library<T>() != nullptr;
 

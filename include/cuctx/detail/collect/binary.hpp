@@ -29,9 +29,9 @@ struct fatbin_entry {
 };
 
 struct reading_plan {
-  double deadline = 0;                 ///< On the monotonic clock; 0 for none.
-  int inspect_arch = 0;                ///< Also look into the machine code that runs on this architecture.
-  assertion_search* search = nullptr;  ///< In place of the usual look.
+  double deadline = 0;              ///< On the monotonic clock; 0 for none.
+  int inspect_arch = 0;             ///< Also look into the machine code that runs on this architecture.
+  kernel_search* search = nullptr;  ///< In place of the usual look.
 };
 
 inline void add_module(binary_info& binary, std::vector<code_target> targets) {
@@ -170,11 +170,12 @@ inline binary_file read_binary(const std::string& path, const reading_plan& plan
   return file;
 }
 
-/// False unless the whole file was read in time, and holds the kernel's machine code.
-inline bool is_free_of_assertions(const std::string& path, std::string_view kernel, int arch) {
-  assertion_search search{kernel};
+/// It is `found` only if the whole file was read in time.
+inline kernel_search search_kernel(const std::string& path, std::string_view kernel, int arch) {
+  kernel_search search{kernel};
   const binary_info binary = read_binary(path, {platform::monotonic_seconds() + 0.05, arch, &search}).info;
-  return search.found && !search.may_assert && !binary.code_cut && binary.error.empty();
+  search.found = search.found && !binary.code_cut && binary.error.empty();
+  return search;
 }
 
 CUCTX_DETAIL_COLD_END

@@ -58,22 +58,36 @@ inline void inspect_cubin(byte_range bytes, int arch, binary_info& binary) {
   }
 }
 
-/// Whether a kernel's machine code can reach an `assert`.
-struct assertion_search {
+/// What a kernel's machine code can do.
+struct kernel_search {
   std::string_view kernel;
   bool found = false;
   bool may_assert = false;
+  bool uses_shared = false;
+
+  bool is_free_of_assertions() const { return found && !may_assert; }
 };
+
+/// By the low 9 bits of LDS, STS, ATOMS and LDGSTS. A debug build uses generic accesses, which don't tell.
+inline bool accesses_shared(byte_range code) {
+  std::uint32_t word = 0;
+  for (std::uint64_t at = 0; code.read(at, word); at += 16) {
+    const std::uint32_t operation = word & 0x1ffU;
+    if (operation == 0x184 || operation == 0x188 || operation == 0x18c || operation == 0x1ae) return true;
+  }
+  return false;
+}
 
 /// An assertion is a call of the driver's, which the kernel's attributes list. A function that wasn't folded
 /// into its kernel might be called from any.
-inline void search_cubin(byte_range bytes, assertion_search& search) {
+inline void search_cubin(byte_range bytes, kernel_search& search) {
   const std::string whole = bytes.text(0, bytes.size() < (16U << 20U) ? bytes.size() : 0);
   const elf_file cubin{byte_range(whole)};
   const std::string own_section = words(".nv.info.{}", search.kernel);
   const elf_section* table = cubin.error() == nullptr ? cubin.find(".symtab") : nullptr;
   if (table == nullptr || cubin.find(own_section) == nullptr) return;
   search.found = true;
+  search.uses_shared = search.uses_shared || accesses_shared(cubin.content(words(".text.{}", search.kernel)));
   const byte_range symbols = cubin.content(".symtab");
   const byte_range names = cubin.content(table->link);
   bool asserts = false;

@@ -7,6 +7,15 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
+/// Names cuBLAS's `transa` and its kin.
+inline void label_operations(std::vector<argument_info>& arguments) {
+  for (argument_info& argument : arguments) {
+    named_value& value = argument.value;
+    if (starts_with(value.name, "trans") && value.bits < 3)
+      value.text = std::string("CUBLAS_OP_") + "NTC"[value.bits];
+  }
+}
+
 /// Remembers how it split each site's text, since a history repeats a few sites many times.
 class decoder {
  public:
@@ -32,6 +41,7 @@ class decoder {
     launch.scopes.reserve(last_counts_[2]);
     if (head.kernel != nullptr) launch.kernel = head.kernel->name;
     const bool sees_arguments = sections(payload, head.where, launch);
+    if (head.is_library) label_operations(launch.arguments);
     last_counts_[0] = launch.arguments.size();
     last_counts_[1] = launch.tensors.size();
     last_counts_[2] = launch.scopes.size();
@@ -66,8 +76,8 @@ class decoder {
 
   static void stack(std::string_view bytes, launch_info& launch) {
     kept_stack kept{};
-    bytes.copy(reinterpret_cast<char*>(kept.parts), bytes.size());
-    attempt([&] { this_process().stacks.load()->describe(kept, launch); });
+    bytes.copy(reinterpret_cast<char*>(&kept) + sizeof kept.head, bytes.size());
+    attempt([&] { kept.keeper->describe(kept, launch); });
   }
 
   /// Of `<<<>>>`, the arguments after two blanks, as CUCTX_LAUNCH has them after the kernel and its shape.

@@ -4,9 +4,10 @@
 #include "../base/source_text.hpp"
 #include "../model/operands.hpp"
 #include "../model/statuses.hpp"
-#include "../record/history.hpp"
+#include "../record/process.hpp"
 #include "addresses.hpp"
 #include "device.hpp"
+#include "strays.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -24,6 +25,7 @@ class memory_survey {
         if (!bystander || is_allocation(ask_address(tensor.address))) fill(tensor, launch.device);
       }
     }
+    if (evidence_.sticky) find_origins(launch);
   }
 
   void fill(call_info& call) {
@@ -70,6 +72,7 @@ class memory_survey {
 
   void fill(std::vector<argument_info>& arguments, int device) {
     for (argument_info& argument : arguments) {
+      fill_inner(argument.addresses, device);
       if (argument.value.kind != named_value::type::pointer) continue;
       argument.memory = at(argument.value.bits, device);
       // A reverse loop ends one element before its buffer.
@@ -79,6 +82,18 @@ class memory_survey {
         if (is_allocation(following) && following.base == next) argument.memory = following;
       }
     }
+  }
+
+  /// Most such words are numbers or padding. Before a launch, reading the address space would be too slow.
+  void fill_inner(std::vector<inner_address>& words, int device) {
+    std::size_t kept = 0;
+    for (const inner_address& word : words) {
+      if (checking() && !is_allocation(ask_address(word.address))) continue;
+      const memory_info& memory = at(word.address, device);
+      if (is_allocation(memory) || memory.kind == memory_info::type::host || memory.freed)
+        words[kept++] = {word.offset, word.address, memory};
+    }
+    keep_first(words, kept);
   }
 
   void fill(tensor_info& tensor, int device) {
@@ -153,18 +168,20 @@ class memory_survey {
   }
 
   void find_free(memory_info& memory, std::uint64_t address) const {
-    const locked held(history_.lock);
-    for (std::size_t i = history_.frees.size(); i-- > 0;) {
-      const free_record& freed = history_.frees[i];
-      if (address != freed.address && address - freed.address >= freed.bytes) continue;
-      memory.freed.emplace() = {std::string(file_part(freed.where->text())),
-                                freed.line,
-                                freed.address,
-                                freed.bytes,
-                                freed.order,
-                                freed.stream_ordered};
-      return;
+    free_record freed{};
+    {
+      const locked held(history_.lock);
+      for (const free_record& one : history_.frees) {
+        if (address == one.address || address - one.address < one.bytes) freed = one;
+      }
     }
+    if (freed.where == nullptr) return;
+    launch_info call;
+    if (freed.keeper != nullptr)
+      attempt([&] { freed.keeper->describe({{}, freed.keeper, {freed.stack}, 0}, call); });
+    if (call.file.empty()) call.file = file_part(freed.where->text()), call.line = freed.line;
+    memory.freed.emplace() = {call.file,   call.line,   freed.address,
+                              freed.bytes, freed.order, freed.stream_ordered};
   }
 
   /// Whether peer access is on can be asked only for the current device.

@@ -18,6 +18,8 @@ inline observed_launch& add_launch(observed_stream& stream, const record_head& h
   launch.device = head.device;
   launch.kind = head.kind;
   launch.watched = head.watched;
+  launch.is_library = head.is_library;
+  launch.has_guessed_stream = head.is_library && head.is_past && head.stream != 0;
   launch.replays = head.exec;
   launch.covered = head.covered;
   launch.dependent = (shape.flags & launch_shape::dependent) != 0;

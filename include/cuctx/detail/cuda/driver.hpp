@@ -17,7 +17,7 @@ CUCTX_DETAIL_BEGIN
   known(cuCtxGetId) known(cuCtxGetCurrent) known(cuCtxGetLimit) known(cuCtxPushCurrent) \
   known(cuCtxPopCurrent) known(cuStreamCreate) known(cuStreamGetId) known(cuStreamIsCapturing) \
   known(cuStreamQuery) known(cuStreamSynchronize) known(cuStreamWriteValue32) \
-  known(cuThreadExchangeStreamCaptureMode) \
+  known(cuThreadExchangeStreamCaptureMode) known(cuEventCreate) known(cuEventRecord) known(cuEventSynchronize) \
   known(cuModuleLoadData) known(cuModuleUnload) known(cuModuleGetFunction) known(cuModuleGetGlobal) \
   known(cuKernelGetFunction) known(cuFuncGetAttribute) known(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   known(cuLaunchKernel) known(cuLaunchKernelEx) known(cuMemAlloc) known(cuMemFree) known(cuMemGetInfo) \

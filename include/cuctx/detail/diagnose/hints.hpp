@@ -5,6 +5,7 @@
 #include "device_rules.hpp"
 #include "extent_rules.hpp"
 #include "launch_rules.hpp"
+#include "library_call_rules.hpp"
 #include "pointer_rules.hpp"
 #include "setup/access_rules.hpp"
 #include "setup/code_rules.hpp"
@@ -27,15 +28,19 @@ inline constexpr rule failure_rules[] = {
     shared_memory_opt_in, shared_memory_too_large, cluster_shape, cooperative_too_large, hang,
     watchdog_timeout, hardware_fault, negative_size, lacks_memory, copy_out_of_range, copy_direction,
     copy_without_memory, invalid_free, invalid_device, stale_error, capture_violation, runtime_unloaded,
-    logged_limit};
+    blas_argument, short_workspace, no_context, logged_limit};
 // clang-format on
 
 inline constexpr operand_rule operand_rules[] = {
     dtype_mismatch, host_pointer,       freed_pointer, wrong_device, out_of_allocation, misaligned_pointer,
-    not_contiguous, index_out_of_range, non_finite,    huge_tensor,  null_pointer,
+    not_contiguous, index_out_of_range, non_finite,    huge_tensor,  stray_pointer,     null_pointer,
 };
 
-inline constexpr argument_rule argument_rules[] = {narrowed_argument, huge_grid};
+inline constexpr argument_rule argument_rules[] = {narrowed_argument, huge_grid, blas_overrun};
+
+/// For a stray address. Each is tried only while there is no likely cause.
+inline constexpr argument_rule guesses[] = {short_shared, unusable_inner_address, short_allocation,
+                                            huge_allocation, unguarded_tail};
 
 inline bool has_hint(const std::vector<hint>& hints, const std::string& id) {
   for (const hint& h : hints) {
@@ -70,6 +75,11 @@ inline std::vector<hint> argument_hints(const evidence& e, const launch_info& la
     for (const operand& o : s.operands) offer(hints, test(s, o));
   }
   for (const argument_rule test : argument_rules) offer(hints, test(s));
+  if (s.checking() || !s.address_matters() || launch.kind != launch_kind::kernel || !launch.op.empty())
+    return hints;
+  for (const argument_rule guess : guesses) {
+    if (hints.empty() || hints[0].confidence == confidence::possible) offer(hints, guess(s));
+  }
   return hints;
 }
 

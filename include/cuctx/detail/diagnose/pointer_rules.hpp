@@ -1,7 +1,7 @@
 // A pointer that the launch's device can't use.
 #pragma once
 
-#include "rule.hpp"
+#include "extent_rules.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -65,6 +65,8 @@ inline finding freed_pointer(const suspect_launch& s, const operand& o) {
   const memory_info& memory = *o.memory;
   const bool gone = memory.kind == memory_info::type::unmapped || borders(memory, o.address);
   if (!s.address_matters() || o.empty() || !gone || is_end_pointer(s, o)) return {};
+  const finding stray = stray_pointer(s, o);
+  if (stray && stray->confidence != confidence::possible) return {};
   const bool replayed = s.launch.captured() && !s.checking();
   const char* fix = replayed ? "A graph keeps the addresses that it captured: keep that memory allocated as "
                                "long as the graph, and copy new inputs into it."
@@ -123,6 +125,44 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
             memory.bytes),
       words("Allocate {} bytes (a size counts bytes, not elements), or correct the shape and the strides.",
             (reach.below > offset ? reach.below : offset) + reach.above));
+}
+
+/// The word may be padding, or a pointer that the kernel never follows, so it counts only after a fault.
+inline finding unusable_inner_address(const suspect_launch& s) {
+  for (const argument_info& holder : s.launch.arguments) {
+    for (const inner_address& word : holder.addresses) {
+      const memory_info& memory = word.memory;
+      const std::string lead = words("The {} {} holds, at byte {},", holder.is_closure ? "closure" : "struct",
+                                     holder.value.name, word.offset);
+      if (memory.kind == memory_info::type::host && !memory.reachable) {
+        return likely("host-pointer",
+                      words("{} a host address ({}), which cuda:{} can't read.", lead, hex(word.address),
+                            s.launch.device),
+                      holder.is_closure
+                          ? "A lambda that uses a member captures `this`: capture `*this`, or copy the "
+                            "member to a local variable "
+                            "first. Capture nothing by reference, and no pointer to the host's memory."
+                          : "Copy what that field points to into memory from `cudaMalloc`, and store that "
+                            "address. CUCTX_DESCRIBE "
+                            "gives reports the names of the fields.");
+      }
+      // In a graph, the order of the free and the replay isn't known here.
+      if (memory.freed && (memory.freed->order < s.launch.order || s.launch.captured())) {
+        return likely("freed-pointer",
+                      words("{} an address ({}) that was freed at {}.", lead, hex(word.address),
+                            place(memory.freed->file, memory.freed->line)),
+                      keep_alive_advice);
+      }
+      if (memory.kind == memory_info::type::device && !memory.reachable) {
+        return likely(
+            "wrong-device",
+            words("{} an address on cuda:{}, and the launch is on cuda:{}, which has no peer access to it.",
+                  lead, memory.device, s.launch.device),
+            words("Launch on cuda:{}, or copy the data to cuda:{}.", memory.device, s.launch.device));
+      }
+    }
+  }
+  return {};
 }
 
 CUCTX_DETAIL_COLD_END

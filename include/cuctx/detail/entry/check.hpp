@@ -8,6 +8,10 @@
 
 CUCTX_DETAIL_COLD_BEGIN
 
+inline void find_refused_launch(incident& i, bool is_pending) {
+  if (const linked_launches* linked = all_launches) linked->find_refused(i, is_pending);
+}
+
 CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   if (progress.reported) return;
   if (std::exchange(progress.open, false)) close_bracket(launch_, ending::enqueued);
@@ -18,6 +22,7 @@ CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   incident i = incident_in(*this, status);
   launch_plan plan{request_made, nullptr, site.line, site.default_mode};
   attempt([&] {
+    if (!progress.requested && !progress.noted) find_refused_launch(i, false);
     if (!progress.requested || (is_from_cuda(status.library) && is_sticky(status.code))) return;
     const platform::uncancelled whole;
     thread_state& thread = this_thread();
@@ -47,7 +52,8 @@ CUCTX_DETAIL_DEFINE cudaError_t call::report_pending(cudaError_t pending) {
   // An error that comes back is no leftover: the runtime can't start, and says so to every call.
   if (is_sticky(pending) || cudaPeekAtLastError() == pending) return failed(pending);
   incident i = incident_in(*this, {"cuda", pending, {}, {}});
-  i.stale = true;
+  attempt([&] { find_refused_launch(i, true); });
+  i.stale = i.launch == nullptr;
   report_incident(i, site.policy);
   if (site.policy == on_failure::warn) return cudaSuccess;
   progress.reported = true;
@@ -66,16 +72,8 @@ inline bool passes_unrecorded(call& current) {
 /// For work that no stand-in saw: it is past, and gets no marks.
 inline void record_past_work(const call_site& where, launch_kind kind, cudaStream_t stream,
                              const known_kernel* kernel) {
-  struct way : way_in {
-    const known_kernel* known;
-    const known_kernel* kernel(context_entry&) const { return known; }
-  };
-  open_launch opened;
-  const launch_request request = request_for(kind, stream);
-  launch_plan plan{request, site_of(where.text), where.line, where.default_mode};
-  plan.is_past = true;
-  admit(way{{}, kernel}, plan, opened);
-  close_bracket(opened, ending::enqueued);
+  record_past_work(this_thread(),
+                   {request_for(kind, stream), site_of(where.text), where.line, where.default_mode}, kernel);
 }
 
 inline void record_unseen_chevrons(const call& current) {

@@ -5,6 +5,7 @@
 #include "../collect/addresses.hpp"
 #include "../collect/scan.hpp"
 #include "../record/bracket.hpp"
+#include "../record/frees.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -28,13 +29,8 @@ CUCTX_DETAIL_DEFINE void after_allocation(const void* address, std::size_t bytes
 CUCTX_DETAIL_DEFINE void after_free(const void* address, std::uint64_t bytes, bool stream_ordered) noexcept {
   if (address == nullptr || innermost_call == nullptr) return;
   attempt([&] {
-    history& h = this_history();
-    const free_record freed{
-        site_of(innermost_call->site.text),        innermost_call->site.line, stream_ordered,
-        reinterpret_cast<std::uintptr_t>(address), bytes != 0 ? bytes : 1,    h.tick()};
-    const locked held(h.lock);
-    if (h.frees.size() == history::most_frees) h.frees.erase(h.frees.begin());
-    h.frees.push_back(freed);
+    keep_free({site_of(innermost_call->site.text), innermost_call->site.line, stream_ordered,
+               reinterpret_cast<std::uintptr_t>(address), bytes != 0 ? bytes : 1, this_history().tick()});
   });
 }
 

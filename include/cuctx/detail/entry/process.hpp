@@ -140,6 +140,7 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
     state->outer = state->inner = state;
     state->mode = no_mode;
     state->enclosing = {};
+    if (state->unchecked != nullptr) state->unchecked->is_new = false;
     state->own_work = 0;
     state->borrowed.clear();
     state->borrowed_from = 0;

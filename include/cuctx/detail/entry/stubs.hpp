@@ -1,7 +1,7 @@
 // What happens when nvcc's stub of a kernel is about to launch it: see capture/device_file.hpp.
 #pragma once
 
-#include "../record/bracket.hpp"
+#include "trailing_check.hpp"
 
 CUCTX_DETAIL_BEGIN
 
@@ -26,9 +26,30 @@ inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block
   });
 }
 
+inline cudaError_t hear_launch(const stub_launch& launch) {
+  thread_state* thread = nullptr;
+  if (all_launches.load(std::memory_order_relaxed) != nullptr || !attempt([&] { thread = &this_thread(); }))
+    return launch();
+  const launch_request request =
+      request_for(launch_kind::kernel, launch.stream != nullptr ? launch.stream : launch.default_stream,
+                  launch.function, shape_of(launch.grid, launch.block, launch.shared_bytes));
+  if (thread->enclosing.lacking_arguments != nullptr) {
+    return complete_launch(*thread, request, CUDART_VERSION >= 13000, launch.arguments)
+               ? launch()
+               : cudaErrorInvalidValue;
+  }
+  const cudaError_t status = launch();
+  if (CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, CUCTX_DETAIL_MODE) == mode::sync) &&
+      status == cudaSuccess && thread->enclosing.order == 0)
+    attempt([&] { keep_for_check(*thread, request, launch.arguments); });
+  return status;
+}
+
 /// Files with and without exceptions each have a listener, which knows only their own calls.
 inline void listen_to_stubs() noexcept {
-  if (stub_listener.load(std::memory_order_relaxed) != hear_stub) stub_listener = hear_stub;
+  if (stub_listener.load(std::memory_order_relaxed) == hear_stub) return;
+  stub_listener = hear_stub;
+  launch_listener = hear_launch;
 }
 inline const bool is_listening = (listen_to_stubs(), true);
 

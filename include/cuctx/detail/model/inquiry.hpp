@@ -32,6 +32,8 @@ struct observed_launch {
   int device = 0;
   launch_kind kind = launch_kind::kernel;
   bool watched = false;
+  bool is_library = false;
+  bool has_guessed_stream = false;
   moment issued = 0;
   marking marks = marking::none;
   mark_state mark = mark_state::unwritten;

@@ -79,7 +79,7 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
     if (joins_enclosing_replay(plan, thread)) return cudaSuccess;
   }
   kept_stack stack;
-  plan.stack = take_stack(plan.where, plan.kernel, stack);
+  plan.stack = take_stack(plan.where, plan.kernel, stack, plan.keeper);
   open_bracket(opened, thread, context, plan, use);
   if (plan.kernel != nullptr && plan.kernel->resolved_in == context.id.load())
     opened.function = plan.kernel->resolved;

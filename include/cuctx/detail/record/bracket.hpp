@@ -51,7 +51,7 @@ inline marking marking_in_lane(const launch_plan& plan, const thread_state& thre
   const launch_request& request = plan.request;
   if (request.stream == nullptr || plan.is_past || l.marks.host == nullptr) return marking::none;
   if (plan.synchronize) return marking::by_host;
-  if (plan.launch_mode == mode::record || request.kind == launch_kind::copy ||
+  if (plan.launch_mode == mode::record || !plan.may_mark || request.kind == launch_kind::copy ||
       l.marks.device.load(std::memory_order_relaxed) == 0)
     return marking::none;
   // Nothing can follow a graph without holding up a hardware queue.

@@ -50,6 +50,8 @@ struct record_head {
   std::int32_t device;
   std::uint32_t payload_bytes;
   bool watched;
+  bool is_library;  // A checked call of one.
+  bool is_past;
   bool covered;  // A replay whose every kernel has marks in the exec.
   launch_kind kind;
   mode launch_mode;
@@ -282,6 +284,8 @@ struct exec_graph : known_graph {
   pointer_index by_handle;  // Made at the first edit.
 };
 
+struct stack_keeper;
+
 struct free_record {
   const site* where;
   int line;
@@ -289,6 +293,8 @@ struct free_record {
   std::uint64_t address;
   std::uint64_t bytes;
   moment order;
+  const stack_keeper* keeper = nullptr;  // For a call that no check saw, with the first part of its stack.
+  const void* stack = nullptr;
 };
 
 struct history {

@@ -89,7 +89,8 @@ inline const known_kernel* add_host_kernel(context_entry& context, const void* h
     driver().cuFuncGetName(&symbol, function);
     name_kernel(kernel, symbol);
     kernel.attributes = attributes_of(function);
-    kernel.file = file_in_library(library_of(host_function));
+    // A failure in there would replace the error that a plain launch leaves pending.
+    if (cudaPeekAtLastError() == cudaSuccess) kernel.file = file_in_library(library_of(host_function));
     kernel.resolved = function;
     kernel.resolved_in = context.id;
   });

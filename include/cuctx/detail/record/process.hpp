@@ -12,14 +12,17 @@ CUCTX_END
 
 CUCTX_DETAIL_BEGIN
 
+struct stack_keeper;
+
 /// The section of a call stack. Its parts are the keeper's, and last as long as the process.
 struct kept_stack {
   section_head head;
+  const stack_keeper* keeper;
   const void* parts[11];
   std::uint64_t occurrence;
 };
 
-/// Reads call stacks while a watch is on. It lies in libcuctx.so, which is never unloaded.
+/// Reads call stacks, for a watch or for cuctx::all_launches. It lies in a binary that is never unloaded.
 struct stack_keeper {
   /// It counts the launch as one more of `kernel` at `where`, unless that is null.
   bool (*take)(const site* where, const known_kernel* kernel, kept_stack& into) noexcept;
@@ -40,6 +43,17 @@ struct dump_keeper {
   const char* (*obstacle)();
 };
 
+/// In `sync` mode, a thread's last launch that no macro saw.
+struct unchecked_launch {
+  bool is_new;
+  CUevent ended;
+  std::uint64_t context_id;
+  launch_request request;
+  const known_kernel* kernel;
+  section_head arguments;
+  char items[max_argument_bytes];
+};
+
 /// Handed to a new thread when its own is gone.
 struct thread_state : scope_stack, platform::release_flag {
   thread_state* next = nullptr;
@@ -49,6 +63,7 @@ struct thread_state : scope_stack, platform::release_flag {
   bool ruling = false;
   context_entry* context = nullptr;
   enclosing_launch enclosing{};
+  unchecked_launch* unchecked = nullptr;
   int own_work = 0;                 // While positive, CUDA calls are cuctx's own.
   std::string borrowed;             // The sections of scopes that were lent to it,
   std::uint64_t borrowed_from = 0;  // and the loan that they are a copy of.
@@ -62,6 +77,9 @@ struct scope_loan {
 };
 
 struct process {
+  /// What checks have seen of a library's handles.
+  enum library_setup : std::uint8_t { made_handle = 1, set_stream = 2 };
+
   settings chosen;
   history recorded;
   platform::thread_slot thread_key;
@@ -74,7 +92,9 @@ struct process {
   std::atomic<int> watches{0};           // Subscribed now.
   std::atomic<bool> interposed{false};   // By `cuctx run`, whose watch never ends.
   std::atomic<bool> is_bypassed{false};  // Some work may have reached the driver behind that watch.
-  std::atomic<const stack_keeper*> stacks{nullptr};
+  std::atomic<const stack_keeper*> stacks{nullptr};         // That of a watch.
+  std::atomic<const stack_keeper*> linked_stacks{nullptr};  // That of some binary's cuctx::all_launches.
+  std::atomic<std::uint8_t> library_setups[working_libraries] = {};
   std::atomic<const dump_keeper*> dump{nullptr};
   std::atomic<bool> has_watchdog{false};
   /// Under `cuctx run`, puts a report on a Python exception. It takes the object, with the GIL.

@@ -21,15 +21,18 @@ struct launch_plan {
     bool has_kernels;
   } exec{0, false, true};  // For a replay.
   const section_head* stack = nullptr;
+  const stack_keeper* keeper = nullptr;  // Takes the stack unless a watch's does.
+  bool is_library = false;
+  bool may_mark = true;
 };
 
 /// Null unless stacks are kept.
-inline const section_head* take_stack(const site* where, const known_kernel* kernel, kept_stack& into) {
+inline const section_head* take_stack(const site* where, const known_kernel* kernel, kept_stack& into,
+                                      const stack_keeper* keeper = nullptr) {
   const process& p = this_process();
-  const stack_keeper* keeper = p.stacks.load(std::memory_order_relaxed);
-  return CUCTX_DETAIL_UNLIKELY(keeper != nullptr) && p.watches != 0 && keeper->take(where, kernel, into)
-             ? &into.head
-             : nullptr;
+  const stack_keeper* of_watch = p.stacks.load(std::memory_order_relaxed);
+  into.keeper = CUCTX_DETAIL_UNLIKELY(of_watch != nullptr) && p.watches != 0 ? of_watch : keeper;
+  return into.keeper != nullptr && into.keeper->take(where, kernel, into) ? &into.head : nullptr;
 }
 
 inline mode mode_in_force(const thread_state& thread, mode compiled) {
@@ -73,6 +76,8 @@ inline void fill_head(record_head& head, const launch_plan& plan, const thread_s
   head.kind = request.kind;
   head.launch_mode = plan.launch_mode;
   head.watched = plan.watched;
+  head.is_library = plan.is_library;
+  head.is_past = plan.is_past;
 }
 
 /// Calls `put(offset, bytes, count)` for each section, and returns their size. Outer scopes that don't fit

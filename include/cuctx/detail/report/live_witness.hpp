@@ -67,7 +67,9 @@ class live_witness final : public witness {
 
   shared_report conclude(const shared_report& r) override {
     attempt([&] { add_environment(*r); });
-    if (const stack_keeper* keeper = this_process().stacks) attempt([&] { keeper->finish(*r); });
+    const process& p = this_process();
+    if (const stack_keeper* keeper = p.stacks != nullptr ? p.stacks : p.linked_stacks)
+      attempt([&] { keeper->finish(*r); });
     if (r->occasion != occasion::failure) return {};
     if (has_driver_) failed_.log_position = driver_log_position();
     const locked held(failed_.lock);
@@ -105,12 +107,17 @@ class live_witness final : public witness {
     if (macro == nullptr || !macro->progress.noted) return;
     const std::vector<std::string> names = split(macro->noted_signature, ' ');
     noticed.function = names[0];
-    for (std::size_t i = 1; i < names.size() && i <= call::max_noted; ++i)
-      noticed.arguments.emplace_back().value = value_of(names[i], macro->noted_values[i - 1]);
+    drop_suffix(noticed.function, "_v2");
+    for (std::size_t i = 1; i < names.size() && i <= call::max_noted; ++i) {
+      if (names[i] != "-")
+        noticed.arguments.emplace_back().value = value_of(names[i], macro->noted_values[i - 1]);
+    }
+    label_operations(noticed.arguments);
   }
 
   /// Finds out whether a context has died, and if so enters it.
   shared_report observe_failure(inquiry& q) {
+    q.lacks_context = has_driver_ && current_handle() == nullptr;
     const char* message = nullptr;
     if (q.status.library == "driver")
       driver().cuGetErrorString(static_cast<CUresult>(q.status.code), &message);
@@ -171,8 +178,9 @@ class live_witness final : public witness {
         if (launch.state != launch_state::running || head.kernel == nullptr || head.where->key == nullptr ||
             launch.edited != 0 || searches-- <= 0)
           continue;
-        launch.cannot_assert = is_free_of_assertions(file_holding(head.where->key), head.kernel->symbol,
-                                                     device->major * 10 + device->minor);
+        launch.cannot_assert = search_kernel(file_holding(head.where->key), head.kernel->symbol,
+                                             device->major * 10 + device->minor)
+                                   .is_free_of_assertions();
       }
     }
   }
@@ -223,9 +231,9 @@ class live_witness final : public witness {
     fill_head(head, *incident_.launch, thread, context != nullptr ? context->device.load() : -1,
               this_history().tick());
     kept_stack stack;
-    append_payload(payload, incident_.launch->request.arguments.written,
-                   incident_.why == occasion::failure ? take_stack(nullptr, nullptr, stack) : nullptr,
-                   thread);
+    const section_head* frames = incident_.launch->stack;
+    if (frames == nullptr && incident_.why == occasion::failure) frames = take_stack(nullptr, nullptr, stack);
+    append_payload(payload, incident_.launch->request.arguments.written, frames, thread);
     head.payload_bytes = static_cast<std::uint32_t>(payload.size());
     decoder_.decode(head, payload, launch);
     launch.state = launch_state::not_started;
@@ -239,8 +247,16 @@ class live_witness final : public witness {
   void probe_fault(inquiry& q) {
     for (const observed_stream& stream : q.seen.streams) {
       for (const observed_launch& launch : stream.launches) {
-        if (!q.blame.launches.empty() && launch.order == q.blame.launches[0].order)
-          code_ = launch.watched ? nullptr : head_of(launch, records_).where->key;
+        if (q.blame.launches.empty() || launch.order != q.blame.launches[0].order) continue;
+        const record_head head = head_of(launch, records_);
+        code_ = launch.watched ? nullptr : head.where->key;
+        std::optional<kernel_info>& kernel = q.blame.launches[0].attributes;
+        const std::optional<device_info> device = has_driver_ ? collect_device() : std::nullopt;
+        if (device && kernel && kernel->static_shared == 0 && head.kernel != nullptr &&
+            !stopped_itself(cuda_code(q)))
+          kernel->uses_dynamic_shared =
+              search_kernel(file_holding(code_), head.kernel->symbol, device->major * 10 + device->minor)
+                  .uses_shared;
       }
     }
   }

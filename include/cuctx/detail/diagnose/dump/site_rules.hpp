@@ -21,6 +21,7 @@ class site_rules {
         (e_.blame.verdict == verdict::exact || launches[0].kernel == fault_.site.kernel))
       launch_.emplace(e_, launches[0]);
     if (access_.space != memory_space::local) drop({"stack-overflow"});
+    drop({"shared-memory-overrun", "out-of-bounds"});
     if (access_.space == memory_space::global) find_pointer();
     if (access_.space != memory_space::global || pointer_ || address_) drop_pointer_guesses();
     if (fault_.site.exception == "misaligned-address") return drop({"misaligned-pointer"}), add(misaligned());
@@ -62,7 +63,7 @@ class site_rules {
 
   void overflowed_stack() {
     drop_pointer_guesses();
-    drop({"int32-overflow", "misaligned-pointer"});
+    drop({"int32-overflow", "misaligned-pointer", "shared-memory-overrun", "out-of-bounds"});
     add(likely("stack-overflow",
                words("A thread ran out of stack, whose limit was last seen at {} bytes.", stack_limit_of(e_)),
                stack_advice(e_)));
@@ -171,7 +172,8 @@ class site_rules {
                     null_advice);
     }
     if (!launch_) return {};
-    for (const operand_rule test : {host_pointer, freed_pointer, wrong_device, out_of_allocation}) {
+    for (const operand_rule test :
+         {host_pointer, freed_pointer, stray_pointer, wrong_device, out_of_allocation}) {
       finding found = test(*launch_, o);
       // A tensor that is larger than its allocation explains only an address within the tensor.
       if (!found || (test == out_of_allocation && address_ && !overrun_phrase(o, *address_).empty()))

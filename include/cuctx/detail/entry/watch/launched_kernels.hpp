@@ -1,31 +1,9 @@
 // The kernel behind each handle that a watch sees launched, with its parameters.
 #pragma once
 
-#include "../../record/kernels.hpp"
-#include "signature.hpp"
+#include "../../record/parameters.hpp"
 
 CUCTX_DETAIL_BEGIN
-
-/// Never freed.
-struct launched_kernel {
-  const void* handle;
-  const launched_kernel* next;
-  const known_kernel* kernel;
-  bool is_function;  ///< Otherwise it is a CUkernel, which belongs to no context.
-  bool is_typed = false;
-  std::vector<typed_parameter> parameters{};
-
-  /// False past the last one, and before CUDA 12.4.
-  bool find_parameter(std::size_t place, std::size_t& offset, std::size_t& bytes) const {
-    return ask(place, offset, bytes) == CUDA_SUCCESS;
-  }
-
-  CUresult ask(std::size_t place, std::size_t& offset, std::size_t& bytes) const {
-    void* given = const_cast<void*>(handle);
-    return is_function ? driver().cuFuncGetParamInfo(static_cast<CUfunction>(given), place, &offset, &bytes)
-                       : driver().cuKernelGetParamInfo(static_cast<CUkernel>(given), place, &offset, &bytes);
-  }
-};
 
 class launched_kernels {
  public:
@@ -65,30 +43,13 @@ class launched_kernels {
     return status == CUDA_SUCCESS;
   }
 
-  /// Whether the driver, if it can tell, has the sizes that the types give.
-  static bool confirm(launched_kernel& k) {
-    std::size_t bytes = 0;
-    for (typed_parameter& p : k.parameters) {
-      const CUresult status = k.ask(static_cast<std::size_t>(&p - k.parameters.data()), p.offset, bytes);
-      if (status == CUDA_ERROR_NOT_FOUND) p.offset = unknown_bytes;
-      if (status == CUDA_ERROR_NOT_FOUND) continue;
-      if (status != CUDA_SUCCESS || (p.bytes() != 0 && p.bytes() != bytes)) return false;
-    }
-    return true;
-  }
-
   CUCTX_DETAIL_RARE const launched_kernel* add(const void* handle, const known_kernel& kernel,
                                                bool is_function) {
     last_was_function_ = is_function;
-    launched_kernel made{handle, nullptr, &kernel, is_function};
-    made.is_typed =
-        read_parameters(platform::demangled(kernel.symbol.c_str()), made.parameters) && confirm(made);
-    if (!made.is_typed) {
-      made.parameters.clear();
-      for (std::size_t offset = 0, bytes = 0; made.find_parameter(made.parameters.size(), offset, bytes);)
-        made.parameters.emplace_back();
-    }
-    auto* added = new launched_kernel(std::move(made));
+    launched_kernel* added = new_launched_kernel(handle, kernel, is_function);
+    // The padding of PyTorch's closures, and the host's addresses in libraries' structs, would mislead.
+    added->has_own_structs =
+        added->is_typed && !contains(kernel.symbol, "2at") && !contains(kernel.symbol, "cutlass");
     while (!bucket(handle).compare_exchange_weak(added->next, added)) {
     }
     return added;

@@ -2,10 +2,11 @@
 // the stand-in for the driver that `cuctx run` puts first.
 #pragma once
 
-#include "../../record/admit.hpp"
+#include "../../record/kernel_arguments.hpp"
+#include "../../record/unmarked.hpp"
 #include "../../report/find_fault.hpp"
 #include "graph_calls.hpp"
-#include "kernel_arguments.hpp"
+#include "launched_kernels.hpp"
 
 CUCTX_DETAIL_BEGIN
 
@@ -107,7 +108,8 @@ class watcher {
       marked->leave(status);
       delete marked;
     } else if (role == call_role::unknown && (status == 0 || is_sticky(status))) {
-      record_unknown(thread, *call.function);
+      record_past_work(thread, {request_for(launch_kind::expression, nullptr), call.function->where, 0,
+                                mode::trace, true});
     } else if (status == 0) {
       role >= call_role::instantiate ? follow_exec(call) : follow_names(call);
     }
@@ -215,27 +217,6 @@ class watcher {
     pending.is_open = pending.opened.thread != nullptr;
     const look_ahead* s = ahead.load(std::memory_order_relaxed);
     if (s != nullptr && kernel != nullptr && pending.is_open) s->scan(pending);
-  }
-
-  /// It stays a candidate until the device is synchronized, so one record will do for all calls until then.
-  static void record_unknown(thread_state& thread, const driver_call& function) {
-    const context_entry* context = current_context(thread).entry;
-    if (context == nullptr) return;
-    bool is_known = false;
-    if (lane* l = find_lane(this_history(), unknown_stream_id(*context))) {
-      each_record(*l, l->head_when_keyed, [&](slot& s) {
-        if (is_known || s.head.where != function.where || s.issued == still_open || is_settled(*l, s)) return;
-        s.issued = this_history().clock.load();
-        is_known = true;
-      });
-    }
-    if (is_known) return;
-    open_launch opened;
-    const launch_request request = request_for(launch_kind::expression, nullptr);
-    launch_plan plan{request, function.where, 0, mode::trace, true};
-    plan.is_past = true;
-    admit(way_in(), plan, opened, thread);
-    close_bracket(opened, ending::enqueued);
   }
 
   /// Drivers before CUDA 12.3 name no handle.

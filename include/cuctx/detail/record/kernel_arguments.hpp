@@ -1,10 +1,8 @@
-// Writes the arguments of a launch that the driver was given as bytes.
+// Writes the arguments of a launch that CUDA was given as bytes.
 #pragma once
 
-#include <cmath>
-
-#include "../../record/bracket.hpp"
-#include "launched_kernels.hpp"
+#include "bracket.hpp"
+#include "parameters.hpp"
 
 CUCTX_DETAIL_BEGIN
 
@@ -13,9 +11,9 @@ inline double real_from(std::uint64_t bits, dtype type) {
   if (type == dtype::float16) {
     const int exponent = static_cast<int>(bits >> 10U & 31U);
     const auto fraction = static_cast<double>(bits & 1023U);
-    const double size = exponent == 31  ? fraction != 0 ? NAN : INFINITY
-                        : exponent == 0 ? std::ldexp(fraction, -24)
-                                        : std::ldexp(fraction + 1024, exponent - 25);
+    const double size = exponent == 31  ? fraction != 0 ? __builtin_nan("") : __builtin_inf()
+                        : exponent == 0 ? __builtin_ldexp(fraction, -24)
+                                        : __builtin_ldexp(fraction + 1024, exponent - 25);
     return bits >> 15U != 0 ? -size : size;
   }
   const auto narrow = static_cast<std::uint32_t>(type == dtype::bfloat16 ? bits << 16U : bits);
@@ -34,13 +32,18 @@ class kernel_arguments {
     for (const typed_parameter& p : kernel.parameters) {
       const auto place = static_cast<std::size_t>(&p - kernel.parameters.data());
       std::size_t offset = p.offset;
-      std::size_t bytes = p.bytes();
+      std::size_t bytes = p.bytes() != 0 ? p.bytes() : p.real_bytes;
       // Kernels that differ may share a plain name, and in turn a handle.
-      if (!kernel.is_typed && !kernel.find_parameter(place, offset, bytes)) break;
+      if (!kernel.is_typed && !kernel.is_lasting && !kernel.find_parameter(place, offset, bytes)) break;
       if (each == nullptr && (offset > buffer.size() || bytes > buffer.size() - offset)) return nullptr;
       const char* value = each != nullptr ? static_cast<const char*>(each[place]) : buffer.data() + offset;
       if (value == nullptr) return nullptr;
-      kernel.is_typed ? write_typed(out, p, value) : write_untyped(out, value, bytes);
+      if (kernel.is_typed ? p.bytes() == 0 : bytes == 0 || bytes > 8) {
+        write_head(out, p.head);
+        out.put_opaque({}, value, kernel.has_own_structs ? bytes : 0, p.is_closure);
+      } else {
+        kernel.is_typed ? write_typed(out, p, value) : write_untyped(out, value, bytes);
+      }
     }
     head_ = {section::arguments, static_cast<std::uint16_t>(sizeof head_ + out.size()), out.cut()};
     return &head_;
@@ -54,13 +57,16 @@ class kernel_arguments {
     return (bits ^ sign) - sign;
   }
 
+  static void write_head(wire_writer& out, const parameter_head& head) {
+    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+  }
+
   static void write_one(wire_writer& out, std::string_view name, const parameter_head& head,
                         const char* value) {
-    number n{head.kind, 0};
-    if (head.kind != item::opaque)
-      n.bits = bits_at(value, head.kind == item::pointer ? 8 : head.bytes, head.kind == item::integer);
+    number n{head.kind,
+             bits_at(value, head.kind == item::pointer ? 8 : head.bytes, head.kind == item::integer)};
     if (head.kind == item::float32) n.bits = number_of(real_from(n.bits, head.element)).bits;
-    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+    write_head(out, head);
     out.put(name, n);
   }
 
@@ -70,6 +76,7 @@ class kernel_arguments {
     for (std::size_t i = 0; i < p.elements; ++i) {
       char digits[4];
       const char* end = std::to_chars(digits, digits + sizeof digits, i).ptr;
+      if (p.is_dim3) digits[0] = "xyz"[i];
       write_one(out, {digits, static_cast<std::size_t>(end - digits)}, p.head,
                 value + i * p.bytes() / p.elements);
     }
@@ -84,11 +91,10 @@ class kernel_arguments {
   /// With no type, a number is an integer only if it would be absurd as a real. Otherwise its bits are shown.
   static void write_untyped(wire_writer& out, const char* value, std::size_t bytes) {
     parameter_head head{0, 0, item::opaque, dtype::opaque, 0};
-    if (bytes == 0 || bytes > 8) return write_one(out, {}, head, value);
     const std::uint64_t bits = bits_at(value, bytes, true);
     const std::uint64_t limit = std::uint64_t{1} << (bytes == 8 ? 52U : bytes == 2 ? 10U : 23U);
     if (bytes == 8 && is_address(bits)) head.kind = item::pointer;
-    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+    write_head(out, head);
     if (head.kind == item::pointer) return out.put({}, number{item::pointer, bits});
     if (bits + limit < 2 * limit) return out.put({}, number{item::integer, bits});
     char digits[24] = "bits 0x";

@@ -1,15 +1,18 @@
 // The types of a kernel's parameters, from its demangled symbol.
 #pragma once
 
-#include "../../base/source_text.hpp"
-#include "../../capture/wire.hpp"
+#include "../base/source_text.hpp"
+#include "../capture/wire.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
 struct typed_parameter {
   parameter_head head{0, 0, item::opaque, dtype::opaque, 0};
-  std::size_t elements = 0;  ///< Not 0 for a `std::array`, whose element `head` describes.
-  std::size_t offset = 0;    ///< In a buffer of arguments.
+  std::size_t elements = 0;    ///< Not 0 for a `std::array` or a `dim3`, whose element `head` describes.
+  std::size_t offset = 0;      ///< In a buffer of arguments.
+  std::size_t real_bytes = 0;  ///< As the driver has it; 0 if it can't tell.
+  bool is_closure = false;
+  bool is_dim3 = false;
 
   /// 0 if the type doesn't tell.
   std::size_t bytes() const {
@@ -90,7 +93,8 @@ inline typed_parameter parameter_called(std::string_view type) {
     if (rest == "ul>" && count > 0 && count <= 16 && element.kind != item::opaque)
       return {element, static_cast<std::size_t>(count), 0};
   }
-  return {type_called(type), 0, 0};
+  if (unqualified(type) == "dim3") return {type_called("unsigned int"), 3, 0, 0, false, true};
+  return {type_called(type), 0, 0, 0, ends_with(type, "}") || contains(type, "_wrapper_t<")};
 }
 
 /// False if the name has no list of parameters that can be trusted. Numba's names list the Python function's.

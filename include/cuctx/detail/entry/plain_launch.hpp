@@ -1,0 +1,49 @@
+// A launch whose arguments cuctx gets as the runtime does: from nvcc's stub, or from cuctx::all_launches.
+#pragma once
+
+#include "../record/kernel_arguments.hpp"
+#include "../record/unmarked.hpp"
+#include "launch_checks.hpp"
+
+CUCTX_DETAIL_BEGIN
+
+/// What cuctx::all_launches adds to a binary.
+struct linked_launches {
+  /// Gives the incident the plain launch that left its error, if there is one.
+  void (*find_refused)(incident& i, bool is_pending);
+};
+inline std::atomic<const linked_launches*> all_launches{nullptr};
+
+/// Of `sync` mode's checks, those that the program has asked for.
+CUCTX_DETAIL_RARE inline std::uint32_t declared_checks() {
+  return (check_bit("not-contiguous") | check_bit("misaligned-pointer") | check_bit("index-out-of-range") |
+          check_bit("non-finite") | check_bit("int32-overflow")) &
+         ~this_mailbox().skipped_checks;
+}
+
+/// For a launch that is in no macro, and so can't be refused.
+CUCTX_DETAIL_RARE inline void warn_of_launch(const launch_plan&, stream_use, std::uint32_t) {}
+
+/// Gives the open launch of a macro its arguments. False if `sync` mode refuses them.
+inline bool complete_launch(thread_state& thread, launch_request request, bool is_handle, void** values) {
+  open_launch& opened = *thread.enclosing.lacking_arguments;
+  kernel_arguments arguments;
+  const known_kernel* kernel = nullptr;
+  attempt([&] {
+    const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
+    const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
+    if (written == nullptr || !add_arguments(opened, *launched->kernel, *written)) return;
+    thread.enclosing.lacking_arguments = nullptr;
+    rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
+    request.arguments.written = written;
+  });
+  call* current = innermost_call;
+  if (kernel == nullptr || current == nullptr ||
+      mode_in_force(thread, current->site.default_mode) != mode::sync)
+    return true;
+  return passes_checks(*current,
+                       {request, site_of(current->site.text), current->site.line, mode::sync, false, kernel},
+                       use_of(request.stream), declared_checks());
+}
+
+CUCTX_DETAIL_END
