@@ -33,6 +33,6 @@ function(cuctx_add_targets include_folder source_folder)
   target_compile_options(cuctx_all_launches INTERFACE $<$<COMPILE_LANGUAGE:C,CXX,CUDA>:-g>
                          $<$<COMPILE_LANGUAGE:C,CXX,CUDA>:$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=>-fno-optimize-sibling-calls>)
   file(STRINGS ${source_folder}/all_launches/linker_options options)
-  list(JOIN options "," options)
-  target_link_options(cuctx_all_launches INTERFACE "$<HOST_LINK:LINKER:${options}>")
+  list(TRANSFORM options REPLACE ".+" "$<HOST_LINK:LINKER:\\0>")
+  target_link_options(cuctx_all_launches INTERFACE ${options})
 endfunction()

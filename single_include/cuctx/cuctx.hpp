@@ -2261,7 +2261,8 @@ using maybe_null = std::conditional_t<std::is_integral_v<T>, integer_or_null<T>,
 
 template <class T>
 library_argument argument_of(const T& value) {
-  return {number_of(value), layout_of<std::remove_pointer_t<T>>::bytes};
+  constexpr dtype element = dtype_of<std::remove_cv_t<std::remove_pointer_t<T>>>::value;
+  return {number_of(value), static_cast<std::uint32_t>(size_of(element))};
 }
 
 /// The library's own answer, or null if it gives none.
@@ -5788,7 +5789,7 @@ struct observed_launch {
   launch_kind kind = launch_kind::kernel;
   bool watched = false;
   bool is_library = false;
-  bool has_guessed_stream = false;
+  bool is_past = false;  ///< cuctx learned of it when it had been enqueued.
   moment issued = 0;
   marking marks = marking::none;
   mark_state mark = mark_state::unwritten;
@@ -7357,7 +7358,7 @@ CUCTX_DETAIL_COLD_BEGIN
 inline std::string frame_phrase(const frame_info& f) {
   std::string where =
       !f.file.empty() ? place(f.file, f.line) : words("{}+{}", base_name(f.binary), hex(f.offset));
-  if (f.function.empty() || f.function == "<module>") return where;
+  if (f.function.empty() || f.function == "<module>" || f.function == "operator()") return where;
   return where + " in " + shortened(f.is_python ? f.function : readable_kernel(f.function), 60);
 }
 
@@ -11121,6 +11122,15 @@ CUCTX_DETAIL_RARE inline std::uint32_t declared_checks() {
 /// For a launch that is in no macro, and so can't be refused.
 CUCTX_DETAIL_RARE inline void warn_of_launch(const launch_plan&, stream_use, std::uint32_t) {}
 
+/// The arguments of a macro's launch may launch kernels of their own, before it.
+inline bool is_launch_of(const open_launch& opened, const launch_shape& shape) {
+  const record_head* head = opened.in_capture != nullptr ? &opened.in_capture->head
+                            : opened.in_slot != nullptr  ? &opened.in_slot->head
+                                                         : nullptr;
+  return head != nullptr && head->kind == launch_kind::kernel &&
+         std::memcmp(&head->shape, &shape, sizeof shape) == 0;
+}
+
 /// Gives the open launch of a macro its arguments. False if `sync` mode refuses them.
 inline bool complete_launch(thread_state& thread, launch_request request, bool is_handle, void** values) {
   open_launch& opened = *thread.enclosing.lacking_arguments;
@@ -11129,9 +11139,9 @@ inline bool complete_launch(thread_state& thread, launch_request request, bool i
   attempt([&] {
     const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
     const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
-    if (written == nullptr || !add_arguments(opened, *launched->kernel, *written)) return;
-    thread.enclosing.lacking_arguments = nullptr;
+    if (written == nullptr || !is_launch_of(opened, request.shape)) return;
     rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
+    if (add_arguments(opened, *kernel, *written)) thread.enclosing.lacking_arguments = nullptr;
     request.arguments.written = written;
   });
   call* current = innermost_call;
@@ -14560,7 +14570,7 @@ inline observed_launch& add_launch(observed_stream& stream, const record_head& h
   launch.kind = head.kind;
   launch.watched = head.watched;
   launch.is_library = head.is_library;
-  launch.has_guessed_stream = head.is_library && head.is_past && head.stream != 0;
+  launch.is_past = head.is_past;
   launch.replays = head.exec;
   launch.covered = head.covered;
   launch.dependent = (shape.flags & launch_shape::dependent) != 0;
@@ -14920,6 +14930,24 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
   return words("Run again with {}{}.{}", unmarked ? "CUCTX_MODE=trace, or with " : "", sync, longer);
 }
 
+/// For suspects that no mode would mark; else nothing.
+inline std::string marking_step(const report& r, const inquiry& q, const std::string& program) {
+  for (const observed_stream& stream : q.seen.streams) {
+    for (const observed_launch& launch : stream.launches) {
+      const bool is_last = !r.blame.launches.empty() && launch.order == r.blame.launches.back().order;
+      if (!is_last || !launch.is_past || launch.watched) continue;
+      if (launch.is_library)
+        return words(
+            "To have the library's call marked, write `CUCTX_ASYNC(stream, call)`, or run `cuctx run -- {} "
+            "...`.",
+            program);
+      if (r.blame.launches.back().launch_mode == mode::sync && launch.kind == launch_kind::kernel)
+        return "To have plain launches marked, link `cuctx::all_launches`.";
+    }
+  }
+  return {};
+}
+
 /// The rest of a sentence that begins with "For the line, ".
 inline std::string dump_phrase(dump_offer offer, const std::string& command) {
   if (offer == dump_offer::is_off) return "arm the dump, which CUCTX_DUMP=off prevents";
@@ -14953,7 +14981,9 @@ inline std::vector<std::string> next_steps(const report& r, const inquiry& q) {
   std::vector<std::string> steps;
   const std::string command = shell_word(q.program);
   if (r.blame.verdict != verdict::exact) {
-    steps.push_back(q.seen.is_bypassed
+    const std::string marking = marking_step(r, q, command);
+    steps.push_back(!marking.empty() ? marking
+                    : q.seen.is_bypassed
                         ? "To have all work watched, load the driver only as `libcuda.so.1`, with no folder."
                         : narrowing_step(r.blame, command, q.graph_gap, r.site.has_value()));
   }
@@ -15562,7 +15592,7 @@ inline finding unguarded_tail(const suspect_launch& s) {
     return found(overrun->tensor != nullptr && !may_have_indices(s, *overrun) ? confidence::likely
                                                                               : confidence::possible,
                  "out-of-bounds",
-                 words("The launch's {} threads along {} pass the {} rows of {}{}{}. Unless the kernel stops "
+                 words("The launch's {} threads along {} pass the {} rows of {}{}. Unless the kernel stops "
                        "the last {}, they leave the memory of {}.",
                        threads, std::string(1, "xyz"[axis]), rows, joined(names),
                        names.empty() ? last : " and " + last, threads - rows, overrun->name()),
@@ -17758,7 +17788,8 @@ class judge {
     for (const observed_stream& stream : seen_.streams) {
       for (const observed_launch& launch : stream.launches) {
         if (launch.settled || stream.graph != 0) continue;
-        assume(launch.has_guessed_stream, "no unchecked call gave a library's handle another stream");
+        assume(launch.is_library && launch.is_past && launch.stream != 0,
+               "no unchecked call gave a library's handle another stream");
         assume(launch.kind == launch_kind::expression && launch.blocks == 0 && !launch.is_library,
                "CUCTX_ASYNC was given the stream that its expression uses");
         if (launch.marks != marking::end_only || launch.dependent) continue;

@@ -1,6 +1,7 @@
 // Mistakes of real kernel code, each explained in the default mode.
 #include <cuda.h>
 
+#include <cuctx/detail/cuda/driver.hpp>
 #include <future>
 
 #include "support/work.cuh"

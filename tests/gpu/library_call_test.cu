@@ -64,7 +64,7 @@ TEST_CASE("checked library calls that have ended leave a kernel's fault exact") 
           for (int index = 0; index < 9; ++index) {
             blas.multiply(CUBLAS_OP_N, 64, 64, 64, 64, 64, 64, blas.data + 8192);
             CUCTX_CHECK(cufftExecC2C(plan, signal, signal, CUFFT_FORWARD));
-            work.run(index, index == 8 ? fault::store : fault::none);
+            work.run(index, index == 8 ? fault::bad_store : fault::none);
           }
         })) == 8);
 }

@@ -2,6 +2,7 @@
 #include <thrust/device_vector.h>
 #include <thrust/for_each.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "support/work.cuh"
@@ -48,7 +49,9 @@ TEST_CASE("all_launches: a plain launch has its name, line, turn and typed argum
   need_gpu();
   float* target = device_array<float>(64);
   const cuctx::report r = fault_of([&] {
-    for (int step = 1; step <= 40; ++step) store(target, step == 17 ? far : step);
+    std::vector<long long> places(40);
+    places[16] = far;
+    for (const long long place : places) store(target, place);
   });
   const cuctx::launch_info& launch = culprit(r);
   CHECK(launch.kernel == "store_at");

@@ -19,7 +19,7 @@ inline observed_launch& add_launch(observed_stream& stream, const record_head& h
   launch.kind = head.kind;
   launch.watched = head.watched;
   launch.is_library = head.is_library;
-  launch.has_guessed_stream = head.is_library && head.is_past && head.stream != 0;
+  launch.is_past = head.is_past;
   launch.replays = head.exec;
   launch.covered = head.covered;
   launch.dependent = (shape.flags & launch_shape::dependent) != 0;

@@ -62,6 +62,24 @@ inline std::string narrowing_step(const blame_info& blame, const std::string& pr
   return words("Run again with {}{}.{}", unmarked ? "CUCTX_MODE=trace, or with " : "", sync, longer);
 }
 
+/// For suspects that no mode would mark; else nothing.
+inline std::string marking_step(const report& r, const inquiry& q, const std::string& program) {
+  for (const observed_stream& stream : q.seen.streams) {
+    for (const observed_launch& launch : stream.launches) {
+      const bool is_last = !r.blame.launches.empty() && launch.order == r.blame.launches.back().order;
+      if (!is_last || !launch.is_past || launch.watched) continue;
+      if (launch.is_library)
+        return words(
+            "To have the library's call marked, write `CUCTX_ASYNC(stream, call)`, or run `cuctx run -- {} "
+            "...`.",
+            program);
+      if (r.blame.launches.back().launch_mode == mode::sync && launch.kind == launch_kind::kernel)
+        return "To have plain launches marked, link `cuctx::all_launches`.";
+    }
+  }
+  return {};
+}
+
 /// The rest of a sentence that begins with "For the line, ".
 inline std::string dump_phrase(dump_offer offer, const std::string& command) {
   if (offer == dump_offer::is_off) return "arm the dump, which CUCTX_DUMP=off prevents";
@@ -95,7 +113,9 @@ inline std::vector<std::string> next_steps(const report& r, const inquiry& q) {
   std::vector<std::string> steps;
   const std::string command = shell_word(q.program);
   if (r.blame.verdict != verdict::exact) {
-    steps.push_back(q.seen.is_bypassed
+    const std::string marking = marking_step(r, q, command);
+    steps.push_back(!marking.empty() ? marking
+                    : q.seen.is_bypassed
                         ? "To have all work watched, load the driver only as `libcuda.so.1`, with no folder."
                         : narrowing_step(r.blame, command, q.graph_gap, r.site.has_value()));
   }

@@ -153,7 +153,7 @@ inline finding unguarded_tail(const suspect_launch& s) {
     return found(overrun->tensor != nullptr && !may_have_indices(s, *overrun) ? confidence::likely
                                                                               : confidence::possible,
                  "out-of-bounds",
-                 words("The launch's {} threads along {} pass the {} rows of {}{}{}. Unless the kernel stops "
+                 words("The launch's {} threads along {} pass the {} rows of {}{}. Unless the kernel stops "
                        "the last {}, they leave the memory of {}.",
                        threads, std::string(1, "xyz"[axis]), rows, joined(names),
                        names.empty() ? last : " and " + last, threads - rows, overrun->name()),

@@ -156,7 +156,8 @@ class judge {
     for (const observed_stream& stream : seen_.streams) {
       for (const observed_launch& launch : stream.launches) {
         if (launch.settled || stream.graph != 0) continue;
-        assume(launch.has_guessed_stream, "no unchecked call gave a library's handle another stream");
+        assume(launch.is_library && launch.is_past && launch.stream != 0,
+               "no unchecked call gave a library's handle another stream");
         assume(launch.kind == launch_kind::expression && launch.blocks == 0 && !launch.is_library,
                "CUCTX_ASYNC was given the stream that its expression uses");
         if (launch.marks != marking::end_only || launch.dependent) continue;

@@ -24,6 +24,15 @@ CUCTX_DETAIL_RARE inline std::uint32_t declared_checks() {
 /// For a launch that is in no macro, and so can't be refused.
 CUCTX_DETAIL_RARE inline void warn_of_launch(const launch_plan&, stream_use, std::uint32_t) {}
 
+/// The arguments of a macro's launch may launch kernels of their own, before it.
+inline bool is_launch_of(const open_launch& opened, const launch_shape& shape) {
+  const record_head* head = opened.in_capture != nullptr ? &opened.in_capture->head
+                            : opened.in_slot != nullptr  ? &opened.in_slot->head
+                                                         : nullptr;
+  return head != nullptr && head->kind == launch_kind::kernel &&
+         std::memcmp(&head->shape, &shape, sizeof shape) == 0;
+}
+
 /// Gives the open launch of a macro its arguments. False if `sync` mode refuses them.
 inline bool complete_launch(thread_state& thread, launch_request request, bool is_handle, void** values) {
   open_launch& opened = *thread.enclosing.lacking_arguments;
@@ -32,9 +41,9 @@ inline bool complete_launch(thread_state& thread, launch_request request, bool i
   attempt([&] {
     const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
     const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
-    if (written == nullptr || !add_arguments(opened, *launched->kernel, *written)) return;
-    thread.enclosing.lacking_arguments = nullptr;
+    if (written == nullptr || !is_launch_of(opened, request.shape)) return;
     rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
+    if (add_arguments(opened, *kernel, *written)) thread.enclosing.lacking_arguments = nullptr;
     request.arguments.written = written;
   });
   call* current = innermost_call;

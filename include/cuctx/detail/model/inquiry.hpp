@@ -33,7 +33,7 @@ struct observed_launch {
   launch_kind kind = launch_kind::kernel;
   bool watched = false;
   bool is_library = false;
-  bool has_guessed_stream = false;
+  bool is_past = false;  ///< cuctx learned of it when it had been enqueued.
   moment issued = 0;
   marking marks = marking::none;
   mark_state mark = mark_state::unwritten;

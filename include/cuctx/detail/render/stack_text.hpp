@@ -11,7 +11,7 @@ CUCTX_DETAIL_COLD_BEGIN
 inline std::string frame_phrase(const frame_info& f) {
   std::string where =
       !f.file.empty() ? place(f.file, f.line) : words("{}+{}", base_name(f.binary), hex(f.offset));
-  if (f.function.empty() || f.function == "<module>") return where;
+  if (f.function.empty() || f.function == "<module>" || f.function == "operator()") return where;
   return where + " in " + shortened(f.is_python ? f.function : readable_kernel(f.function), 60);
 }
 

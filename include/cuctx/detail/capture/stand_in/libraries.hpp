@@ -26,7 +26,8 @@ using maybe_null = std::conditional_t<std::is_integral_v<T>, integer_or_null<T>,
 
 template <class T>
 library_argument argument_of(const T& value) {
-  return {number_of(value), layout_of<std::remove_pointer_t<T>>::bytes};
+  constexpr dtype element = dtype_of<std::remove_cv_t<std::remove_pointer_t<T>>>::value;
+  return {number_of(value), static_cast<std::uint32_t>(size_of(element))};
 }
 
 /// The library's own answer, or null if it gives none.
