@@ -74,6 +74,20 @@ void trace_costs(const job& j, const std::string& kernels) {
   for (std::size_t i = 0; i < 4; ++i) show(others[i], "the same", t[i + 2] / t[0]);
 }
 
+void linked_costs(const job& j, const std::string& kernels) {
+  const auto linked = [=](mode m) -> variant {
+    return [=] {
+      const cuctx::mode_guard guard{m};
+      settings().marks = mark_style::automatic;
+      launch_linked(j), finish(j);
+    };
+  };
+  const std::vector<double> t =
+      medians({bare(j), linked(mode::trace), linked(mode::record)}, j.nanoseconds != 0 ? 13 : 61);
+  show("`cuctx::all_launches`, " + kernels, with_time("bare launches", t[0] / j.count), t[1] / t[0]);
+  show("the same in `record` mode", "the same", t[2] / t[0]);
+}
+
 cudaGraph_t captured(const job& j, bool is_wrapped) {
   cudaGraph_t graph = nullptr;
   CUCTX_CHECK(cudaStreamBeginCapture(j.streams[0], cudaStreamCaptureModeGlobal));
@@ -155,6 +169,8 @@ void bench::launch_costs() {
   record_costs({data, 0, 1024, &stream});
   trace_costs({data, 20000, 1000, &stream}, "20 µs kernels");
   trace_costs({data, 0, 1024, &stream}, "empty kernel");
+  linked_costs({data, 20000, 1000, &stream}, "20 µs kernels");
+  linked_costs({data, 0, 1024, &stream}, "empty kernel");
   replay_costs({data, 20000, 200, &stream});
   for (const int graphs : {10, 200}) instantiation_costs({data, 0, 500, &stream}, graphs);
   update_costs({data, 0, 500, &stream});

@@ -45,6 +45,8 @@ void launch_wrapped(const job& j) {
 }  // namespace
 
 [[gnu::visibility("default")]] void launch_in_library(const job& j, bool wrapped);
+/// Bare launches, in a library that links cuctx::all_launches.
+[[gnu::visibility("default")]] void launch_linked(const job& j);
 
 inline cudaStream_t new_stream() {
   cudaStream_t stream = nullptr;

@@ -1,0 +1,3 @@
+#include "launches.cuh"
+
+void bench::launch_linked(const job& j) { launch_bare(j, false); }
