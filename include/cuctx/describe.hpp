@@ -4,12 +4,12 @@
 
 #include "detail/capture/fields.hpp"
 
-/// Use it in the struct's namespace or the global one, before the first launch. Takes up to 250 fields.
-#define CUCTX_DESCRIBE(type, ...)                                                               \
-  template <class CuctxSink>                                                                    \
-  void cuctx_describe(::cuctx_describe_tag, const type* cuctx_struct, CuctxSink&& cuctx_sink) { \
-    CUCTX_DETAIL_SCAN_256(CUCTX_DETAIL_FIELDS(__VA_ARGS__, (), ~, ~))                           \
-  }                                                                                             \
-  static_assert(true)
+/// Use it in the struct's namespace or the global one, before the first launch. Takes up to 250 fields, and
+/// adds those of a described base. A type with a comma needs parentheses.
+#define CUCTX_DESCRIBE(type, ...) CUCTX_DETAIL_DESCRIBE((class CuctxSink), type, __VA_ARGS__)
+
+/// The same for a class template: `CUCTX_DESCRIBE_TEMPLATE((class T, int N), (tile<T, N>), data, pitch)`.
+#define CUCTX_DESCRIBE_TEMPLATE(parameters, type, ...) \
+  CUCTX_DETAIL_DESCRIBE((CUCTX_DETAIL_BARE(parameters), class CuctxSink), type, __VA_ARGS__)
 
 #include "detail/base/leave.hpp"

@@ -26,8 +26,8 @@
 #endif
 // clang-format on
 
-/// `CUCTX_DEVICE_ASSERT(id < rows, id, rows)`. Up to 16 values, evaluated only on failure. As with `assert`,
-/// a condition that holds a template's comma needs parentheses.
+/// `CUCTX_DEVICE_ASSERT(id < rows, id, rows)`. Up to 16 values, evaluated only on failure. For that the
+/// preprocessor must find the condition's end, so one that holds a template's comma needs parentheses.
 #define CUCTX_DEVICE_ASSERT(condition, ...)                                                       \
   (CUCTX_DETAIL_FAILS(condition) ? CUCTX_DETAIL_ON_FAILURE(#condition, #__VA_ARGS__)(__VA_ARGS__) \
                                  : static_cast<void>(0))

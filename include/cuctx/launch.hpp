@@ -27,6 +27,12 @@ void launch(call&& current, void (*kernel)(Parameters...), const launch_config& 
                         nullptr}});
 }
 
+template <class... Given>
+void launch(const call&, kernel_with_its_template_arguments_or_else_use_CUCTX_CHECK_with_chevrons, anything,
+            Given&&...) {
+  explain_launch_syntax<Given...>();
+}
+
 }  // namespace CUCTX_DETAIL_STREAM_NAMESPACE
 
 CUCTX_DETAIL_END

@@ -17,7 +17,7 @@ struct named_value {
   type kind = type::none;
   std::uint64_t bits = 0;  ///< A boolean, an address, or an integer in two's complement.
   double real = 0;
-  std::string text;  ///< For an integer: what the formatter of its enum calls it, if there is one.
+  std::string text;  ///< For an integer: what its enum calls it, if that is known. For a list: its elements.
 
   std::int64_t integer() const { return static_cast<std::int64_t>(bits); }
 };
@@ -79,9 +79,12 @@ struct tensor_info {
   bool must_be_contiguous = false;
   bool must_be_finite = false;
   std::uint64_t must_align_to = 0;
-  std::optional<std::int64_t> indices_below;
+  std::optional<std::int64_t> indices_below;  ///< Exclusive.
+  std::int64_t indices_from = 0;
+  std::vector<std::int64_t> ignored;  ///< Values that may lie outside that range.
 
   memory_info memory;
+  bool scanned = false;  ///< Before a launch: its values were checked.
   std::optional<bad_element> bad;
 };
 
@@ -176,6 +179,7 @@ struct launch_info {
   std::vector<scope_info> scopes;  ///< Innermost first.
   int arguments_cut = 0;
   int scopes_cut = 0;
+  bool declarations_cut = false;  ///< Before a launch: a tensor that was cut has declarations.
 
   // Known under a watch. A launch that no macro saw has the file and line of the program's innermost frame.
   std::vector<frame_info> stack;  ///< Innermost first. In backward, it ends with the stack of `backward()`.

@@ -54,15 +54,37 @@ class tensor {
   /// Declarations: `sync` mode checks them before each launch that receives the tensor.
   tensor contiguous() const { return with(detail::tensor_head::contiguous); }
   tensor finite() const { return with(detail::tensor_head::finite); }
+  /// From 0 to `bound - 1`.
   tensor indices_below(detail::integer bound) const {
     tensor copy = with(detail::tensor_head::indices);
     copy.head_.indices_below = bound.value;
+    copy.details_.low = 0;
     return copy;
   }
+  /// From `low` to `high - 1`.
+  CUCTX_DETAIL_INLINE tensor indices_in(detail::integer low, detail::integer high) const {
+    if (low.value > high.value) detail::reject(name_, "indices_in(low, high) needs low <= high");
+    tensor copy = indices_below(high).with_details();
+    copy.details_.low = low.value;
+    return copy;
+  }
+  /// Allows one more value outside the range of indices, such as padding; at most four.
+  CUCTX_DETAIL_INLINE tensor ignoring(detail::integer value) const {
+    tensor copy = with_details();
+    detail::index_details& details = copy.details_;
+    for (std::uint64_t i = 0; i < details.ignored_count; ++i) {
+      if (details.ignored[i] == value.value) return copy;
+    }
+    if (details.ignored_count == detail::max_ignored)
+      detail::reject(name_, "ignoring() takes at most 4 values");
+    details.ignored[details.ignored_count++] = value.value;
+    return copy;
+  }
+  /// Its start, and that of each row that follows a gap.
   CUCTX_DETAIL_INLINE tensor aligned(detail::integer bytes) const {
     if (bytes.value < 1 || bytes.value > INT32_MAX)
       detail::reject(name_, "aligned() takes 1 to 2^31 - 1 bytes");
-    tensor copy = *this;
+    tensor copy = with(detail::tensor_head::declared);
     copy.head_.alignment = static_cast<std::uint32_t>(bytes.value);
     return copy;
   }
@@ -81,6 +103,12 @@ class tensor {
   tensor with(detail::tensor_head::flag flag) const {
     tensor copy = *this;
     copy.head_.flags |= flag;
+    copy.head_.flags |= detail::tensor_head::declared;
+    return copy;
+  }
+  tensor with_details() const {
+    tensor copy = with(detail::tensor_head::detailed);
+    if ((head_.flags & detail::tensor_head::detailed) == 0) copy.details_ = {};
     return copy;
   }
   CUCTX_DETAIL_INLINE void set_strides(const detail::sizes& strides) {
@@ -95,6 +123,7 @@ class tensor {
   detail::tensor_head head_;
   std::int64_t shape_[detail::max_rank];
   std::int64_t strides_[detail::max_rank];
+  detail::index_details details_;
 };
 
 CUCTX_END

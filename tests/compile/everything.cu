@@ -1,4 +1,4 @@
-// Every macro and the awkward ways to call it, for each compiler and flag. With a host compiler, the launches
+// Every macro and the awkward ways to call it, for each compiler and flag. With a host compiler, the kernels
 // are left out.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -16,11 +16,41 @@ struct parameters {
 };
 CUCTX_DESCRIBE(parameters, in, count, table);
 
+template <class Element, int Rank>
+struct tile : parameters {
+  Element* __restrict__ out;
+  const Element* rows[Rank];
+  volatile int flag;
+  dim3 size;
+};
+CUCTX_DESCRIBE_TEMPLATE((class Element, int Rank), (tile<Element, Rank>), out, rows, flag, size);
+using two = std::pair<int, float*>;
+CUCTX_DESCRIBE((std::pair<int, float*>), first);
+
+struct padded {
+  char letter;
+  float* data;
+};
+struct empty {};
+
+void host_launches(float* data, const int* ids) {
+  const std::vector<long> shape{2, 3};
+  CUCTX_SCOPE("host", shape, dim3(2), cuctx::tensor("ids", ids, shape).ignoring(-100).indices_in(1, 9U));
+  padded partly;
+  partly.letter = 'a';
+  partly.data = data;
+  void (*volatile kernel)(tile<float, 2>, two, padded, empty, uint3) = nullptr;
+  CUCTX_LAUNCH(kernel, {1, 1}, tile<float, 2>{}, two{1, data}, partly, empty{}, uint3{1, 2, 3});
+}
+
 #if defined(__CUDACC__)
 template <class T, int Unroll>
 __global__ void scale(T* data, parameters p, __half factor) {
   CUCTX_DEVICE_ASSERT(p.count > 0, p.count, factor, data);
   CUCTX_DEVICE_ASSERT(data != nullptr);
+}
+__global__ void restricted(float* __restrict__ data) {
+  CUCTX_DEVICE_ASSERT((std::is_same_v<int, int> && data != nullptr), data, sizeof(std::pair<int, long>));
 }
 template <class T>
 __global__ void deduced(T*, int = 0) {}

@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from tools import HEADERS, HOST, NVCC, ROOT, RUNTIME, TOOLKIT, clang, fmt_flags, run
+from tools import HEADERS, HOST, NVCC, ROOT, RUNTIME, TOOLKIT, clang, fmt_flags, package_folder, run
 
 USES = {
     "audit.hpp": "cuctx::passed(cuctx::audit());",
@@ -162,3 +162,42 @@ def test_the_programs_macros_do_no_harm(compiler, fmt, flags, tmp_path):
     ]
     (tmp_path / "m.cu").write_text("\n".join(lines))
     run(compiler, *flags, *fmt_flags(fmt), tmp_path / "m.cu", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "nvcc"])
+def test_a_misused_macro_gives_advice(compiler, tmp_path):
+    mistakes = {
+        "CUCTX_LAUNCH(generic, {1, 1}, data);": "with_its_template_arguments_or_else_use_CUCTX_CHECK",
+        "CUCTX_LAUNCH(generic<float>, 1, 1, data);": "the braces are needed",
+        "CUCTX_LAUNCH(generic<float>, {2.0, 1}, data);": "cast a double",
+        "} CUCTX_DESCRIBE(both<float, int>, a); void after() {": "a type with a comma needs parentheses",
+    }
+    flags = ["-fsyntax-only", *HOST] if compiler == "g++" else ["-c", *NVCC]
+    source = tmp_path / ("m.cpp" if compiler == "g++" else "m.cu")
+    for mistake, advice in mistakes.items():
+        source.write_text(
+            "#include <cuctx/launch.hpp>\n"
+            "template <class T> void generic(const T*);\n"
+            "template <class T, class U> struct both { T a; };\n"
+            f"void use(float* data) {{ {mistake} }}\n"
+        )
+        assert advice in run(
+            compiler, "-std=c++17", "-DCUCTX_SEPARATE", *flags, source, cwd=tmp_path, code=None
+        )
+
+
+def test_a_closure_shows_what_it_captures_and_no_more(compiled_once, tmp_path):
+    flags = ["-std=c++17", "--extended-lambda", "-DCUCTX_SEPARATE", *NVCC]
+    run("nvcc", *flags, ROOT / "tests/compile/closures.cu", compiled_once, "-o", tmp_path / "p")
+    run(tmp_path / "p")
+
+
+def test_pytorchs_accessors_are_tensors():
+    flags = ["-std=c++17", "-fsyntax-only", "-DCUCTX_SEPARATE", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
+    run(
+        "g++",
+        *flags,
+        f"-isystem{package_folder('torch')}/include",
+        *HOST,
+        ROOT / "tests/compile/accessor.cpp",
+    )

@@ -83,7 +83,8 @@ MEMBERS(memory_info, kind, device, base, bytes, virtual_range, reachable, freed,
 MEMBERS(inner_address, offset, address, memory)
 MEMBERS(bad_element, position, value)
 MEMBERS(tensor_info, name, type, element_bytes, address, shape, strides, rank, device, from_framework,
-        must_be_contiguous, must_be_finite, must_align_to, indices_below, memory, bad)
+        must_be_contiguous, must_be_finite, must_align_to, indices_below, indices_from, ignored, memory,
+        scanned, bad)
 MEMBERS(scope_info, name, file, line, values, tensors, items_cut)
 MEMBERS(parameter_info, kind, element, bytes, alignment)
 MEMBERS(argument_info, value, parameter, given_bytes, tensor, memory, place, is_field, is_closure,
@@ -93,7 +94,7 @@ MEMBERS(kernel_info, registers, max_threads, static_shared, max_dynamic_shared, 
 MEMBERS(frame_info, is_python, file, line, column, function, source, library, folded, binary, offset)
 MEMBERS(launch_info, kind, kernel, expression, file, line, device, stream, order, graph, launch_mode, state,
         grid, block, cluster, shared_bytes, cooperative, dependent, attributes, arguments, tensors, scopes,
-        arguments_cut, scopes_cut, stack, occurrence, backward_node, test, generated)
+        arguments_cut, scopes_cut, declarations_cut, stack, occurrence, backward_node, test, generated)
 MEMBERS(call_info, file, line, expression, function, arguments, scopes, scopes_cut, message, stack, is_macro)
 MEMBERS(status_info, library, code, name, message)
 MEMBERS(stream_info, device, stream, graph, done, running, not_started, unmarked, last_done, next)

@@ -55,7 +55,7 @@ class argument_writer {
           "a CUCTX_LAUNCH argument doesn't convert to its parameter (for a null pointer, pass nullptr)");
       Parameter converted = static_cast<Given&&>(given);
       write_parameter<Parameter>(out_);
-      write_data(out_, name, converted);
+      write_data<true>(out_, name, converted);
       return converted;
     }
   }
@@ -63,6 +63,7 @@ class argument_writer {
   argument_bytes finish() {
     written_.head = {section::arguments, static_cast<std::uint16_t>(sizeof(section_head) + out_.size()),
                      out_.cut()};
+    seen_.has_cut_declaration = (out_.declarations() & some_cut) != 0;
     return seen_;
   }
 
@@ -86,8 +87,28 @@ class argument_writer {
     char items[max_argument_bytes];
   } written_;
   wire_writer out_;
-  argument_bytes seen_{&written_.head, argument_bytes::none, false, false};
+  argument_bytes seen_{&written_.head, argument_bytes::none, false, false, false};
 };
+
+/// Takes whatever stands in the place of a launch's kernel or shape, so that a static_assert can speak.
+struct anything {
+  template <class T>
+  anything(const T&) {}
+  anything(std::initializer_list<anything>) {}
+};
+
+/// No parameter can take a template or an overloaded name. Compilers then print this type, as the advice.
+struct kernel_with_its_template_arguments_or_else_use_CUCTX_CHECK_with_chevrons : anything {
+  using anything::anything;
+};
+
+template <class... Given>
+void explain_launch_syntax() {
+  static_assert(
+      sizeof...(Given) + 1 == 0,
+      "write CUCTX_LAUNCH(kernel, {grid, block[, shared_bytes[, stream]]}, arguments...): the braces "
+      "are needed, and each size is an integer or a dim3 (cast a double, such as ceil's)");
+}
 
 template <std::size_t Count>
 struct argument_addresses {

@@ -24,6 +24,7 @@ enum class item : std::uint8_t {
   opaque,
   text,       // a length and the bytes
   tensor,     // a tensor_head, the shape, and the strides if it has any
+  list,       // a list_head, and 8 bytes for each number that it shows
   parameter,  // a parameter_head, which describes the next item
   struct_begin,
   struct_end,
@@ -35,6 +36,19 @@ struct number {
   item kind;
   std::uint64_t bits;
 };
+
+template <class T>
+struct unrestricted {
+  using type = T;
+};
+template <class T>
+struct unrestricted<T* __restrict__> {
+  using type = T*;
+};
+
+/// To the standard traits, a `__restrict__` pointer is no pointer.
+template <class T>
+using unqualified = typename unrestricted<std::remove_cv_t<T>>::type;
 
 template <class T>
 constexpr item item_of() {
@@ -55,7 +69,7 @@ constexpr item item_of() {
 }
 
 template <class T>
-constexpr item item_kind = item_of<std::remove_cv_t<T>>();
+constexpr item item_kind = item_of<unqualified<T>>();
 
 /// From its bits, since PyTorch's flags take the conversion operators off these types.
 template <class T>

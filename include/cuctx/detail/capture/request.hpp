@@ -54,6 +54,7 @@ struct argument_bytes {
   std::int16_t framework_device;  // `doubtful` if they need a closer look.
   bool has_wrong_dtype;
   bool has_host_tensor;
+  bool has_cut_declaration;
 };
 
 /// The size of a copy whose memory isn't known.
@@ -73,7 +74,7 @@ constexpr bool is_by_driver(const launch_request& request) {
 
 inline launch_request request_for(launch_kind kind, stream_type stream, const void* function = nullptr,
                                   const launch_shape& shape = {}) {
-  return {kind, stream, function, shape, {nullptr, argument_bytes::none, false, false}};
+  return {kind, stream, function, shape, {nullptr, argument_bytes::none, false, false, false}};
 }
 
 inline namespace CUCTX_DETAIL_STREAM_NAMESPACE {

@@ -22,7 +22,8 @@ struct scope_name {
 
 struct scope_head {
   const site* where;
-  std::int64_t line;
+  std::int32_t line;
+  std::uint8_t declarations = 0;  // Of `declared_tensors`.
 };
 
 struct scope_frame;
@@ -49,6 +50,7 @@ struct scope_frame : scope_link {
     written.head = {section::scope,
                     static_cast<std::uint16_t>(sizeof(section_head) + sizeof(scope_head) + out.size()),
                     out.cut()};
+    written.place.declarations = out.declarations();
   }
 };
 

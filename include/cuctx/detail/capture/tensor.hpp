@@ -11,6 +11,11 @@ template <class T, class = void>
 struct tensor_traits;
 CUCTX_END
 
+CUCTX_DETAIL_BEGIN
+/// Throws std::invalid_argument, or aborts without exceptions.
+[[noreturn]] void reject(std::string_view subject, const char* problem);
+CUCTX_DETAIL_END
+
 CUCTX_DETAIL_TYPES_BEGIN
 
 /// Takes any integer, with no narrowing warning, and keeps its value.
@@ -67,16 +72,20 @@ struct tensor_access {
     const auto whole = static_cast<std::size_t>(t.head_.rank);
     const std::size_t rank = whole < max_rank ? whole : max_rank;
     const bool strided = (t.head_.flags & tensor_head::strided) != 0;
-    if (!out.start(item::tensor, t.name_, sizeof t.head_ + rank * (strided ? 16 : 8))) return;
+    const bool detailed = (t.head_.flags & tensor_head::detailed) != 0;
+    // Only here is it sure that no range follows.
+    if (CUCTX_DETAIL_UNLIKELY(detailed && (t.head_.flags & tensor_head::indices) == 0))
+      reject(t.name_, "ignoring() needs a range: add indices_below() or indices_in()");
+    const bool fits =
+        out.start(item::tensor, t.name_,
+                  sizeof t.head_ + rank * (strided ? 16 : 8) + (detailed ? sizeof t.details_ : 0));
+    if ((t.head_.flags & tensor_head::declared) != 0) out.note(fits ? some_written : some_cut);
+    if (!fits) return;
     out.bytes(&t.head_, sizeof t.head_);
     for (std::size_t i = 0; i < rank; ++i) out.bytes(&t.shape_[i], 8);
     for (std::size_t i = 0; strided && i < rank; ++i) out.bytes(&t.strides_[i], 8);
+    if (detailed) out.bytes(&t.details_, sizeof t.details_);
   }
 };
 
 CUCTX_DETAIL_TYPES_END
-
-CUCTX_DETAIL_BEGIN
-/// Throws std::invalid_argument, or aborts without exceptions.
-[[noreturn]] void reject(std::string_view subject, const char* problem);
-CUCTX_DETAIL_END

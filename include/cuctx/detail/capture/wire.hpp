@@ -19,6 +19,8 @@ constexpr std::size_t max_name_bytes = 63;
 constexpr std::size_t max_scope_name_bytes = 127;
 constexpr std::size_t max_text_bytes = 255;
 constexpr std::size_t max_rank = 8;
+constexpr std::size_t max_ignored = 4;
+constexpr std::size_t max_listed = 8;
 constexpr std::size_t max_inner_addresses = 64;
 constexpr std::size_t max_scope_bytes = 1000;
 constexpr std::size_t max_argument_bytes = 2560;
@@ -38,7 +40,15 @@ struct section_head {
 };
 
 struct tensor_head {
-  enum flag : std::uint8_t { strided = 1, contiguous = 2, finite = 4, indices = 8, from_framework = 16 };
+  enum flag : std::uint8_t {
+    strided = 1,
+    contiguous = 2,
+    finite = 4,
+    indices = 8,
+    from_framework = 16,
+    declared = 32,
+    detailed = 64,  // Its index_details come last.
+  };
 
   const void* data;
   std::int64_t indices_below;
@@ -49,6 +59,21 @@ struct tensor_head {
   dtype type;
   std::uint8_t flags;
 };
+
+struct index_details {
+  std::int64_t low;
+  std::uint64_t ignored_count;
+  std::int64_t ignored[max_ignored];
+};
+
+struct list_head {
+  std::uint64_t size;
+  item kind;
+  std::uint8_t shown;
+};
+
+/// What became of the declared tensors among some items.
+enum declared_tensors : std::uint8_t { some_written = 1, some_cut = 2 };
 
 struct parameter_head {
   std::uint32_t bytes;
@@ -99,6 +124,8 @@ class short_text {
   std::uint8_t size_;
 };
 
+constexpr bool may_be_address(std::uint64_t word) { return word >> 32U != 0 && word >> 48U == 0; }
+
 /// Appends items to a buffer. From the first one that doesn't fit, it only counts them.
 class wire_writer {
  public:
@@ -148,12 +175,15 @@ class wire_writer {
     for (std::uint64_t offset = 0; offset + 8 <= value_bytes; offset += 8) {
       std::uint64_t word = 0;
       std::memcpy(&word, static_cast<const char*>(value) + offset, 8);
-      if (word >> 32U == 0 || word >> 48U != 0) continue;
+      if (!may_be_address(word)) continue;
       if (count++ == max_inner_addresses || size() + 512 > room_) return put({}, number{item::address, 0});
       put({}, number{item::address, offset << 48U | word});
     }
   }
 
+  CUCTX_DETAIL_INLINE void note(declared_tensors fate) { declarations_ |= fate; }
+
+  std::uint8_t declarations() const { return declarations_; }
   const char* data() const { return begin_; }
   std::size_t size() const { return static_cast<std::size_t>(at_ - begin_); }
   std::uint16_t cut() const { return cut_; }
@@ -163,6 +193,7 @@ class wire_writer {
   char* at_;
   std::size_t room_;
   std::uint16_t cut_ = 0;
+  std::uint8_t declarations_ = 0;
 };
 
 CUCTX_DETAIL_TYPES_END

@@ -3,7 +3,7 @@
 
 #include "../base/source_text.hpp"
 #include "../capture/wire.hpp"
-#include "../model/tensors.hpp"
+#include "../model/phrases.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -51,8 +51,7 @@ class wire_reader {
   std::string_view rest_;
 };
 
-inline void read_tensor(wire_reader& in, tensor_info& tensor) {
-  const auto head = in.read<tensor_head>();
+inline void read_layout(wire_reader& in, const tensor_head& head, tensor_info& tensor) {
   tensor.type = head.type;
   tensor.element_bytes = head.element_bytes;
   tensor.address = reinterpret_cast<std::uintptr_t>(head.data);
@@ -75,6 +74,26 @@ inline void read_tensor(wire_reader& in, tensor_info& tensor) {
     tensor.strides[strided ? i : d] = strided ? in.read<std::int64_t>() : static_cast<std::int64_t>(stride);
     stride = capped_product(stride, tensor.shape[d] > 0 ? magnitude(tensor.shape[d]) : 1);
   }
+}
+
+inline void read_tensor(wire_reader& in, tensor_info& tensor) {
+  const auto head = in.read<tensor_head>();
+  read_layout(in, head, tensor);
+  if ((head.flags & tensor_head::detailed) == 0) return;
+  const auto details = in.read<index_details>();
+  tensor.indices_from = details.low;
+  tensor.ignored.resize(details.ignored_count);
+  for (std::size_t i = 0; i < details.ignored_count; ++i) tensor.ignored[i] = details.ignored[i];
+}
+
+/// "[2, 3, … 5 more]".
+inline std::string read_list(wire_reader& in) {
+  const auto head = in.read<list_head>();
+  if (head.shown == 0 && head.size != 0) return "[" + counted(head.size, "item", "items") + "]";
+  std::string text = "[";
+  for (int i = 0; i < head.shown; ++i)
+    text += (i != 0 ? ", " : "") + value_phrase(value_of({}, {head.kind, in.read<std::uint64_t>()}));
+  return head.size > head.shown ? words("{}, … {} more]", text, head.size - head.shown) : text + "]";
 }
 
 inline parameter_info parameter_from(parameter_head head) {
@@ -141,6 +160,9 @@ inline std::size_t read_items(wire_reader in, const std::string_view* names, std
       argument.value.name = std::move(name);
       argument.value.kind = named_value::type::text;
       argument.value.text = in.text();
+    } else if (kind == item::list) {
+      argument.value.name = std::move(name);
+      argument.value.text = read_list(in);
     } else {
       const auto bits = in.read<std::uint64_t>();
       argument.value = value_of(name, {kind, bits});

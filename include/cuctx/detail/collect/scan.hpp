@@ -1,6 +1,7 @@
 // Checks on the GPU that tensors declared finite, or as indices, are.
 #pragma once
 
+#include "../model/declarations.hpp"
 #include "device.hpp"
 #include "scan_kernel.hpp"
 
@@ -10,6 +11,7 @@ CUCTX_DETAIL_COLD_BEGIN
 class scanner {
  public:
   static constexpr std::uint64_t none = ~std::uint64_t{0};
+  static constexpr std::uint64_t failed = none - 1;
 
   explicit scanner(unsigned long long context) : context_(context) {
     CUmodule code = nullptr;
@@ -22,12 +24,10 @@ class scanner {
     if (const std::optional<device_info> device = collect_device()) {
       most_blocks_ = 32 * magnitude(device->multiprocessors);
     }
-    if (status == CUDA_SUCCESS) return;
-    kernel_ = nullptr;
-    say(words(
-        "finite() and indices_below() are not checked: the driver could not load the scan kernel (error {})",
-        static_cast<int>(status)));
+    if (status != CUDA_SUCCESS) kernel_ = nullptr;
   }
+
+  bool works() const { return kernel_ != nullptr; }
 
   static scanner* loaded_in(unsigned long long context) {
     scanner* known = newest_;
@@ -47,9 +47,9 @@ class scanner {
   /// Scans take turns, because there is one result word. They would share the bandwidth anyway.
   platform::mutex turn;
 
-  /// The lowest number of a bad element. A failed scan finds `none`: the launch that follows meets its error.
+  /// The lowest number of a bad element.
   std::uint64_t first_bad(scan_plan plan, CUstream stream) const {
-    if (kernel_ == nullptr) return none;
+    if (!works()) return failed;
     constexpr unsigned threads = 256;
     const std::uint64_t wanted = (plan.items + threads - 1) / threads;
     const auto blocks = static_cast<unsigned>(wanted < most_blocks_ ? wanted : most_blocks_);
@@ -60,7 +60,7 @@ class scanner {
                      driver().cuLaunchKernel(kernel_, blocks, 1, 1, threads, 1, 1, 0, stream, parameters,
                                              nullptr) == CUDA_SUCCESS &&
                      read(first, result_, sizeof first, stream);
-    return ran ? first : none;
+    return ran ? first : failed;
   }
 
   static bool read(std::uint64_t& into, std::uint64_t address, std::size_t bytes, CUstream stream) {
@@ -78,13 +78,6 @@ class scanner {
   std::uint64_t most_blocks_ = 1024;
 };
 
-/// False for a tensor on which the scan itself could fault. The checks of its pointer speak for those.
-inline bool can_scan(const tensor_info& tensor) {
-  return layout_known(tensor) && element_count(tensor) != 0 && tensor.element_bytes == size_of(tensor.type) &&
-         tensor.shape.size() < scan_plan::most_dimensions && tensor.memory.reachable &&
-         lies_within_memory(tensor) && tensor.address % size_of(part_of(tensor.type)) == 0;
-}
-
 /// Up to this size, a copy to the host spares the program the loading of the scan kernel.
 constexpr std::uint64_t most_scanned_on_host = 1U << 20U;
 
@@ -95,7 +88,7 @@ inline std::uint64_t first_bad_on_host(const tensor_info& tensor, value_test tes
   if (driver().cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(bytes.data()), lowest, bytes.size(), stream) !=
           CUDA_SUCCESS ||
       driver().cuStreamSynchronize(stream) != CUDA_SUCCESS)
-    return scanner::none;
+    return scanner::failed;
   const scan_plan plan = plan_scan(tensor, test, scan_order::logical);
   const std::size_t width = std::size_t{1} << plan.shift;
   for (std::uint64_t row = 0; row < plan.items / plan.pieces; ++row) {
@@ -105,7 +98,7 @@ inline std::uint64_t first_bad_on_host(const tensor_info& tensor, value_test tes
     const char* at = bytes.data() + start;
     for (std::uint64_t i = 0, bits = 0; i < plan.row_elements; ++i, at += width) {
       std::memcpy(&bits, at, width);
-      if ((bits & test.mask) >= test.bound) return row * plan.row_elements + i;
+      if (test.fails(bits)) return row * plan.row_elements + i;
     }
   }
   return scanner::none;
@@ -113,9 +106,10 @@ inline std::uint64_t first_bad_on_host(const tensor_info& tensor, value_test tes
 
 inline std::uint64_t first_bad_element(const tensor_info& tensor, value_test test, CUstream stream) {
   unsigned long long context = 0;
-  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return scanner::none;
+  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return scanner::failed;
   const tensor_reach reach = reach_of(tensor);
-  if (scanner::loaded_in(context) == nullptr && reach.below + reach.above <= most_scanned_on_host)
+  const scanner* loaded = scanner::loaded_in(context);
+  if ((loaded == nullptr || !loaded->works()) && reach.below + reach.above <= most_scanned_on_host)
     return first_bad_on_host(tensor, test, stream);
   scanner& scan = scanner::in_context(context);
   const locked held(scan.turn);
@@ -126,29 +120,29 @@ inline std::uint64_t first_bad_element(const tensor_info& tensor, value_test tes
 
 inline void scan_tensor(tensor_info& tensor, CUstream stream) {
   const std::optional<value_test> test = declared_test(tensor);
-  if (!test || !can_scan(tensor)) return;
+  tensor.scanned = !test;
+  // With no stream, there is no telling what a scan would have to wait for.
+  if (!test || stream == nullptr || scan_obstacle(tensor) != nullptr) return;
   const relaxed_capture relaxed;
   const std::uint64_t first = first_bad_element(tensor, *test, stream);
-  if (first == scanner::none) return;
+  tensor.scanned = first != scanner::failed;
+  if (first >= scanner::failed) return;
   bad_element bad;
   std::uint64_t bits = 0;
   const std::uint64_t address = locate_element(tensor, first, bad.position);
   // Work on another stream may have changed the value since.
-  if (!scanner::read(bits, address, size_of(part_of(tensor.type)), stream) ||
-      (bits & test->mask) < test->bound) {
-    return;
-  }
+  if (!scanner::read(bits, address, size_of(part_of(tensor.type)), stream) || !test->fails(bits)) return;
   bad.value = bad_value(tensor, *test, bits);
   tensor.bad = std::move(bad);
 }
 
-/// Fills `tensor_info::bad`. The launch's memory must have been collected, and `stream` must not be
-/// capturing.
+/// Fills `tensor_info::scanned` and `bad`. The launch's memory must have been collected, and `stream` must
+/// not be capturing.
 inline void scan_declared(launch_info& launch, CUstream stream) {
   for (tensor_info& tensor : launch.tensors) scan_tensor(tensor, stream);
   for (scope_info& scope : launch.scopes) {
     for (tensor_info& tensor : scope.tensors) {
-      if (receiver_of(launch, tensor) != nullptr) scan_tensor(tensor, stream);
+      if (declares_values(tensor) && receipt_of(launch, tensor).is_possible) scan_tensor(tensor, stream);
     }
   }
 }

@@ -5,13 +5,15 @@
 
 CUCTX_DETAIL_BEGIN
 
-static_assert(sizeof(scan_plan) == 600 && offsetof(scan_plan, outer) == 88,
+static_assert(sizeof(scan_plan) == 656 && offsetof(scan_plan, outer) == 80 &&
+                  offsetof(scan_plan, test) == 592,
               "the kernel reads the plan by offset");
 
 // Each thread takes one aligned 16-byte chunk of a row at a time. A whole chunk is tested as two words, all
 // elements at once: with each element's top bit set, a subtraction compares the lower bits and never borrows
-// from a neighbour. A chunk at the edge of a row, or one that holds a bad value, is read element by element,
-// so no byte outside the tensor is touched. A thread meets elements in rising order and stops at its first.
+// from a neighbour. A chunk at the edge of a row, or one that may hold a bad value, is read element by
+// element, so no byte outside the tensor is touched. A thread meets elements in rising order and stops at its
+// first.
 inline constexpr const char* scan_ptx = R"ptx(
 .version 7.0
 .target sm_50
@@ -19,25 +21,28 @@ inline constexpr const char* scan_ptx = R"ptx(
 
 .visible .global .align 8 .u64 cuctx_first_bad;
 
-.visible .entry cuctx_scan(.param .align 8 .b8 plan[600])
+.visible .entry cuctx_scan(.param .align 8 .b8 plan[656])
 {
   .reg .pred p;
   .reg .b32 block, threads, thread, blocks, shift, rank, left;
   .reg .b64 base, items, pieces, row_elements, bound, masks, bounds, tops, result;
   .reg .b64 item, step, row, piece, rest, index, dimension, size, stride, start, end, low, high;
   .reg .b64 width, row_bytes, low_bounds, not_bounds, x, y, t, u, hits;
+  .reg .b64 mask, lowest, ignored;
 
   ld.param.u64 base, [plan];
   ld.param.u64 items, [plan+8];
   ld.param.u64 pieces, [plan+16];
   ld.param.u64 row_elements, [plan+24];
   ld.param.u32 shift, [plan+32];
-  ld.param.u64 bound, [plan+40];
-  ld.param.u64 masks, [plan+48];
-  ld.param.u64 bounds, [plan+56];
-  ld.param.u64 tops, [plan+64];
-  ld.param.u64 result, [plan+72];
-  ld.param.u32 rank, [plan+80];
+  ld.param.u64 masks, [plan+40];
+  ld.param.u64 bounds, [plan+48];
+  ld.param.u64 tops, [plan+56];
+  ld.param.u64 result, [plan+64];
+  ld.param.u32 rank, [plan+72];
+  ld.param.u64 mask, [plan+592];
+  ld.param.u64 bound, [plan+600];
+  ld.param.u64 lowest, [plan+608];
   mov.u64 width, 1;
   shl.b64 width, width, shift;
   shl.b64 row_bytes, row_elements, shift;
@@ -68,11 +73,11 @@ ITEM:
   mov.u32 left, rank;
   mov.u64 dimension, plan;
 DIMENSION:
-  ld.param.u64 stride, [dimension+96];
+  ld.param.u64 stride, [dimension+88];
   sub.u32 left, left, 1;
   setp.eq.u32 p, left, 0;
   @p bra OUTERMOST;
-  ld.param.u64 size, [dimension+88];
+  ld.param.u64 size, [dimension+80];
   div.u64 t, rest, size;
   mul.lo.u64 u, t, size;
   sub.u64 index, rest, u;
@@ -127,9 +132,21 @@ ELEMENT:
   @p ld.global.u32 x, [low];
   setp.eq.u32 p, shift, 3;
   @p ld.global.u64 x, [low];
-  and.b64 x, x, masks;
-  setp.ge.u64 p, x, bound;
+  sub.u64 t, x, lowest;
+  and.b64 t, t, mask;
+  setp.lt.u64 p, t, bound;
+  @p bra GOOD;
+  ld.param.u32 left, [plan+616];
+  mov.u64 ignored, plan;
+IGNORED:
+  setp.eq.u32 p, left, 0;
   @p bra FOUND;
+  ld.param.u64 t, [ignored+624];
+  add.u64 ignored, ignored, 8;
+  sub.u32 left, left, 1;
+  setp.ne.u64 p, x, t;
+  @p bra IGNORED;
+GOOD:
   add.u64 low, low, width;
   bra ELEMENT;
 

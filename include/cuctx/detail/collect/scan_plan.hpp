@@ -3,25 +3,52 @@
 
 #include <limits>
 
+#include "../capture/wire.hpp"
 #include "../model/operands.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// An element is bad when `(bits & mask) >= bound`, unsigned. That finds a full exponent, which is infinity
-/// or NaN, and an index that is too large or negative.
+/// An element is bad when `((bits - low) & mask) >= bound`, unsigned, unless it is ignored. That finds a full
+/// exponent, which is infinity or NaN, and an index outside its range.
 struct value_test {
   std::uint64_t mask = 0;
   std::uint64_t bound = 0;
+  std::uint64_t low = 0;
+  std::uint64_t ignored_count = 0;
+  std::uint64_t ignored[max_ignored] = {};
+
+  CUCTX_DETAIL_INLINE bool fails(std::uint64_t bits) const {
+    if (((bits - low) & mask) < bound) return false;
+    for (std::uint64_t i = 0; i < ignored_count; ++i) {
+      if (bits == ignored[i]) return false;
+    }
+    return true;
+  }
 };
+
+inline std::optional<value_test> index_test(const tensor_info& tensor) {
+  value_test test{~std::uint64_t{0} >> (64 - 8 * size_of(tensor.type))};
+  const auto half = static_cast<std::int64_t>(test.mask / 2);
+  const std::int64_t least = is_unsigned(tensor.type) ? 0 : -half - 1;
+  const std::int64_t most = is_unsigned(tensor.type) && half != INT64_MAX ? 2 * half + 1 : half;
+  const std::int64_t low = tensor.indices_from > least ? tensor.indices_from : least;
+  const std::int64_t high = *tensor.indices_below > most ? most + 1 : *tensor.indices_below;
+  if (low < high) {
+    test.low = static_cast<std::uint64_t>(low);
+    test.bound = static_cast<std::uint64_t>(high) - test.low;
+  }
+  if (test.bound > test.mask) return {};
+  // As in C++, -1 is also an unsigned type's highest value.
+  for (const std::int64_t value : tensor.ignored) {
+    if (value >= -half - 1 && value <= most && test.ignored_count < max_ignored)
+      test.ignored[test.ignored_count++] = static_cast<std::uint64_t>(value) & test.mask;
+  }
+  return test;
+}
 
 /// Nothing if the tensor declares nothing that one of its elements could break.
 inline std::optional<value_test> declared_test(const tensor_info& tensor) {
-  if (tensor.indices_below && is_integer(tensor.type)) {
-    const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * size_of(tensor.type));
-    const std::uint64_t bound = *tensor.indices_below < 0 ? 0 : magnitude(*tensor.indices_below);
-    if (is_unsigned(tensor.type)) return bound > mask ? std::optional<value_test>() : value_test{mask, bound};
-    return value_test{mask, bound <= mask / 2 ? bound : mask / 2 + 1};
-  }
+  if (tensor.indices_below && is_integer(tensor.type)) return index_test(tensor);
   if (!tensor.must_be_finite) return {};
   switch (part_of(tensor.type)) {
     case dtype::float8_e4m3: return value_test{0x7f, 0x7f};
@@ -47,13 +74,14 @@ struct scan_plan {
   std::uint64_t pieces = 0;  ///< Aligned 16-byte chunks that a row can touch.
   std::uint64_t row_elements = 1;
   std::uint64_t shift = 0;  ///< log2 of the element size.
-  std::uint64_t bound = 0;
-  std::uint64_t masks = 0;  ///< The mask, the bound and the top bit, repeated for each element of a word.
+  /// For each element of a word: the mask, a bound below which all is well, and the top bit.
+  std::uint64_t masks = 0;
   std::uint64_t bounds = 0;
   std::uint64_t tops = 0;
   std::uint64_t result = 0;  ///< Where the kernel leaves the lowest number of a bad element.
   std::uint64_t rank = 0;
   dimension outer[most_dimensions] = {};  ///< Innermost first.
+  value_test test;
 };
 
 /// `memory` reads fastest. `logical` numbers the elements as the shape does, to find the first bad one.
@@ -105,10 +133,11 @@ inline scan_plan plan_scan(const tensor_info& tensor, value_test test, scan_orde
   plan.items = capped_product(rows, plan.pieces);
 
   while ((std::uint64_t{1} << plan.shift) < width) ++plan.shift;
-  plan.bound = test.bound;
+  plan.test = test;
+  const bool allows_zero = 0 - test.low < test.bound;
   for (std::uint64_t bit = 0; bit < 64; bit += 8 * width) {
     plan.masks |= test.mask << bit;
-    plan.bounds |= test.bound << bit;
+    plan.bounds |= (allows_zero ? test.low + test.bound : 0) << bit;
     plan.tops |= std::uint64_t{1} << (bit + 8 * width - 1);
   }
   return plan;

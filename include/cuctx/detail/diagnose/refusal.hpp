@@ -4,6 +4,7 @@
 #include "../base/checks.hpp"
 #include "../model/inquiry.hpp"
 #include "hints.hpp"
+#include "warnings.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -32,8 +33,18 @@ inline void find_refusal(inquiry& q, report& r) {
   r.hints = unusable_tensors(q);
   if (r.hints.empty() && q.checks != 0) {
     for (hint& h : explain(q)) {
-      if (h.confidence != confidence::possible && (check_bit(check_behind(h)) & q.checks) != 0)
+      if (h.confidence != confidence::possible &&
+          (check_bit(check_behind(h)) & q.checks & ~warning_checks()) != 0)
         add_hint(r.hints, std::move(h));
+    }
+    // A pointer into the middle of a tensor makes no operand of it.
+    const suspect_launch s(q, launch);
+    for (const scope_info& scope : launch.scopes) {
+      for (const tensor_info& tensor : scope.tensors) {
+        const receipt received = has_declarations(tensor) ? receipt_of(launch, tensor) : receipt{};
+        if (received.is_possible && received.doubt == nullptr)
+          offer(r.hints, broken_declaration(s, tensor, q.checks));
+      }
     }
     if (!r.hints.empty())
       r.notes.push_back(words("If this is meant, set CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.",

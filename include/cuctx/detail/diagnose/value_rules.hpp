@@ -45,13 +45,28 @@ inline std::string alignment_advice(std::uint64_t bytes) {
       bytes, bytes);
 }
 
+inline finding misaligned_rows(confidence level, const operand& o, int dimension, std::uint64_t alignment,
+                               const char* why) {
+  const std::int64_t stride = o.tensor->strides[static_cast<std::size_t>(dimension)];
+  return found(
+      level, "misaligned-pointer",
+      words("Dimension {} of {} has stride {}: {} bytes, which is no multiple of {}, {}.", dimension,
+            operand_phrase(o), stride, capped_product(magnitude(stride), o.tensor->element_bytes), alignment,
+            why),
+      words("Pad the rows to a multiple of {} bytes, or use narrower loads when the stride isn't one.",
+            alignment));
+}
+
 // Kernels often load 16 bytes at a time through a pointer to their element type.
 inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
   if (o.empty() || s.copies() || o.address < null_bytes || o.address >> 56U != 0 ||
       (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
     return {};
   const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
-  const std::uint64_t by_type = o.argument != nullptr ? o.argument->parameter.alignment : 0;
+  // The alignment of an accessor or an mdspan isn't that of its elements.
+  const bool is_pointer =
+      o.argument != nullptr && o.argument->parameter.kind == parameter_info::type::pointer;
+  const std::uint64_t by_type = is_pointer ? o.argument->parameter.alignment : 0;
   const auto say = [&](confidence level, std::uint64_t alignment, const char* why) {
     return found(s.weigh(level, &o), "misaligned-pointer",
                  words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
@@ -60,10 +75,20 @@ inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
   };
   if (declared != 0 && o.address % declared != 0)
     return say(confidence::proven, declared, "to which it is declared aligned");
+  if (const int d = declared != 0 ? misaligned_dimension(*o.tensor, declared, false) : -1; d >= 0)
+    return misaligned_rows(s.weigh(confidence::proven, &o), o, d, declared,
+                           "to which it is declared aligned");
   if (by_type != 0 && o.address % by_type != 0)
     return say(confidence::likely, by_type, "which the parameter's type needs");
   if (!s.checking() && o.address % 16 != 0) return say(confidence::likely, 16, "which a vector load needs");
-  return {};
+  // Without a declaration, only a row that is long enough for such a load is suspect.
+  const std::uint64_t wanted = declared != 0 ? declared : 16;
+  const int d = !s.checking() && o.tensor != nullptr ? misaligned_dimension(*o.tensor, wanted, true) : -1;
+  if (d < 0 || (declared == 0 &&
+                magnitude(o.tensor->strides[static_cast<std::size_t>(d)]) * o.tensor->element_bytes < 16))
+    return {};
+  return misaligned_rows(s.weigh(declared != 0 ? confidence::likely : confidence::possible, &o), o, d, wanted,
+                         "which a vector load needs");
 }
 
 inline bool receives_strides(const launch_info& launch, const tensor_info& tensor) {
@@ -88,7 +113,7 @@ inline finding not_contiguous(const suspect_launch& s, const operand& o) {
                  fix);
   if (s.checking() || receives_strides(s.launch, tensor)) return {};
   const std::uint64_t dense = capped_product(element_count(tensor), tensor.element_bytes);
-  const bool overruns = is_allocation(tensor.memory) && holds(tensor.memory, o.address) &&
+  const bool overruns = dense != 0 && is_allocation(tensor.memory) && holds(tensor.memory, o.address) &&
                         !holds(tensor.memory, o.address + dense - 1);
   if (overruns)
     facts += words(". Read as if contiguous, it would span {} bytes and leave its allocation of {}", dense,
@@ -107,21 +132,26 @@ inline std::string bad_element_phrase(const operand& o) {
 inline finding index_out_of_range(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || !o.tensor->indices_below || !is_integer(o.tensor->type) || o.empty()) return {};
   const std::int64_t bound = *o.tensor->indices_below;
+  const std::int64_t low = o.tensor->indices_from;
+  const std::vector<std::int64_t>& ignored = o.tensor->ignored;
+  const std::string others = ignored.empty() ? "" : ", or " + joined(ignored.data(), ignored.size(), " or ");
   if (o.tensor->bad) {
-    return found(s.weigh(confidence::proven, &o), "index-out-of-range",
-                 words("{}, and {} is declared to hold indices from 0 to below {}.", bad_element_phrase(o),
-                       o.name(), bound),
-                 words("Mend whatever made that index: the table may be too small for it, or a padding value "
-                       "may need masking. Valid ones are in [0, {}).",
-                       bound));
+    const std::int64_t bad = o.tensor->bad->value.integer();
+    return found(
+        s.weigh(confidence::proven, &o), "index-out-of-range",
+        words("{}, and {} is declared to hold indices from {} to below {}{}.", bad_element_phrase(o),
+              o.name(), low, bound, others),
+        words("Mend whatever made that index: the table may be too small for it, or a padding value "
+              "may need masking. Valid ones are in [{}, {}).{}",
+              low, bound, bad < 0 ? words(" If the kernel skips it, declare `.ignoring({})`.", bad) : ""));
   }
   const bool scanned = s.launch.launch_mode == mode::sync && !s.launch.captured();
   if (s.checking() || scanned || s.e.assertion ||
       (!s.address_matters() && cuda_code(s.e) != cuda_error::assertion))
     return {};
   return possible("index-out-of-range",
-                  words("{} is declared to hold indices below {}, and its values were not scanned.",
-                        operand_phrase(o), bound),
+                  words("{} is declared to hold indices {}below {}{}, and its values were not scanned.",
+                        operand_phrase(o), low != 0 ? words("from {} to ", low) : "", bound, others),
                   "Run again with CUCTX_MODE=sync, which scans them before each launch.");
 }
 

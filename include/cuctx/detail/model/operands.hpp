@@ -39,14 +39,22 @@ inline std::uint64_t address_of(const launch_info& launch, const argument_info& 
   return argument.value.kind == named_value::type::pointer ? argument.value.bits : 0;
 }
 
-/// Whether `address` is where a tensor ends whose start the kernel also receives.
-inline bool ends_a_range(const launch_info& launch, std::uint64_t address) {
+/// In an arena, one tensor's end is the `next` one's address. A pointer there is taken for the end of a range
+/// only if the start is passed as the same type, and its own text or type doesn't speak for `next`.
+inline bool ends_a_range(const launch_info& launch, const argument_info& end, const tensor_info& next) {
+  const std::string name = lower_case(end.value.name);
+  bool may_end = !may_be_read_as(next.type, end.parameter.element);
+  for (const char* sign : {"+", "[", "#", "end", "last", "stop", "limit"})
+    may_end = may_end || contains(name, sign);
+  if (!may_end || end.tensor >= 0 || end.value.name == next.name) return false;
   for (const argument_info& argument : launch.arguments) {
     const std::uint64_t start = address_of(launch, argument);
-    if (start == 0 || start >= address || argument.tensor >= 0) continue;
+    if (start == 0 || start >= next.address || argument.tensor >= 0 ||
+        argument.parameter.element != end.parameter.element)
+      continue;
     for (const scope_info& scope : launch.scopes) {
       for (const tensor_info& tensor : scope.tensors) {
-        if (tensor.address == start && start + reach_of(tensor).above == address) return true;
+        if (covers(tensor, start) && tensor.address + reach_of(tensor).above == next.address) return true;
       }
     }
   }
@@ -60,10 +68,23 @@ inline const argument_info* receiver_of(const launch_info& launch, const tensor_
     if (address_of(launch, argument) != tensor.address) continue;
     if (const tensor_info* own = tensor_of(launch, argument); own != nullptr && element_count(*own) == 0)
       continue;
-    // In an arena, one tensor's end pointer is the next one's address.
-    if (argument.tensor >= 0 || !ends_a_range(launch, tensor.address)) return &argument;
+    if (!ends_a_range(launch, argument, tensor)) return &argument;
   }
   return nullptr;
+}
+
+/// Of `tensors` and those in `scopes`: one that starts at `address`, or else the smallest that covers it.
+inline const tensor_info* tensor_at(std::uint64_t address, const std::vector<tensor_info>& tensors,
+                                    const std::vector<scope_info>& scopes) {
+  const tensor_info* found = nullptr;
+  for (std::size_t i = 0; i <= scopes.size() && address != 0; ++i) {
+    for (const tensor_info& tensor : i == 0 ? tensors : scopes[i - 1].tensors) {
+      if (tensor.address == address && element_count(tensor) != 0) return &tensor;
+      if (covers(tensor, address) && (found == nullptr || element_count(tensor) < element_count(*found)))
+        found = &tensor;
+    }
+  }
+  return found;
 }
 
 /// False if all the arguments are in plain sight, and none points into the tensor. For a launch that never

@@ -15,10 +15,13 @@ constexpr std::uint64_t magnitude(std::int64_t number) {
   return number < 0 ? 0 - static_cast<std::uint64_t>(number) : static_cast<std::uint64_t>(number);
 }
 
-/// False when the shape was cut, or a stride or the element size is missing.
+/// False when the shape was cut, or a stride is missing.
+inline bool strides_known(const tensor_info& tensor) {
+  return tensor.rank <= static_cast<int>(tensor.shape.size()) && tensor.strides.size() == tensor.shape.size();
+}
+
 inline bool layout_known(const tensor_info& tensor) {
-  return tensor.rank <= static_cast<int>(tensor.shape.size()) &&
-         tensor.strides.size() == tensor.shape.size() && tensor.element_bytes != 0;
+  return strides_known(tensor) && tensor.element_bytes != 0;
 }
 
 inline std::uint64_t element_count(const tensor_info& tensor) {
@@ -48,13 +51,60 @@ inline tensor_reach reach_of(const tensor_info& tensor) {
 
 /// Row-major with no gaps. As in PyTorch, the stride of a dimension of size 1 doesn't matter.
 inline bool is_contiguous(const tensor_info& tensor) {
-  if (!layout_known(tensor) || element_count(tensor) == 0) return true;
+  if (!strides_known(tensor) || element_count(tensor) == 0) return true;
   std::uint64_t expected = 1;
   for (std::size_t d = tensor.shape.size(); d-- > 0;) {
     if (tensor.shape[d] != 1 && static_cast<std::uint64_t>(tensor.strides[d]) != expected) return false;
     expected = capped_product(expected, magnitude(tensor.shape[d]));
   }
   return true;
+}
+
+/// The dimension with the smallest stride above `stride`, of those that move through memory; -1 if none.
+inline int dimension_above(const tensor_info& tensor, std::uint64_t stride) {
+  int found = -1;
+  std::uint64_t least = ~std::uint64_t{0};
+  for (std::size_t d = 0; d < tensor.strides.size(); ++d) {
+    const std::uint64_t own = magnitude(tensor.strides[d]);
+    if (tensor.shape[d] > 1 && own > stride && own < least) found = static_cast<int>(d), least = own;
+  }
+  return found;
+}
+
+/// Whether `address` is in one of the elements, and not in a gap between them.
+inline bool covers(const tensor_info& tensor, std::uint64_t address) {
+  const tensor_reach reach = reach_of(tensor);
+  std::uint64_t rest = address - (tensor.address - reach.below);
+  if (tensor.address == 0 || rest >= reach.below + reach.above) return false;
+  rest /= tensor.element_bytes;
+  // From the largest stride down. Equal strides act as one longer dimension.
+  for (std::uint64_t above = ~std::uint64_t{0};;) {
+    std::uint64_t stride = 0;
+    std::uint64_t steps = 0;
+    for (std::size_t d = 0; d < tensor.shape.size(); ++d) {
+      const std::uint64_t own = magnitude(tensor.strides[d]);
+      if (own >= above || own < stride) continue;
+      steps = (own == stride ? steps : 0) + magnitude(tensor.shape[d] - 1);
+      stride = own;
+    }
+    if (stride == 0) return rest == 0;
+    rest -= stride * (rest / stride < steps ? rest / stride : steps);
+    above = stride;
+  }
+}
+
+/// A dimension whose stride takes rows off `alignment`; -1 if none. Rows that follow each other with no gap
+/// may be read as one, so they count only if `dense_too`.
+inline int misaligned_dimension(const tensor_info& tensor, std::uint64_t alignment, bool dense_too) {
+  std::uint64_t stride = 0;
+  std::uint64_t run = 0;
+  for (int d = 0; layout_known(tensor) && (d = dimension_above(tensor, stride)) >= 0;) {
+    stride = magnitude(tensor.strides[static_cast<std::size_t>(d)]);
+    const bool is_dense = run == 0 || (stride == run && !dense_too);
+    if (!is_dense && stride * tensor.element_bytes % alignment != 0) return d;
+    run = capped_product(stride, magnitude(tensor.shape[static_cast<std::size_t>(d)]));
+  }
+  return -1;
 }
 
 /// Whether CUDA knows the memory. The address itself may lie just outside it: see `holds`.

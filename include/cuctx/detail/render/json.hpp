@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "../model/phrases.hpp"
+#include "../model/operands.hpp"
 #include "machine_json.hpp"
 #include "site.hpp"
 
@@ -12,7 +12,7 @@ CUCTX_DETAIL_COLD_BEGIN
 /// JSON has no NaN or infinity, and many readers can't hold an address: those are strings.
 inline json_writer& write_value(json_writer& out, const named_value& value) {
   using type = named_value::type;
-  if (value.kind == type::none) return out.value(as_json("null"));
+  if (value.kind == type::none) return out.value(or_null(value.text));
   if (value.kind == type::text) return out.value(value.text);
   const std::string shown = value_phrase(value);
   return out.value(value.kind == type::pointer || !std::isfinite(value.real) ? shown
@@ -28,7 +28,8 @@ inline json_writer& write_values(json_writer& out, const char* key, const std::v
       earlier += other->name == value.name ? 1 : 0;
     const std::string name = earlier == 0 ? value.name : words("{}#{}", value.name, earlier + 1);
     write_value(out.key(name), value);
-    if (is_labelled(value)) out.key(name + ".text").value(value.text);
+    if (is_labelled(value) && value.kind != named_value::type::none)
+      out.key(name + ".text").value(value.text);
   }
   return out.end_object();
 }
@@ -56,10 +57,44 @@ inline json_writer& write_scopes(json_writer& out, const std::vector<scope_info>
   return out.end_array().count("scopes_cut", cut);
 }
 
-inline json_writer& write_arguments(json_writer& out, const std::vector<argument_info>& arguments) {
+inline void write_pointee(json_writer& out, std::uint64_t address, const memory_info& memory,
+                          const tensor_info* tensor) {
+  if (memory.kind != memory_info::type::unknown) out.put({{"memory", memory_phrase(memory)}});
+  if (tensor != nullptr)
+    out.put(
+        {{"tensor", tensor->name}, {"tensor_offset", static_cast<std::int64_t>(address - tensor->address)}});
+  if (!is_allocation(memory) || memory.bytes == 0) return;
+  out.key("allocation").object({{"address", hex(memory.base)}, {"bytes", memory.bytes}});
+  out.put({{"offset", static_cast<std::int64_t>(address - memory.base)}, {"device", memory.device}})
+      .end_object();
+}
+
+inline json_writer& write_arguments(json_writer& out, const std::vector<argument_info>& arguments,
+                                    const std::vector<tensor_info>& tensors,
+                                    const std::vector<scope_info>& scopes) {
   out.array("arguments");
-  for (const argument_info& argument : arguments)
-    write_value(out.object({{"name", argument.value.name}}).key("value"), argument.value).end_object();
+  for (const argument_info& argument : arguments) {
+    const named_value& value = argument.value;
+    write_value(out.object({{"name", value.name}}).key("value"), value);
+    if (is_integer(value)) out.text("text", value.text);
+    if (value.kind == named_value::type::pointer) {
+      const auto own = static_cast<std::size_t>(argument.tensor);
+      write_pointee(out, value.bits, argument.memory,
+                    own < tensors.size() ? &tensors[own] : tensor_at(value.bits, tensors, scopes));
+    }
+    if (argument.is_closure) out.put({{"closure", truth(true)}});
+    if (!argument.addresses.empty()) {
+      out.array("addresses");
+      for (const inner_address& inner : argument.addresses) {
+        out.object({{"offset", inner.offset}, {"address", hex(inner.address)}});
+        write_pointee(out, inner.address, inner.memory, tensor_at(inner.address, tensors, scopes));
+        out.end_object();
+      }
+      out.end_array();
+    }
+    if (argument.addresses_cut) out.put({{"addresses_cut", truth(true)}});
+    out.end_object();
+  }
   return out.end_array();
 }
 
@@ -89,7 +124,8 @@ inline void write_launch(json_writer& out, const launch_info& l) {
   if (l.cluster[0] != 0) out.integers("cluster", l.cluster);
   if (l.cooperative) out.put({{"cooperative", truth(true)}});
   if (l.dependent) out.put({{"dependent", truth(true)}});
-  write_arguments(out.count("graph", l.graph), l.arguments).count("arguments_cut", l.arguments_cut);
+  write_arguments(out.count("graph", l.graph), l.arguments, l.tensors, l.scopes)
+      .count("arguments_cut", l.arguments_cut);
   write_tensors(out, l.tensors);
   write_stack(out, l.stack)
       .count("occurrence", l.occurrence)
@@ -110,7 +146,7 @@ inline void write_launch(json_writer& out, const char* key, const std::optional<
 inline void write_call(json_writer& out, const call_info& call) {
   out.object({{"file", call.file}, {"line", call.line}, {"expression", call.expression}});
   write_stack(out.text("function", call.function).text("message", call.message), call.stack);
-  write_arguments(out, call.arguments).put({{"thread", call.thread}});
+  write_arguments(out, call.arguments, {}, call.scopes).put({{"thread", call.thread}});
   write_scopes(out, call.scopes, call.scopes_cut).end_object();
 }
 

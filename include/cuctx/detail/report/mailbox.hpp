@@ -41,11 +41,12 @@ struct kept_reports {
 
 /// A forked child starts these anew.
 struct failures {
-  platform::mutex lock;       // Held only to read or change the four below.
+  platform::mutex lock;       // Held only to read or change the five below.
   kept_reports faults;        // By their set of devices.
   kept_reports last_reports;  // By thread serial.
   kept_reports thrown;        // With their text, by which other languages find them.
   shared_report broke_capture;
+  std::vector<std::string> warned;  // The place and reason of each warning.
   std::atomic<std::uint64_t> thrown_count{0};
   std::atomic<std::int64_t> log_position{-1};
 
@@ -75,5 +76,11 @@ mailbox& this_mailbox();
 std::uint64_t thread_serial();
 /// Whether the thread is in a rule of the program. A call that fails there must not pass for the first.
 bool& is_ruling();
+
+inline bool is_new_warning(const std::string& key) {
+  failures& failed = this_mailbox().failed;
+  const locked held(failed.lock);
+  return add_once(failed.warned, key);
+}
 
 CUCTX_DETAIL_COLD_END
