@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../collect/assertion.hpp"
+#include "../collect/declarations.hpp"
 #include "../collect/decode.hpp"
 #include "../collect/driver_log.hpp"
 #include "../collect/health.hpp"
@@ -237,6 +238,8 @@ class live_witness final : public witness {
     head.payload_bytes = static_cast<std::uint32_t>(payload.size());
     decoder_.decode(head, payload, launch);
     launch.state = launch_state::not_started;
+    launch.declarations_cut = incident_.launch->request.arguments.has_cut_declaration ||
+                              (declarations_in_scope(thread, launch.scopes.size()) & some_cut) != 0;
     launch.graph = incident_.capturing ? 1 : 0;
     if (incident_.function == nullptr) return;
     set_attributes(launch, attributes_of(static_cast<CUfunction>(incident_.function)));
