@@ -117,6 +117,8 @@ struct argument_info {
   bool is_field = false;          ///< or is a field of.
   bool is_closure = false;
   bool addresses_cut = false;
+  bool may_hold_own_copy =
+      false;  ///< A `__host__ __device__` lambda ends with the host address of a copy of itself.
   std::vector<inner_address> addresses;  ///< In a value of the kind `none`.
 };
 

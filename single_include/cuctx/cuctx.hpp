@@ -269,7 +269,7 @@ struct named_value {
   type kind = type::none;
   std::uint64_t bits = 0;  ///< A boolean, an address, or an integer in two's complement.
   double real = 0;
-  std::string text;  ///< For an integer: what the formatter of its enum calls it, if there is one.
+  std::string text;  ///< For an integer: what its enum calls it, if that is known. For a list: its elements.
 
   std::int64_t integer() const { return static_cast<std::int64_t>(bits); }
 };
@@ -331,9 +331,12 @@ struct tensor_info {
   bool must_be_contiguous = false;
   bool must_be_finite = false;
   std::uint64_t must_align_to = 0;
-  std::optional<std::int64_t> indices_below;
+  std::optional<std::int64_t> indices_below;  ///< Exclusive.
+  std::int64_t indices_from = 0;
+  std::vector<std::int64_t> ignored;  ///< Values that may lie outside that range.
 
   memory_info memory;
+  bool scanned = false;  ///< Before a launch: its values were checked.
   std::optional<bad_element> bad;
 };
 
@@ -366,6 +369,8 @@ struct argument_info {
   bool is_field = false;          ///< or is a field of.
   bool is_closure = false;
   bool addresses_cut = false;
+  bool may_hold_own_copy =
+      false;  ///< A `__host__ __device__` lambda ends with the host address of a copy of itself.
   std::vector<inner_address> addresses;  ///< In a value of the kind `none`.
 };
 
@@ -428,6 +433,7 @@ struct launch_info {
   std::vector<scope_info> scopes;  ///< Innermost first.
   int arguments_cut = 0;
   int scopes_cut = 0;
+  bool declarations_cut = false;  ///< Before a launch: a tensor that was cut has declarations.
 
   // Known under a watch. A launch that no macro saw has the file and line of the program's innermost frame.
   std::vector<frame_info> stack;  ///< Innermost first. In backward, it ends with the stack of `backward()`.
@@ -924,6 +930,7 @@ enum class item : std::uint8_t {
   opaque,
   text,       // a length and the bytes
   tensor,     // a tensor_head, the shape, and the strides if it has any
+  list,       // a list_head, and 8 bytes for each number that it shows
   parameter,  // a parameter_head, which describes the next item
   struct_begin,
   struct_end,
@@ -935,6 +942,19 @@ struct number {
   item kind;
   std::uint64_t bits;
 };
+
+template <class T>
+struct unrestricted {
+  using type = T;
+};
+template <class T>
+struct unrestricted<T* __restrict__> {
+  using type = T*;
+};
+
+/// To the standard traits, a `__restrict__` pointer is no pointer.
+template <class T>
+using unqualified = typename unrestricted<std::remove_cv_t<T>>::type;
 
 template <class T>
 constexpr item item_of() {
@@ -955,7 +975,7 @@ constexpr item item_of() {
 }
 
 template <class T>
-constexpr item item_kind = item_of<std::remove_cv_t<T>>();
+constexpr item item_kind = item_of<unqualified<T>>();
 
 /// From its bits, since PyTorch's flags take the conversion operators off these types.
 template <class T>
@@ -1009,6 +1029,8 @@ constexpr std::size_t max_name_bytes = 63;
 constexpr std::size_t max_scope_name_bytes = 127;
 constexpr std::size_t max_text_bytes = 255;
 constexpr std::size_t max_rank = 8;
+constexpr std::size_t max_ignored = 4;
+constexpr std::size_t max_listed = 8;
 constexpr std::size_t max_inner_addresses = 64;
 constexpr std::size_t max_scope_bytes = 1000;
 constexpr std::size_t max_argument_bytes = 2560;
@@ -1028,7 +1050,15 @@ struct section_head {
 };
 
 struct tensor_head {
-  enum flag : std::uint8_t { strided = 1, contiguous = 2, finite = 4, indices = 8, from_framework = 16 };
+  enum flag : std::uint8_t {
+    strided = 1,
+    contiguous = 2,
+    finite = 4,
+    indices = 8,
+    from_framework = 16,
+    declared = 32,
+    detailed = 64,  // Its index_details come last.
+  };
 
   const void* data;
   std::int64_t indices_below;
@@ -1039,6 +1069,21 @@ struct tensor_head {
   dtype type;
   std::uint8_t flags;
 };
+
+struct index_details {
+  std::int64_t low;
+  std::uint64_t ignored_count;
+  std::int64_t ignored[max_ignored];
+};
+
+struct list_head {
+  std::uint64_t size;
+  item kind;
+  std::uint8_t shown;
+};
+
+/// What became of the declared tensors among some items.
+enum declared_tensors : std::uint8_t { some_written = 1, some_cut = 2 };
 
 struct parameter_head {
   std::uint32_t bytes;
@@ -1089,6 +1134,8 @@ class short_text {
   std::uint8_t size_;
 };
 
+constexpr bool may_be_address(std::uint64_t word) { return word >> 32U != 0 && word >> 48U == 0; }
+
 /// Appends items to a buffer. From the first one that doesn't fit, it only counts them.
 class wire_writer {
  public:
@@ -1138,12 +1185,15 @@ class wire_writer {
     for (std::uint64_t offset = 0; offset + 8 <= value_bytes; offset += 8) {
       std::uint64_t word = 0;
       std::memcpy(&word, static_cast<const char*>(value) + offset, 8);
-      if (word >> 32U == 0 || word >> 48U != 0) continue;
+      if (!may_be_address(word)) continue;
       if (count++ == max_inner_addresses || size() + 512 > room_) return put({}, number{item::address, 0});
       put({}, number{item::address, offset << 48U | word});
     }
   }
 
+  CUCTX_DETAIL_INLINE void note(declared_tensors fate) { declarations_ |= fate; }
+
+  std::uint8_t declarations() const { return declarations_; }
   const char* data() const { return begin_; }
   std::size_t size() const { return static_cast<std::size_t>(at_ - begin_); }
   std::uint16_t cut() const { return cut_; }
@@ -1153,6 +1203,7 @@ class wire_writer {
   char* at_;
   std::size_t room_;
   std::uint16_t cut_ = 0;
+  std::uint8_t declarations_ = 0;
 };
 
 CUCTX_DETAIL_TYPES_END
@@ -1292,6 +1343,11 @@ template <class T, class = void>
 struct tensor_traits;
 CUCTX_END
 
+CUCTX_DETAIL_BEGIN
+/// Throws std::invalid_argument, or aborts without exceptions.
+[[noreturn]] void reject(std::string_view subject, const char* problem);
+CUCTX_DETAIL_END
+
 CUCTX_DETAIL_TYPES_BEGIN
 
 /// Takes any integer, with no narrowing warning, and keeps its value.
@@ -1326,7 +1382,7 @@ struct layout_of {
   static constexpr std::size_t alignment = 0;
 };
 template <class T>
-struct layout_of<T, std::enable_if_t<std::is_object_v<T>, std::void_t<char[sizeof(T)]>>> {
+struct layout_of<T, std::enable_if_t<std::is_object_v<T>, decltype(void(sizeof(T)))>> {
   static constexpr std::size_t bytes = sizeof(T);
   static constexpr std::size_t alignment = alignof(T);
 };
@@ -1348,19 +1404,23 @@ struct tensor_access {
     const auto whole = static_cast<std::size_t>(t.head_.rank);
     const std::size_t rank = whole < max_rank ? whole : max_rank;
     const bool strided = (t.head_.flags & tensor_head::strided) != 0;
-    if (!out.start(item::tensor, t.name_, sizeof t.head_ + rank * (strided ? 16 : 8))) return;
+    const bool detailed = (t.head_.flags & tensor_head::detailed) != 0;
+    // Only here is it sure that no range follows.
+    if (CUCTX_DETAIL_UNLIKELY(detailed && (t.head_.flags & tensor_head::indices) == 0))
+      reject(t.name_, "ignoring() needs a range: add indices_below() or indices_in()");
+    const bool fits =
+        out.start(item::tensor, t.name_,
+                  sizeof t.head_ + rank * (strided ? 16 : 8) + (detailed ? sizeof t.details_ : 0));
+    if ((t.head_.flags & tensor_head::declared) != 0) out.note(fits ? some_written : some_cut);
+    if (!fits) return;
     out.bytes(&t.head_, sizeof t.head_);
     for (std::size_t i = 0; i < rank; ++i) out.bytes(&t.shape_[i], 8);
     for (std::size_t i = 0; strided && i < rank; ++i) out.bytes(&t.strides_[i], 8);
+    if (detailed) out.bytes(&t.details_, sizeof t.details_);
   }
 };
 
 CUCTX_DETAIL_TYPES_END
-
-CUCTX_DETAIL_BEGIN
-/// Throws std::invalid_argument, or aborts without exceptions.
-[[noreturn]] void reject(std::string_view subject, const char* problem);
-CUCTX_DETAIL_END
 
 CUCTX_DETAIL_TYPES_BEGIN
 
@@ -1413,6 +1473,7 @@ struct argument_bytes {
   std::int16_t framework_device;  // `doubtful` if they need a closer look.
   bool has_wrong_dtype;
   bool has_host_tensor;
+  bool has_cut_declaration;
 };
 
 /// The size of a copy whose memory isn't known.
@@ -1432,7 +1493,7 @@ constexpr bool is_by_driver(const launch_request& request) {
 
 inline launch_request request_for(launch_kind kind, stream_type stream, const void* function = nullptr,
                                   const launch_shape& shape = {}) {
-  return {kind, stream, function, shape, {nullptr, argument_bytes::none, false, false}};
+  return {kind, stream, function, shape, {nullptr, argument_bytes::none, false, false, false}};
 }
 
 inline namespace CUCTX_DETAIL_STREAM_NAMESPACE {
@@ -1810,7 +1871,7 @@ class call {
   /// Records and marks one runtime call inside the expression.
   error_type around(const launch_request& request, error_type (*enqueue)(void*), void* closure);
   void launch(const launch_request& request, void** arguments);
-  void open_library_call(library_call& made) noexcept;
+  void open_library_call(library_call& made);
   void close_library_call(library_call& made, bool has_succeeded);
   /// Keeps the arguments of a failed runtime call. `signature` is its name and theirs, parted by spaces.
   CUCTX_DETAIL_RARE void note(const char* signature, std::initializer_list<number> values) noexcept {
@@ -2199,6 +2260,7 @@ CUCTX_DETAIL_STAND_INS_END
 
 // Walks the fields of a described struct.
 
+#include <cstddef>
 #include <type_traits>
 #include <utility>
 
@@ -2213,19 +2275,97 @@ struct field_sink {
   void operator()(const char*, const T&);
 };
 
-template <class T, class = void>
+/// A walk of fields is told the derived struct on whose behalf it runs, and what that one lists itself.
+struct no_derived {
+  using described = void;
+  static constexpr bool lists(const char*) { return false; }
+};
+
+/// Whether `name` is among the `names` that commas part.
+constexpr bool is_listed(const char* names, const char* name) {
+  for (const char* at = name;; ++names) {
+    if (*names == ',' || *names == '\0') {
+      if (at != nullptr && *at == '\0') return true;
+      if (*names == '\0') return false;
+      at = name;
+    } else if (at != nullptr && (*names != ' ' || at != name)) {
+      at = *at == *names ? at + 1 : nullptr;
+    }
+  }
+}
+
+/// False for `P<float`, which is what the preprocessor makes of `P<float, int>`.
+constexpr bool is_whole_type(const char* text) {
+  int angles = 0;
+  for (; *text != '\0' && *text != '('; ++text) angles += *text == '<' ? 1 : *text == '>' ? -1 : 0;
+  return angles <= 0 || *text == '(';
+}
+
+/// With a `Derived`, whether a base of it is.
+template <class T, class Derived = no_derived, class = void>
 constexpr bool is_described = false;
-template <class T>
-constexpr bool is_described<
-    T, std::void_t<decltype(cuctx_describe(cuctx_describe_tag{}, std::declval<const T*>(), field_sink{}))>> =
+template <class T, class Derived>
+constexpr bool is_described<T, Derived,
+                            std::void_t<decltype(cuctx_describe(
+                                cuctx_describe_tag{}, std::declval<const T*>(), field_sink{}, Derived{}))>> =
     true;
+
+template <class Derived, class T, class Sink>
+CUCTX_DETAIL_INLINE void describe_base([[maybe_unused]] const T* fields, [[maybe_unused]] Sink& sink) {
+  if constexpr (is_described<T, Derived>) cuctx_describe(cuctx_describe_tag{}, fields, sink, Derived{});
+}
+
+template <class T, class = void>
+constexpr std::size_t components_from_w = 3;
+template <class T>
+constexpr std::size_t components_from_w<T, std::enable_if_t<std::is_same_v<decltype(T::w), decltype(T::x)>>> =
+    4;
+template <class T, class = void>
+constexpr std::size_t components_from_z = 2;
+template <class T>
+constexpr std::size_t components_from_z<T, std::enable_if_t<std::is_same_v<decltype(T::z), decltype(T::x)>>> =
+    components_from_w<T>;
+/// How many members a vector type has, such as `dim3` and `float4`; 0 for any other type.
+template <class T, class = void>
+constexpr std::size_t components_of = 0;
+template <class T>
+constexpr std::size_t components_of<T, std::enable_if_t<std::is_arithmetic_v<decltype(T::x)> &&
+                                                        std::is_same_v<decltype(T::y), decltype(T::x)>>> =
+    sizeof(T) == components_from_z<T> * sizeof(T::x) ? components_from_z<T> : 0;
 
 CUCTX_DETAIL_TYPES_END
 
+// Takes the parentheses off a type that has them.
+#define CUCTX_DETAIL_BARE(...) CUCTX_DETAIL_DROP_MARK(CUCTX_DETAIL_MARK __VA_ARGS__)
+#define CUCTX_DETAIL_MARK(...) CUCTX_DETAIL_MARK __VA_ARGS__
+#define CUCTX_DETAIL_DROP_MARK(...) CUCTX_DETAIL_PASTE_MARK(__VA_ARGS__)
+#define CUCTX_DETAIL_PASTE_MARK(...) CUCTX_DETAIL_NO_##__VA_ARGS__
+#define CUCTX_DETAIL_NO_CUCTX_DETAIL_MARK
+
+// A struct's own walk is no candidate when it asks for its base's, so the nearest described base is chosen.
+#define CUCTX_DETAIL_DESCRIBE(parameters, type, ...)                                                     \
+  static_assert(::cuctx::detail::is_whole_type(#type),                                                   \
+                "a type with a comma needs parentheses: CUCTX_DESCRIBE((pair<float, int>), fields...)"); \
+  template <CUCTX_DETAIL_BARE(parameters), class CuctxDerived>                                           \
+  std::enable_if_t<!std::is_same_v<typename CuctxDerived::described, CUCTX_DETAIL_BARE(type)>>           \
+  cuctx_describe(::cuctx_describe_tag, const CUCTX_DETAIL_BARE(type) * cuctx_struct,                     \
+                 CuctxSink && cuctx_sink, CuctxDerived) {                                                \
+    struct cuctx_own {                                                                                   \
+      using described [[maybe_unused]] = CUCTX_DETAIL_BARE(type);                                        \
+      static constexpr bool lists(const char* cuctx_name) {                                              \
+        return CuctxDerived::lists(cuctx_name) ||                                                        \
+               ::cuctx::detail::is_listed(CUCTX_DETAIL_QUOTE(__VA_ARGS__), cuctx_name);                  \
+      }                                                                                                  \
+    };                                                                                                   \
+    ::cuctx::detail::describe_base<cuctx_own>(cuctx_struct, cuctx_sink);                                 \
+    CUCTX_DETAIL_SCAN_256(CUCTX_DETAIL_FIELDS(__VA_ARGS__, (), ~, ~))                                    \
+  }                                                                                                      \
+  static_assert(true)
+
 // The preprocessor has no recursion. Each field leaves a deferred call for the next one, which one of the
 // nested rescans picks up; the `()` after the last field selects the step that ends the walk.
-#define CUCTX_DETAIL_FIELDS(field, next, ...) \
-  cuctx_sink(#field, cuctx_struct->field);    \
+#define CUCTX_DETAIL_FIELDS(field, next, ...)                                          \
+  if constexpr (!CuctxDerived::lists(#field)) cuctx_sink(#field, cuctx_struct->field); \
   CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_NOTHING()()(next, __VA_ARGS__)
 #define CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_SECOND_OF(CUCTX_DETAIL_AT_END next, CUCTX_DETAIL_GO_ON, ~)
 #define CUCTX_DETAIL_AT_END() ~, CUCTX_DETAIL_STOP
@@ -2859,15 +2999,37 @@ class tensor {
   /// Declarations: `sync` mode checks them before each launch that receives the tensor.
   tensor contiguous() const { return with(detail::tensor_head::contiguous); }
   tensor finite() const { return with(detail::tensor_head::finite); }
+  /// From 0 to `bound - 1`.
   tensor indices_below(detail::integer bound) const {
     tensor copy = with(detail::tensor_head::indices);
     copy.head_.indices_below = bound.value;
+    copy.details_.low = 0;
     return copy;
   }
+  /// From `low` to `high - 1`.
+  CUCTX_DETAIL_INLINE tensor indices_in(detail::integer low, detail::integer high) const {
+    if (low.value > high.value) detail::reject(name_, "indices_in(low, high) needs low <= high");
+    tensor copy = indices_below(high).with_details();
+    copy.details_.low = low.value;
+    return copy;
+  }
+  /// Allows one more value outside the range of indices, such as padding; at most four.
+  CUCTX_DETAIL_INLINE tensor ignoring(detail::integer value) const {
+    tensor copy = with_details();
+    detail::index_details& details = copy.details_;
+    for (std::uint64_t i = 0; i < details.ignored_count; ++i) {
+      if (details.ignored[i] == value.value) return copy;
+    }
+    if (details.ignored_count == detail::max_ignored)
+      detail::reject(name_, "ignoring() takes at most 4 values");
+    details.ignored[details.ignored_count++] = value.value;
+    return copy;
+  }
+  /// Its start, and that of each row that follows a gap.
   CUCTX_DETAIL_INLINE tensor aligned(detail::integer bytes) const {
     if (bytes.value < 1 || bytes.value > INT32_MAX)
       detail::reject(name_, "aligned() takes 1 to 2^31 - 1 bytes");
-    tensor copy = *this;
+    tensor copy = with(detail::tensor_head::declared);
     copy.head_.alignment = static_cast<std::uint32_t>(bytes.value);
     return copy;
   }
@@ -2886,6 +3048,12 @@ class tensor {
   tensor with(detail::tensor_head::flag flag) const {
     tensor copy = *this;
     copy.head_.flags |= flag;
+    copy.head_.flags |= detail::tensor_head::declared;
+    return copy;
+  }
+  tensor with_details() const {
+    tensor copy = with(detail::tensor_head::detailed);
+    if ((head_.flags & detail::tensor_head::detailed) == 0) copy.details_ = {};
     return copy;
   }
   CUCTX_DETAIL_INLINE void set_strides(const detail::sizes& strides) {
@@ -2900,6 +3068,7 @@ class tensor {
   detail::tensor_head head_;
   std::int64_t shape_[detail::max_rank];
   std::int64_t strides_[detail::max_rank];
+  detail::index_details details_;
 };
 
 CUCTX_END
@@ -3126,13 +3295,13 @@ CUCTX_END
 // Makes the fields of a parameter struct visible to reports and rules.
 
 
-/// Use it in the struct's namespace or the global one, before the first launch. Takes up to 250 fields.
-#define CUCTX_DESCRIBE(type, ...)                                                               \
-  template <class CuctxSink>                                                                    \
-  void cuctx_describe(::cuctx_describe_tag, const type* cuctx_struct, CuctxSink&& cuctx_sink) { \
-    CUCTX_DETAIL_SCAN_256(CUCTX_DETAIL_FIELDS(__VA_ARGS__, (), ~, ~))                           \
-  }                                                                                             \
-  static_assert(true)
+/// Use it in the struct's namespace or the global one, before the first launch. Takes up to 250 fields, and
+/// adds those of a described base. A type with a comma needs parentheses.
+#define CUCTX_DESCRIBE(type, ...) CUCTX_DETAIL_DESCRIBE((class CuctxSink), type, __VA_ARGS__)
+
+/// The same for a class template: `CUCTX_DESCRIBE_TEMPLATE((class T, int N), (tile<T, N>), data, pitch)`.
+#define CUCTX_DESCRIBE_TEMPLATE(parameters, type, ...) \
+  CUCTX_DETAIL_DESCRIBE((CUCTX_DETAIL_BARE(parameters), class CuctxSink), type, __VA_ARGS__)
 
 // An assertion for device code whose values end up in the report.
 
@@ -3323,8 +3492,8 @@ CUCTX_END
 #endif
 // clang-format on
 
-/// `CUCTX_DEVICE_ASSERT(id < rows, id, rows)`. Up to 16 values, evaluated only on failure. As with `assert`,
-/// a condition that holds a template's comma needs parentheses.
+/// `CUCTX_DEVICE_ASSERT(id < rows, id, rows)`. Up to 16 values, evaluated only on failure. For that the
+/// preprocessor must find the condition's end, so one that holds a template's comma needs parentheses.
 #define CUCTX_DEVICE_ASSERT(condition, ...)                                                       \
   (CUCTX_DETAIL_FAILS(condition) ? CUCTX_DETAIL_ON_FAILURE(#condition, #__VA_ARGS__)(__VA_ARGS__) \
                                  : static_cast<void>(0))
@@ -3447,6 +3616,8 @@ CUCTX_DETAIL_API_END
 
 // Writes any value, tensor or described struct as items.
 
+#include <string>
+
 
 CUCTX_DETAIL_TYPES_BEGIN
 
@@ -3463,6 +3634,17 @@ constexpr bool is_named<named<Name, T>> = true;
 
 template <class T>
 constexpr bool is_text = std::is_convertible_v<const T&, std::string_view> && !std::is_null_pointer_v<T>;
+
+/// A container whose elements are sure to be on the host. A span's may be on the GPU.
+template <class T, class = void>
+constexpr bool is_host_list = false;
+template <class T>
+constexpr bool is_host_list<
+    T, std::enable_if_t<std::is_same_v<typename T::allocator_type, std::allocator<typename T::value_type>>>> =
+    true;
+template <template <class, std::size_t> class Array, class T, std::size_t Size>
+constexpr bool
+    is_host_list<Array<T, Size>, std::enable_if_t<std::tuple_size<Array<T, Size>>::value == Size>> = true;
 
 struct kept_text {
   short_text<max_text_bytes> text;
@@ -3503,7 +3685,7 @@ template <class T>
 CUCTX_DETAIL_INLINE kept_text keep_text(const T& given) {
   if constexpr (!is_text<T>) {
     return {label(format_short("{}", given)), nullptr};
-  } else if constexpr (std::is_pointer_v<T>) {
+  } else if constexpr (item_kind<T> == item::pointer) {
     char text[max_text_bytes + 1];
     const std::size_t size = given != nullptr ? copy_c_string(text, given) : no_text;
     if (size == no_text) return {label(nullptr), given};
@@ -3515,7 +3697,8 @@ CUCTX_DETAIL_INLINE kept_text keep_text(const T& given) {
 
 template <class T>
 constexpr parameter_head parameter_of() {
-  using element = std::remove_cv_t<std::remove_pointer_t<T>>;
+  using element = std::remove_cv_t<
+      std::conditional_t<std::is_array_v<T>, std::remove_extent_t<T>, std::remove_pointer_t<unqualified<T>>>>;
   return {static_cast<std::uint32_t>(layout_of<element>::bytes),
           static_cast<std::uint16_t>(layout_of<element>::alignment), item_kind<T>, dtype_of<element>::value,
           0};
@@ -3528,42 +3711,132 @@ CUCTX_DETAIL_INLINE void write_parameter(wire_writer& out, std::uint8_t given_by
   if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
 }
 
+/// Its size, and its first elements if they are numbers.
+template <class Element, class Iterator>
+void write_list(wire_writer& out, std::string_view name, [[maybe_unused]] Iterator at, std::size_t size) {
+  constexpr item kind = item_kind<Element>;
+  const std::size_t shown = kind == item::opaque ? 0 : size < max_listed ? size : max_listed;
+  const list_head head{size, kind, static_cast<std::uint8_t>(shown)};
+  if (!out.start(item::list, name, sizeof head + 8 * shown)) return;
+  out.bytes(&head, sizeof head);
+  if constexpr (kind != item::opaque) {
+    for (std::size_t i = 0; i < shown; ++i, ++at) {
+      const std::uint64_t bits = number_of<Element>(*at).bits;
+      out.bytes(&bits, sizeof bits);
+    }
+  }
+}
+
 template <class T>
+CUCTX_DETAIL_INLINE void write_opaque(wire_writer& out, std::string_view name,
+                                      [[maybe_unused]] const T& data) {
+#if defined(__NVCC__) && defined(__CUDACC_EXTENDED_LAMBDA__)
+  // On the host, such a closure ends with a pointer to a copy of itself, which no kernel follows.
+  constexpr bool has_host_copy = __nv_is_extended_host_device_lambda_closure_type(T);
+  constexpr bool is_closure = has_host_copy || __nv_is_extended_device_lambda_closure_type(T);
+#else
+  constexpr bool has_host_copy = false;
+  constexpr bool is_closure = false;
+#endif
+  constexpr std::size_t bytes = layout_of<T>::bytes;
+  if constexpr (bytes < sizeof(void*)) {
+    out.put(name, number{item::opaque, is_closure});
+  } else {
+    const volatile void* value = __builtin_addressof(data);
+    out.put_opaque(name, const_cast<const void*>(value), bytes - (has_host_copy ? sizeof(void*) : 0),
+                   is_closure);
+  }
+}
+
+template <bool IsArgument, class T>
 void write_struct(wire_writer& out, std::string_view name, const T& fields);
 
-/// A kernel argument or a field: a `char*` here is never text.
-template <class T>
+/// A kernel argument or a field: a `char*` here is never text. A scope keeps no struct's addresses.
+template <bool IsArgument, class T>
 CUCTX_DETAIL_INLINE void write_data(wire_writer& out, std::string_view name, const T& data) {
+  // An array travels inside its struct, so its own address means nothing to the kernel.
+  using element = std::remove_extent_t<T>;
   if constexpr (std::is_same_v<T, tensor>) {
     tensor_access::write(out, data);
   } else if constexpr (is_adapted<T>) {
     tensor_access::write(out, tensor_traits<T>::describe(name, data));
-  } else if constexpr (is_described<T>) {
-    write_struct(out, name, data);
+  } else if constexpr (is_described<T> || components_of<T> != 0) {
+    write_struct<IsArgument>(out, name, data);
+  } else if constexpr (std::is_array_v<T> && std::is_arithmetic_v<element>) {
+    write_list<element>(out, name, &data[0], std::extent_v<T>);
+  } else if constexpr (item_kind<T> == item::opaque) {
+    IsArgument ? write_opaque(out, name, data) : out.put(name, number{item::opaque, 0});
   } else {
     out.put(name, number_of(data));
   }
 }
 
+template <bool IsArgument>
 struct field_writer {
   wire_writer& out;
 
   template <class T>
-  void operator()(const char* name, const T& field) {
+  CUCTX_DETAIL_INLINE void operator()(const char* name, const T& field) {
     write_parameter<T>(out);
-    // An array travels inside the struct, so its host address means nothing to the kernel.
-    if constexpr (std::is_array_v<T>) {
-      out.put(name, number{item::opaque, 0});
-    } else {
-      write_data(out, name, field);
-    }
+    write_data<IsArgument>(out, name, field);
   }
 };
 
+/// Clears the listed fields in a copy of their struct.
+struct field_eraser {
+  const void* fields;
+  unsigned char* copy;
+  std::size_t bytes;
+
+  template <class T>
+  CUCTX_DETAIL_INLINE void operator()(const char*, const T& field) {
+    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(__builtin_addressof(field)) -
+                                  reinterpret_cast<std::uintptr_t>(fields);
+    // A bit-field comes as a temporary, which lies elsewhere. Padding goes with its word.
+    if (offset < bytes) std::memset(copy + offset / 8 * 8, 0, (layout_of<T>::bytes + 7) / 8 * 8);
+  }
+};
+
+struct field_counter {
+  std::size_t& bytes;
+
+  template <class T>
+  CUCTX_DETAIL_INLINE void operator()(const char*, const T&) {
+    bytes += layout_of<T>::bytes;
+  }
+};
+
+/// The kernel also gets the fields that a description leaves out.
 template <class T>
+void write_unlisted(wire_writer& out, const T* fields) {
+  std::size_t listed = 0;
+  cuctx_describe(cuctx_describe_tag{}, fields, field_counter{listed}, no_derived{});
+  if (listed + sizeof(void*) > sizeof(T)) return;
+  std::uint64_t words[sizeof(T) / 8 + 2] = {};
+  std::memcpy(words, static_cast<const void*>(fields), sizeof(T) / 8 * 8);
+  cuctx_describe(cuctx_describe_tag{}, fields,
+                 field_eraser{fields, reinterpret_cast<unsigned char*>(words), sizeof(T)}, no_derived{});
+  bool any = false;
+  for (const std::uint64_t word : words) any |= may_be_address(word);
+  if (!any) return;
+  const parameter_head unknown{0, 0, item::opaque, dtype::opaque, 0};
+  if (out.start(item::parameter, {}, sizeof unknown)) out.bytes(&unknown, sizeof unknown);
+  out.put_opaque("(unlisted)", words, sizeof(T), false);
+}
+
+template <bool IsArgument, class T>
 void write_struct(wire_writer& out, std::string_view name, const T& fields) {
+  field_writer<IsArgument> writer{out};
   out.start(item::struct_begin, name, 0);
-  cuctx_describe(cuctx_describe_tag{}, &fields, field_writer{out});
+  if constexpr (is_described<T>) {
+    cuctx_describe(cuctx_describe_tag{}, __builtin_addressof(fields), writer, no_derived{});
+    if constexpr (IsArgument) write_unlisted(out, __builtin_addressof(fields));
+  } else {
+    writer("x", fields.x);
+    writer("y", fields.y);
+    if constexpr (components_of<T> > 2) writer("z", fields.z);
+    if constexpr (components_of<T> > 3) writer("w", fields.w);
+  }
   out.start(item::struct_end, {}, 0);
 }
 
@@ -3574,20 +3847,24 @@ CUCTX_DETAIL_INLINE void write_scope_item(wire_writer& out, std::string_view nam
     write_scope_item(out, value.name, value.value);
   } else if constexpr (std::is_same_v<T, kept_text>) {
     value.address != nullptr ? out.put(name, number_of(value.address)) : out.put(name, value.text);
-  } else if constexpr (is_text<T> && !std::is_pointer_v<T>) {
+  } else if constexpr (is_text<T> && item_kind<T> != item::pointer) {
     out.put(std::is_same_v<T, formatted> && name.empty() ? "message" : name, text_in(value));
   } else if constexpr (is_data) {
-    write_data(out, name, value);
+    write_data<false>(out, name, value);
   } else if constexpr (std::is_enum_v<T>) {
     out.put(name, number_of(value));
     if constexpr (is_formatted<T>()) out.put({}, format_short("{}", value), item::label);
   } else if constexpr (is_text<T> || is_formatted<T>()) {
     write_scope_item(out, name, keep_text(value));
+  } else if constexpr (components_of<T> != 0) {
+    write_data<false>(out, name, value);
+  } else if constexpr (is_host_list<T>) {
+    write_list<typename T::value_type>(out, name, value.begin(), value.size());
   } else {
-    static_assert(
-        item_kind<std::decay_t<T>> != item::opaque,
-        "a cuctx scope holds numbers, enums, pointers, strings, tensors (see cuctx::tensor_traits), "
-        "structs (see CUCTX_DESCRIBE) and any type that has a fmt::formatter");
+    static_assert(item_kind<std::decay_t<T>> != item::opaque,
+                  "a cuctx scope holds numbers, enums, pointers, strings, standard containers, tensors (see "
+                  "cuctx::tensor_traits), "
+                  "structs (see CUCTX_DESCRIBE) and any type that has a fmt::formatter");
     out.put(name, number_of(value));
   }
 }
@@ -3645,7 +3922,7 @@ class argument_writer {
           "a CUCTX_LAUNCH argument doesn't convert to its parameter (for a null pointer, pass nullptr)");
       Parameter converted = static_cast<Given&&>(given);
       write_parameter<Parameter>(out_);
-      write_data(out_, name, converted);
+      write_data<true>(out_, name, converted);
       return converted;
     }
   }
@@ -3653,6 +3930,7 @@ class argument_writer {
   argument_bytes finish() {
     written_.head = {section::arguments, static_cast<std::uint16_t>(sizeof(section_head) + out_.size()),
                      out_.cut()};
+    seen_.has_cut_declaration = (out_.declarations() & some_cut) != 0;
     return seen_;
   }
 
@@ -3676,8 +3954,28 @@ class argument_writer {
     char items[max_argument_bytes];
   } written_;
   wire_writer out_;
-  argument_bytes seen_{&written_.head, argument_bytes::none, false, false};
+  argument_bytes seen_{&written_.head, argument_bytes::none, false, false, false};
 };
+
+/// Takes whatever stands in the place of a launch's kernel or shape, so that a static_assert can speak.
+struct anything {
+  template <class T>
+  anything(const T&) {}
+  anything(std::initializer_list<anything>) {}
+};
+
+/// No parameter can take a template or an overloaded name. Compilers then print this type, as the advice.
+struct kernel_with_its_template_arguments_or_else_use_CUCTX_CHECK_with_chevrons : anything {
+  using anything::anything;
+};
+
+template <class... Given>
+void explain_launch_syntax() {
+  static_assert(
+      sizeof...(Given) + 1 == 0,
+      "write CUCTX_LAUNCH(kernel, {grid, block[, shared_bytes[, stream]]}, arguments...): the braces "
+      "are needed, and each size is an integer or a dim3 (cast a double, such as ceil's)");
+}
 
 template <std::size_t Count>
 struct argument_addresses {
@@ -3735,6 +4033,12 @@ void launch(call&& current, void (*kernel)(Parameters...), const launch_config& 
                         nullptr}});
 }
 
+template <class... Given>
+void launch(const call&, kernel_with_its_template_arguments_or_else_use_CUCTX_CHECK_with_chevrons, anything,
+            Given&&...) {
+  explain_launch_syntax<Given...>();
+}
+
 }  // namespace CUCTX_DETAIL_STREAM_NAMESPACE
 
 CUCTX_DETAIL_END
@@ -3766,7 +4070,8 @@ struct scope_name {
 
 struct scope_head {
   const site* where;
-  std::int64_t line;
+  std::int32_t line;
+  std::uint8_t declarations = 0;  // Of `declared_tensors`.
 };
 
 struct scope_frame;
@@ -3793,6 +4098,7 @@ struct scope_frame : scope_link {
     written.head = {section::scope,
                     static_cast<std::uint16_t>(sizeof(section_head) + sizeof(scope_head) + out.size()),
                     out.cut()};
+    written.place.declarations = out.declarations();
   }
 };
 
@@ -4642,6 +4948,8 @@ inline std::string readable_kernel(std::string name) {
 }
 
 CUCTX_DETAIL_COLD_END
+// The short forms in which rules and the text renderer name values, tensors and launches.
+
 // Which bytes a tensor covers. A shape can be garbage, so the arithmetic saturates and never overflows.
 
 // The public plain data, without the definitions that its headers would bring.
@@ -4660,10 +4968,13 @@ constexpr std::uint64_t magnitude(std::int64_t number) {
   return number < 0 ? 0 - static_cast<std::uint64_t>(number) : static_cast<std::uint64_t>(number);
 }
 
-/// False when the shape was cut, or a stride or the element size is missing.
+/// False when the shape was cut, or a stride is missing.
+inline bool strides_known(const tensor_info& tensor) {
+  return tensor.rank <= static_cast<int>(tensor.shape.size()) && tensor.strides.size() == tensor.shape.size();
+}
+
 inline bool layout_known(const tensor_info& tensor) {
-  return tensor.rank <= static_cast<int>(tensor.shape.size()) &&
-         tensor.strides.size() == tensor.shape.size() && tensor.element_bytes != 0;
+  return strides_known(tensor) && tensor.element_bytes != 0;
 }
 
 inline std::uint64_t element_count(const tensor_info& tensor) {
@@ -4693,13 +5004,60 @@ inline tensor_reach reach_of(const tensor_info& tensor) {
 
 /// Row-major with no gaps. As in PyTorch, the stride of a dimension of size 1 doesn't matter.
 inline bool is_contiguous(const tensor_info& tensor) {
-  if (!layout_known(tensor) || element_count(tensor) == 0) return true;
+  if (!strides_known(tensor) || element_count(tensor) == 0) return true;
   std::uint64_t expected = 1;
   for (std::size_t d = tensor.shape.size(); d-- > 0;) {
     if (tensor.shape[d] != 1 && static_cast<std::uint64_t>(tensor.strides[d]) != expected) return false;
     expected = capped_product(expected, magnitude(tensor.shape[d]));
   }
   return true;
+}
+
+/// The dimension with the smallest stride above `stride`, of those that move through memory; -1 if none.
+inline int dimension_above(const tensor_info& tensor, std::uint64_t stride) {
+  int found = -1;
+  std::uint64_t least = ~std::uint64_t{0};
+  for (std::size_t d = 0; d < tensor.strides.size(); ++d) {
+    const std::uint64_t own = magnitude(tensor.strides[d]);
+    if (tensor.shape[d] > 1 && own > stride && own < least) found = static_cast<int>(d), least = own;
+  }
+  return found;
+}
+
+/// Whether `address` is in one of the elements, and not in a gap between them.
+inline bool covers(const tensor_info& tensor, std::uint64_t address) {
+  const tensor_reach reach = reach_of(tensor);
+  std::uint64_t rest = address - (tensor.address - reach.below);
+  if (tensor.address == 0 || rest >= reach.below + reach.above) return false;
+  rest /= tensor.element_bytes;
+  // From the largest stride down. Equal strides act as one longer dimension.
+  for (std::uint64_t above = ~std::uint64_t{0};;) {
+    std::uint64_t stride = 0;
+    std::uint64_t steps = 0;
+    for (std::size_t d = 0; d < tensor.shape.size(); ++d) {
+      const std::uint64_t own = magnitude(tensor.strides[d]);
+      if (own >= above || own < stride) continue;
+      steps = (own == stride ? steps : 0) + magnitude(tensor.shape[d] - 1);
+      stride = own;
+    }
+    if (stride == 0) return rest == 0;
+    rest -= stride * (rest / stride < steps ? rest / stride : steps);
+    above = stride;
+  }
+}
+
+/// A dimension whose stride takes rows off `alignment`; -1 if none. Rows that follow each other with no gap
+/// may be read as one, so they count only if `dense_too`.
+inline int misaligned_dimension(const tensor_info& tensor, std::uint64_t alignment, bool dense_too) {
+  std::uint64_t stride = 0;
+  std::uint64_t run = 0;
+  for (int d = 0; layout_known(tensor) && (d = dimension_above(tensor, stride)) >= 0;) {
+    stride = magnitude(tensor.strides[static_cast<std::size_t>(d)]);
+    const bool is_dense = run == 0 || (stride == run && !dense_too);
+    if (!is_dense && stride * tensor.element_bytes % alignment != 0) return d;
+    run = capped_product(stride, magnitude(tensor.shape[static_cast<std::size_t>(d)]));
+  }
+  return -1;
 }
 
 /// Whether CUDA knows the memory. The address itself may lie just outside it: see `holds`.
@@ -4725,157 +5083,6 @@ inline bool lies_within_memory(const tensor_info& tensor) {
 }
 
 CUCTX_DETAIL_COLD_END
-
-CUCTX_DETAIL_COLD_BEGIN
-
-inline named_value value_of(std::string_view name, number n) {
-  using type = named_value::type;
-  constexpr type kinds[] = {type::boolean, type::integer, type::unsigned_integer,
-                            type::real,    type::real,    type::pointer};
-  named_value value;
-  value.name = name;
-  if (n.kind >= item::opaque) return value;
-  value.kind = kinds[static_cast<int>(n.kind)];
-  if (value.kind != type::real) {
-    value.bits = n.bits;
-    return value;
-  }
-  std::memcpy(&value.real, &n.bits, sizeof value.real);
-  // 0.1f should read 0.1, not 0.10000000149011612.
-  if (n.kind == item::float32) {
-    const std::string digits = decimal(static_cast<float>(value.real));
-    std::from_chars(digits.data(), digits.data() + digits.size(), value.real);
-  }
-  return value;
-}
-
-class wire_reader {
- public:
-  explicit wire_reader(std::string_view bytes) : rest_(bytes) {}
-
-  bool done() const { return rest_.empty(); }
-
-  std::string_view bytes(std::size_t count) {
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-  template <class T>
-  T read() {
-    T value{};
-    bytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
-    return value;
-  }
-  std::string_view text() { return bytes(read<std::uint8_t>()); }
-
- private:
-  std::string_view rest_;
-};
-
-inline void read_tensor(wire_reader& in, tensor_info& tensor) {
-  const auto head = in.read<tensor_head>();
-  tensor.type = head.type;
-  tensor.element_bytes = head.element_bytes;
-  tensor.address = reinterpret_cast<std::uintptr_t>(head.data);
-  tensor.rank = head.rank;
-  tensor.device = head.device;
-  tensor.from_framework = (head.flags & tensor_head::from_framework) != 0;
-  tensor.must_be_contiguous = (head.flags & tensor_head::contiguous) != 0;
-  tensor.must_be_finite = (head.flags & tensor_head::finite) != 0;
-  tensor.must_align_to = head.alignment;
-  if ((head.flags & tensor_head::indices) != 0) tensor.indices_below = head.indices_below;
-  const auto rank = static_cast<std::size_t>(head.rank);
-  tensor.shape.resize(rank < max_rank ? rank : max_rank);
-  for (std::int64_t& size : tensor.shape) size = in.read<std::int64_t>();
-  const bool strided = (head.flags & tensor_head::strided) != 0;
-  // Row-major strides depend on the dimensions that were cut.
-  if (!strided && rank > max_rank) return;
-  tensor.strides.resize(tensor.shape.size());
-  std::uint64_t stride = 1;
-  for (std::size_t i = 0, d = tensor.shape.size(); d-- > 0; ++i) {
-    tensor.strides[strided ? i : d] = strided ? in.read<std::int64_t>() : static_cast<std::int64_t>(stride);
-    stride = capped_product(stride, tensor.shape[d] > 0 ? magnitude(tensor.shape[d]) : 1);
-  }
-}
-
-inline parameter_info parameter_from(parameter_head head) {
-  using type = parameter_info::type;
-  constexpr type kinds[] = {type::other, type::integer, type::unsigned_integer,
-                            type::real,  type::real,    type::pointer};
-  return {head.kind < item::opaque ? kinds[static_cast<int>(head.kind)] : type::other, head.element,
-          head.bytes, head.alignment};
-}
-
-/// Appends the items to `arguments`, each tensor to `tensors` too, and a struct as its fields. An item with
-/// no name takes the expression at its place in `names`. Returns the number of places.
-inline std::size_t read_items(wire_reader in, const std::string_view* names, std::size_t name_count,
-                              std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
-  std::vector<std::size_t> prefix_ends;
-  std::string prefix;
-  parameter_head parameter{0, 0, item::opaque, dtype::opaque, 0};
-  std::size_t place = 0;
-  while (!in.done()) {
-    const auto kind = in.read<item>();
-    const std::string_view given = in.text();
-    if (kind == item::parameter) {
-      parameter = in.read<parameter_head>();
-      continue;
-    }
-    if (kind == item::label) {
-      arguments.back().value.text = in.text();
-      continue;
-    }
-    if (kind == item::address) {
-      const auto word = in.read<std::uint64_t>();
-      argument_info& holder = arguments.back();
-      holder.addresses_cut = word == 0;
-      if (word != 0)
-        holder.addresses.emplace_back() = {static_cast<std::uint32_t>(word >> 48U), word << 16U >> 16U, {}};
-      continue;
-    }
-    if (kind == item::struct_end) {
-      prefix.resize(prefix_ends.back());
-      prefix_ends.pop_back();
-      continue;
-    }
-    std::string name = prefix;
-    name += given;
-    if (name.empty()) name = place < name_count ? std::string(names[place]) : words("#{}", place + 1);
-    if (prefix_ends.empty()) ++place;
-    if (kind == item::struct_begin) {
-      prefix_ends.push_back(prefix.size());
-      prefix = name + ".";
-      continue;
-    }
-    argument_info& argument = arguments.emplace_back();
-    argument.place = static_cast<int>(place) - 1;
-    argument.is_field = !prefix_ends.empty();
-    argument.parameter = parameter_from(parameter);
-    argument.given_bytes = parameter.given_bytes;
-    if (kind == item::tensor) {
-      argument.tensor = static_cast<int>(tensors.size());
-      tensor_info& tensor = tensors.emplace_back();
-      read_tensor(in, tensor);
-      argument.value = value_of(name, {item::pointer, tensor.address});
-      tensor.name = std::move(name);
-    } else if (kind == item::text) {
-      argument.value.name = std::move(name);
-      argument.value.kind = named_value::type::text;
-      argument.value.text = in.text();
-    } else {
-      const auto bits = in.read<std::uint64_t>();
-      argument.value = value_of(name, {kind, bits});
-      argument.is_closure = kind == item::opaque && bits == 1;
-    }
-  }
-  return place;
-}
-
-CUCTX_DETAIL_COLD_END
-// The pointers and tensors that a launch may have touched, and how sure it is that it received each.
-
-// The short forms in which rules and the text renderer name values, tensors and launches.
-
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -4949,6 +5156,177 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
+inline named_value value_of(std::string_view name, number n) {
+  using type = named_value::type;
+  constexpr type kinds[] = {type::boolean, type::integer, type::unsigned_integer,
+                            type::real,    type::real,    type::pointer};
+  named_value value;
+  value.name = name;
+  if (n.kind >= item::opaque) return value;
+  value.kind = kinds[static_cast<int>(n.kind)];
+  if (value.kind != type::real) {
+    value.bits = n.bits;
+    return value;
+  }
+  std::memcpy(&value.real, &n.bits, sizeof value.real);
+  // 0.1f should read 0.1, not 0.10000000149011612.
+  if (n.kind == item::float32) {
+    const std::string digits = decimal(static_cast<float>(value.real));
+    std::from_chars(digits.data(), digits.data() + digits.size(), value.real);
+  }
+  return value;
+}
+
+class wire_reader {
+ public:
+  explicit wire_reader(std::string_view bytes) : rest_(bytes) {}
+
+  bool done() const { return rest_.empty(); }
+
+  std::string_view bytes(std::size_t count) {
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+  template <class T>
+  T read() {
+    T value{};
+    bytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+  }
+  std::string_view text() { return bytes(read<std::uint8_t>()); }
+
+ private:
+  std::string_view rest_;
+};
+
+inline void read_layout(wire_reader& in, const tensor_head& head, tensor_info& tensor) {
+  tensor.type = head.type;
+  tensor.element_bytes = head.element_bytes;
+  tensor.address = reinterpret_cast<std::uintptr_t>(head.data);
+  tensor.rank = head.rank;
+  tensor.device = head.device;
+  tensor.from_framework = (head.flags & tensor_head::from_framework) != 0;
+  tensor.must_be_contiguous = (head.flags & tensor_head::contiguous) != 0;
+  tensor.must_be_finite = (head.flags & tensor_head::finite) != 0;
+  tensor.must_align_to = head.alignment;
+  if ((head.flags & tensor_head::indices) != 0) tensor.indices_below = head.indices_below;
+  const auto rank = static_cast<std::size_t>(head.rank);
+  tensor.shape.resize(rank < max_rank ? rank : max_rank);
+  for (std::int64_t& size : tensor.shape) size = in.read<std::int64_t>();
+  const bool strided = (head.flags & tensor_head::strided) != 0;
+  // Row-major strides depend on the dimensions that were cut.
+  if (!strided && rank > max_rank) return;
+  tensor.strides.resize(tensor.shape.size());
+  std::uint64_t stride = 1;
+  for (std::size_t i = 0, d = tensor.shape.size(); d-- > 0; ++i) {
+    tensor.strides[strided ? i : d] = strided ? in.read<std::int64_t>() : static_cast<std::int64_t>(stride);
+    stride = capped_product(stride, tensor.shape[d] > 0 ? magnitude(tensor.shape[d]) : 1);
+  }
+}
+
+inline void read_tensor(wire_reader& in, tensor_info& tensor) {
+  const auto head = in.read<tensor_head>();
+  read_layout(in, head, tensor);
+  if ((head.flags & tensor_head::detailed) == 0) return;
+  const auto details = in.read<index_details>();
+  tensor.indices_from = details.low;
+  tensor.ignored.resize(details.ignored_count);
+  for (std::size_t i = 0; i < details.ignored_count; ++i) tensor.ignored[i] = details.ignored[i];
+}
+
+/// "[2, 3, … 5 more]".
+inline std::string read_list(wire_reader& in) {
+  const auto head = in.read<list_head>();
+  if (head.shown == 0 && head.size != 0) return "[" + counted(head.size, "item", "items") + "]";
+  std::string text = "[";
+  for (int i = 0; i < head.shown; ++i)
+    text += (i != 0 ? ", " : "") + value_phrase(value_of({}, {head.kind, in.read<std::uint64_t>()}));
+  return head.size > head.shown ? words("{}, … {} more]", text, head.size - head.shown) : text + "]";
+}
+
+inline parameter_info parameter_from(parameter_head head) {
+  using type = parameter_info::type;
+  constexpr type kinds[] = {type::other, type::integer, type::unsigned_integer,
+                            type::real,  type::real,    type::pointer};
+  return {head.kind < item::opaque ? kinds[static_cast<int>(head.kind)] : type::other, head.element,
+          head.bytes, head.alignment};
+}
+
+/// Appends the items to `arguments`, each tensor to `tensors` too, and a struct as its fields. An item with
+/// no name takes the expression at its place in `names`. Returns the number of places.
+inline std::size_t read_items(wire_reader in, const std::string_view* names, std::size_t name_count,
+                              std::vector<argument_info>& arguments, std::vector<tensor_info>& tensors) {
+  std::vector<std::size_t> prefix_ends;
+  std::string prefix;
+  parameter_head parameter{0, 0, item::opaque, dtype::opaque, 0};
+  std::size_t place = 0;
+  while (!in.done()) {
+    const auto kind = in.read<item>();
+    const std::string_view given = in.text();
+    if (kind == item::parameter) {
+      parameter = in.read<parameter_head>();
+      continue;
+    }
+    if (kind == item::label) {
+      arguments.back().value.text = in.text();
+      continue;
+    }
+    if (kind == item::address) {
+      const auto word = in.read<std::uint64_t>();
+      argument_info& holder = arguments.back();
+      holder.addresses_cut = word == 0;
+      if (word != 0)
+        holder.addresses.emplace_back() = {static_cast<std::uint32_t>(word >> 48U), word << 16U >> 16U, {}};
+      continue;
+    }
+    if (kind == item::struct_end) {
+      prefix.resize(prefix_ends.back());
+      prefix_ends.pop_back();
+      continue;
+    }
+    std::string name = prefix;
+    name += given;
+    if (name.empty()) name = place < name_count ? std::string(names[place]) : words("#{}", place + 1);
+    if (prefix_ends.empty()) ++place;
+    if (kind == item::struct_begin) {
+      prefix_ends.push_back(prefix.size());
+      prefix = name + ".";
+      continue;
+    }
+    argument_info& argument = arguments.emplace_back();
+    argument.place = static_cast<int>(place) - 1;
+    argument.is_field = !prefix_ends.empty();
+    argument.parameter = parameter_from(parameter);
+    argument.given_bytes = parameter.given_bytes;
+    if (kind == item::tensor) {
+      argument.tensor = static_cast<int>(tensors.size());
+      tensor_info& tensor = tensors.emplace_back();
+      read_tensor(in, tensor);
+      argument.value = value_of(name, {item::pointer, tensor.address});
+      tensor.name = std::move(name);
+    } else if (kind == item::text) {
+      argument.value.name = std::move(name);
+      argument.value.kind = named_value::type::text;
+      argument.value.text = in.text();
+    } else if (kind == item::list) {
+      argument.value.name = std::move(name);
+      argument.value.text = read_list(in);
+    } else {
+      const auto bits = in.read<std::uint64_t>();
+      argument.value = value_of(name, {kind, bits});
+      argument.is_closure = kind == item::opaque && bits == 1;
+    }
+  }
+  return place;
+}
+
+CUCTX_DETAIL_COLD_END
+// The pointers and tensors that a launch may have touched, and how sure it is that it received each.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
 /// Nothing is ever mapped below this, so such an address is an offset from null.
 constexpr std::uint64_t null_bytes = 0x10000;
 
@@ -4983,14 +5361,22 @@ inline std::uint64_t address_of(const launch_info& launch, const argument_info& 
   return argument.value.kind == named_value::type::pointer ? argument.value.bits : 0;
 }
 
-/// Whether `address` is where a tensor ends whose start the kernel also receives.
-inline bool ends_a_range(const launch_info& launch, std::uint64_t address) {
+/// In an arena, one tensor's end is the `next` one's address. A pointer there is taken for the end of a range
+/// only if the start is passed as the same type, and its own text or type doesn't speak for `next`.
+inline bool ends_a_range(const launch_info& launch, const argument_info& end, const tensor_info& next) {
+  const std::string name = lower_case(end.value.name);
+  bool may_end = !may_be_read_as(next.type, end.parameter.element);
+  for (const char* sign : {"+", "[", "#", "end", "last", "stop", "limit"})
+    may_end = may_end || contains(name, sign);
+  if (!may_end || end.tensor >= 0 || end.value.name == next.name) return false;
   for (const argument_info& argument : launch.arguments) {
     const std::uint64_t start = address_of(launch, argument);
-    if (start == 0 || start >= address || argument.tensor >= 0) continue;
+    if (start == 0 || start >= next.address || argument.tensor >= 0 ||
+        argument.parameter.element != end.parameter.element)
+      continue;
     for (const scope_info& scope : launch.scopes) {
       for (const tensor_info& tensor : scope.tensors) {
-        if (tensor.address == start && start + reach_of(tensor).above == address) return true;
+        if (covers(tensor, start) && tensor.address + reach_of(tensor).above == next.address) return true;
       }
     }
   }
@@ -5004,10 +5390,23 @@ inline const argument_info* receiver_of(const launch_info& launch, const tensor_
     if (address_of(launch, argument) != tensor.address) continue;
     if (const tensor_info* own = tensor_of(launch, argument); own != nullptr && element_count(*own) == 0)
       continue;
-    // In an arena, one tensor's end pointer is the next one's address.
-    if (argument.tensor >= 0 || !ends_a_range(launch, tensor.address)) return &argument;
+    if (!ends_a_range(launch, argument, tensor)) return &argument;
   }
   return nullptr;
+}
+
+/// Of `tensors` and those in `scopes`: one that starts at `address`, or else the smallest that covers it.
+inline const tensor_info* tensor_at(std::uint64_t address, const std::vector<tensor_info>& tensors,
+                                    const std::vector<scope_info>& scopes) {
+  const tensor_info* found = nullptr;
+  for (std::size_t i = 0; i <= scopes.size() && address != 0; ++i) {
+    for (const tensor_info& tensor : i == 0 ? tensors : scopes[i - 1].tensors) {
+      if (tensor.address == address && element_count(tensor) != 0) return &tensor;
+      if (covers(tensor, address) && (found == nullptr || element_count(tensor) < element_count(*found)))
+        found = &tensor;
+    }
+  }
+  return found;
 }
 
 /// False if all the arguments are in plain sight, and none points into the tensor. For a launch that never
@@ -5124,11 +5523,11 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// The hints with which `sync` mode refuses a launch.
-inline constexpr const char* check_ids[] = {"narrowed-argument",  "null-pointer",       "host-pointer",
-                                            "freed-pointer",      "wrong-device",       "out-of-allocation",
-                                            "dtype-mismatch",     "misaligned-pointer", "not-contiguous",
-                                            "index-out-of-range", "non-finite"};
+/// The hints with which `sync` mode refuses a launch, and last the two with which it only warns.
+inline constexpr const char* check_ids[] = {
+    "narrowed-argument", "null-pointer",   "host-pointer",         "freed-pointer",  "wrong-device",
+    "out-of-allocation", "dtype-mismatch", "misaligned-pointer",   "not-contiguous", "index-out-of-range",
+    "non-finite",        "int32-overflow", "unchecked-declaration"};
 
 /// The check's own bit in a set of checks; 0 if `id` names none.
 inline std::uint32_t check_bit(std::string_view id) {
@@ -5138,6 +5537,16 @@ inline std::uint32_t check_bit(std::string_view id) {
     bit <<= 1U;
   }
   return 0;
+}
+
+inline std::uint32_t warning_checks() {
+  return check_bit("int32-overflow") | check_bit("unchecked-declaration");
+}
+
+/// Those that a declaration asks for.
+inline std::uint32_t declaration_checks() {
+  return check_bit("misaligned-pointer") | check_bit("not-contiguous") | check_bit("index-out-of-range") |
+         check_bit("non-finite");
 }
 
 inline std::string valid_checks() {
@@ -5855,6 +6264,7 @@ struct inquiry : evidence {
   observed_history seen;
   question asked;
   std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
+  bool may_refuse = true;    ///< Otherwise they only warn.
   std::string program;       ///< The name under which the process was started.
   detail::graph_gap graph_gap = graph_gap::none;  ///< Of the first suspect that has one.
   bool has_marked_execs = false;
@@ -6147,6 +6557,7 @@ struct incident {
   void* function = nullptr;             ///< The driver's handle of its kernel.
   bool capturing = false;
   std::uint32_t checks = 0;
+  bool may_refuse = true;
   question asked;
   std::uint64_t devices = all_devices;
   double waited_seconds = 0;
@@ -6249,11 +6660,12 @@ struct kept_reports {
 
 /// A forked child starts these anew.
 struct failures {
-  platform::mutex lock;       // Held only to read or change the four below.
+  platform::mutex lock;       // Held only to read or change the five below.
   kept_reports faults;        // By their set of devices.
   kept_reports last_reports;  // By thread serial.
   kept_reports thrown;        // With their text, by which other languages find them.
   shared_report broke_capture;
+  std::vector<std::string> warned;  // The place and reason of each warning.
   std::atomic<std::uint64_t> thrown_count{0};
   std::atomic<std::int64_t> log_position{-1};
 
@@ -6283,6 +6695,12 @@ mailbox& this_mailbox();
 std::uint64_t thread_serial();
 /// Whether the thread is in a rule of the program. A call that fails there must not pass for the first.
 bool& is_ruling();
+
+inline bool is_new_warning(const std::string& key) {
+  failures& failed = this_mailbox().failed;
+  const locked held(failed.lock);
+  return add_once(failed.warned, key);
+}
 
 CUCTX_DETAIL_COLD_END
 
@@ -7076,7 +7494,7 @@ CUCTX_DETAIL_COLD_BEGIN
 /// JSON has no NaN or infinity, and many readers can't hold an address: those are strings.
 inline json_writer& write_value(json_writer& out, const named_value& value) {
   using type = named_value::type;
-  if (value.kind == type::none) return out.value(as_json("null"));
+  if (value.kind == type::none) return out.value(or_null(value.text));
   if (value.kind == type::text) return out.value(value.text);
   const std::string shown = value_phrase(value);
   return out.value(value.kind == type::pointer || !std::isfinite(value.real) ? shown
@@ -7092,7 +7510,8 @@ inline json_writer& write_values(json_writer& out, const char* key, const std::v
       earlier += other->name == value.name ? 1 : 0;
     const std::string name = earlier == 0 ? value.name : words("{}#{}", value.name, earlier + 1);
     write_value(out.key(name), value);
-    if (is_labelled(value)) out.key(name + ".text").value(value.text);
+    if (is_labelled(value) && value.kind != named_value::type::none)
+      out.key(name + ".text").value(value.text);
   }
   return out.end_object();
 }
@@ -7120,10 +7539,44 @@ inline json_writer& write_scopes(json_writer& out, const std::vector<scope_info>
   return out.end_array().count("scopes_cut", cut);
 }
 
-inline json_writer& write_arguments(json_writer& out, const std::vector<argument_info>& arguments) {
+inline void write_pointee(json_writer& out, std::uint64_t address, const memory_info& memory,
+                          const tensor_info* tensor) {
+  if (memory.kind != memory_info::type::unknown) out.put({{"memory", memory_phrase(memory)}});
+  if (tensor != nullptr)
+    out.put(
+        {{"tensor", tensor->name}, {"tensor_offset", static_cast<std::int64_t>(address - tensor->address)}});
+  if (!is_allocation(memory) || memory.bytes == 0) return;
+  out.key("allocation").object({{"address", hex(memory.base)}, {"bytes", memory.bytes}});
+  out.put({{"offset", static_cast<std::int64_t>(address - memory.base)}, {"device", memory.device}})
+      .end_object();
+}
+
+inline json_writer& write_arguments(json_writer& out, const std::vector<argument_info>& arguments,
+                                    const std::vector<tensor_info>& tensors,
+                                    const std::vector<scope_info>& scopes) {
   out.array("arguments");
-  for (const argument_info& argument : arguments)
-    write_value(out.object({{"name", argument.value.name}}).key("value"), argument.value).end_object();
+  for (const argument_info& argument : arguments) {
+    const named_value& value = argument.value;
+    write_value(out.object({{"name", value.name}}).key("value"), value);
+    if (is_integer(value)) out.text("text", value.text);
+    if (value.kind == named_value::type::pointer) {
+      const auto own = static_cast<std::size_t>(argument.tensor);
+      write_pointee(out, value.bits, argument.memory,
+                    own < tensors.size() ? &tensors[own] : tensor_at(value.bits, tensors, scopes));
+    }
+    if (argument.is_closure) out.put({{"closure", truth(true)}});
+    if (!argument.addresses.empty()) {
+      out.array("addresses");
+      for (const inner_address& inner : argument.addresses) {
+        out.object({{"offset", inner.offset}, {"address", hex(inner.address)}});
+        write_pointee(out, inner.address, inner.memory, tensor_at(inner.address, tensors, scopes));
+        out.end_object();
+      }
+      out.end_array();
+    }
+    if (argument.addresses_cut) out.put({{"addresses_cut", truth(true)}});
+    out.end_object();
+  }
   return out.end_array();
 }
 
@@ -7153,7 +7606,8 @@ inline void write_launch(json_writer& out, const launch_info& l) {
   if (l.cluster[0] != 0) out.integers("cluster", l.cluster);
   if (l.cooperative) out.put({{"cooperative", truth(true)}});
   if (l.dependent) out.put({{"dependent", truth(true)}});
-  write_arguments(out.count("graph", l.graph), l.arguments).count("arguments_cut", l.arguments_cut);
+  write_arguments(out.count("graph", l.graph), l.arguments, l.tensors, l.scopes)
+      .count("arguments_cut", l.arguments_cut);
   write_tensors(out, l.tensors);
   write_stack(out, l.stack)
       .count("occurrence", l.occurrence)
@@ -7174,7 +7628,7 @@ inline void write_launch(json_writer& out, const char* key, const std::optional<
 inline void write_call(json_writer& out, const call_info& call) {
   out.object({{"file", call.file}, {"line", call.line}, {"expression", call.expression}});
   write_stack(out.text("function", call.function).text("message", call.message), call.stack);
-  write_arguments(out, call.arguments).put({{"thread", call.thread}});
+  write_arguments(out, call.arguments, {}, call.scopes).put({{"thread", call.thread}});
   write_scopes(out, call.scopes, call.scopes_cut).end_object();
 }
 
@@ -7265,25 +7719,93 @@ inline void show_tensors(page& out, const std::vector<tensor_info>& tensors) {
   }
 }
 
-inline std::string argument_phrase(const named_value& value) {
-  constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"};
-  return value.name == "kind" && value.bits < 5 ? kinds[value.bits] : value_phrase(value);
+/// What describes the memory that the arguments point to.
+struct known_tensors {
+  const std::vector<tensor_info>& passed;
+  const std::vector<scope_info>& scopes;
+};
+
+/// "x + 128" in elements of `x`, "0x7f00 (4.00 KiB allocation + 512 B)" or "0x5500 (host)".
+inline std::string address_phrase(std::uint64_t address, const memory_info& memory, known_tensors known) {
+  if (const tensor_info* tensor = tensor_at(address, known.passed, known.scopes)) {
+    if (address == tensor->address) return tensor->name;
+    const std::uint64_t bytes = magnitude(static_cast<std::int64_t>(address - tensor->address));
+    const bool is_whole = bytes % tensor->element_bytes == 0;
+    return words("{} {} {}{}", tensor->name, address > tensor->address ? "+" : "-",
+                 is_whole ? bytes / tensor->element_bytes : bytes, is_whole ? "" : " B");
+  }
+  if (memory.kind == memory_info::type::unknown || memory.kind == memory_info::type::null)
+    return hex(address);
+  if (!is_allocation(memory) || memory.freed || memory.bytes == 0)
+    return words("{} ({})", hex(address), memory_phrase(memory));
+  const auto offset = static_cast<std::int64_t>(address - memory.base);
+  return words("{} ({} {}{})", hex(address), byte_size(memory.bytes),
+               memory.kind == memory_info::type::device ? "allocation" : memory_phrase(memory),
+               offset != 0 ? (offset > 0 ? " + " : " - ") + byte_size(magnitude(offset)) : "");
 }
 
-inline void show_arguments(page& out, const std::vector<argument_info>& arguments, int cut, bool of_call) {
-  constexpr std::size_t most = 24;
+/// "closure{x, 0x5500 (host)}". Memory that the kernel can't use is never left out.
+inline std::string opaque_phrase(const argument_info& argument, known_tensors known) {
+  std::string inside;
+  std::size_t shown = 0;
+  for (const inner_address& inner : argument.addresses) {
+    if (shown >= (inner.memory.reachable ? 4 : 8)) continue;
+    inside += (shown++ != 0 ? ", " : "") + address_phrase(inner.address, inner.memory, known);
+  }
+  if (argument.addresses_cut || shown < argument.addresses.size()) inside += shown != 0 ? ", …" : "…";
+  if (inside.empty() && argument.parameter.bytes == 0) return "?";
+  return words("{}{{}}", argument.is_closure ? "closure" : "",
+               inside.empty() ? byte_size(argument.parameter.bytes) : inside);
+}
+
+inline std::string argument_phrase(const argument_info& argument, known_tensors known, bool of_call) {
+  constexpr const char* kinds[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"};
+  const named_value& value = argument.value;
+  if (is_labelled(value)) return value.text;
+  // A call's handles, such as its stream, lie in host memory too.
+  if (of_call && argument.memory.kind == memory_info::type::host && value.name != "dst" &&
+      value.name != "src" && !contains(lower_case(value.name), "ptr"))
+    return value_phrase(value);
+  if (value.kind == named_value::type::pointer) return address_phrase(value.bits, argument.memory, known);
+  if (value.kind == named_value::type::none) return opaque_phrase(argument, known);
+  return of_call && value.name == "kind" && value.bits < 5 ? kinds[value.bits] : value_phrase(value);
+}
+
+/// Where not all fit, the lowest are shown: addresses, the kernel's own parameters, fields, and last zeros.
+inline std::size_t rank_of(const argument_info& argument) {
+  const named_value& value = argument.value;
+  if ((value.kind == named_value::type::pointer && value.bits != 0) || !argument.addresses.empty()) return 0;
+  if (!argument.is_field) return 1;
+  return value.kind == named_value::type::none || value.bits != 0 || value.real != 0 ? 2 : 3;
+}
+
+inline bool has_own_part(const argument_info& argument) {
+  return argument.tensor < 0 &&
+         (!argument.addresses.empty() || !ends_with(argument.value.name, ".(unlisted)"));
+}
+
+inline void show_arguments(page& out, const std::vector<argument_info>& arguments, int cut,
+                           known_tensors known, bool of_call) {
+  std::size_t room[4] = {};
+  for (const argument_info& argument : arguments) room[rank_of(argument)] += has_own_part(argument) ? 1 : 0;
+  std::size_t left = room[0] > 12 ? 36 : 24;
+  for (std::size_t& count : room) left -= count = count < left ? count : left;
+  bool cuts_only_zeros = cut == 0;
   std::vector<std::string> parts;
   for (const argument_info& argument : arguments) {
-    if (argument.tensor >= 0) continue;
-    if (parts.size() == most) {
+    if (!has_own_part(argument)) continue;
+    const std::size_t rank = rank_of(argument);
+    if (room[rank] == 0) {
       ++cut;
+      cuts_only_zeros = cuts_only_zeros && rank == 3;
       continue;
     }
-    const std::string shown = of_call ? argument_phrase(argument.value) : value_phrase(argument.value);
+    --room[rank];
+    const std::string shown = argument_phrase(argument, known, of_call);
     const std::string& name = argument.value.name;
     parts.push_back(name == shown || name == "nullptr" ? name : shortened(name, 40) + "=" + shown);
   }
-  if (cut != 0) parts.push_back(words("… {} more", cut));
+  if (cut != 0) parts.push_back(words("… {} more{}", cut, cuts_only_zeros ? ", all zero" : ""));
   std::string row;
   for (const std::string& part : parts) {
     if (!row.empty() && row.size() + part.size() > 96) out.line("  " + std::exchange(row, {}) + ",");
@@ -7294,10 +7816,12 @@ inline void show_arguments(page& out, const std::vector<argument_info>& argument
 
 inline void show_arguments(page& out, const launch_info& launch) {
   show_tensors(out, launch.tensors);
-  show_arguments(out, launch.arguments, launch.arguments_cut, false);
+  show_arguments(out, launch.arguments, launch.arguments_cut, {launch.tensors, launch.scopes}, false);
 }
 
-inline void show_arguments(page& out, const call_info& call) { show_arguments(out, call.arguments, 0, true); }
+inline void show_arguments(page& out, const call_info& call) {
+  show_arguments(out, call.arguments, 0, {{}, call.scopes}, true);
+}
 
 CUCTX_DETAIL_COLD_END
 // The machine's facts as text.
@@ -8307,6 +8831,7 @@ struct known_kernel {
   std::string symbol{};
   kernel_attributes attributes{};
   mutable std::atomic<std::uint64_t> counted{0};  // A handle of this name, and in 16 bits its parameters.
+  mutable std::atomic<bool> has_only_device_lambdas{false};  // As the name of its stub tells.
   bool is_foreign = false;      // In another binary, which may be replaced by one at the same address.
   device_file* file = nullptr;  // One of this binary's in the kernel's module.
   // In one context, and only if its binary lives as long as this entry's table.
@@ -10655,11 +11180,30 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
 CUCTX_DETAIL_END
 // Checks a launch before it is made.
 
+// Whether a thread's scopes hold declared tensors.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Of `declared_tensors`, for a record that has room for the innermost `kept` scopes.
+inline unsigned declarations_in_scope(thread_state& thread, std::size_t kept = ~std::size_t{0}) {
+  unsigned found = 0;
+  scope_walk scopes(thread);
+  std::size_t depth = 0;
+  for (std::string_view scope; !(scope = scopes.next()).empty(); ++depth) {
+    const auto own =
+        static_cast<unsigned char>(scope[sizeof(section_head) + offsetof(scope_head, declarations)]);
+    found |= own != 0 && depth >= kept ? unsigned{some_cut} : own;
+  }
+  return found;
+}
+
+CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
 /// False if the launch is refused. Without `checks`, only a framework's tensor that the kernel can't take is
-/// a reason.
+/// a reason. A warning only goes to the handler.
 inline bool passes_checks(call& current, const launch_plan& plan, stream_use use, std::uint32_t checks) {
   incident i = incident_in(current, {"cuctx", 0, {}, {}});
   i.why = occasion::before_launch;
@@ -10669,10 +11213,55 @@ inline bool passes_checks(call& current, const launch_plan& plan, stream_use use
   shared_report refusal;
   attempt([&] { refusal = investigate(i); });
   if (!refusal) return true;
+  if (is_warning(*refusal)) return call_handler(*refusal), true;
   current.progress.reported = true;
   current.reported_status = cudaErrorInvalidValue;
   deliver(refusal, current.site.policy);
   return false;
+}
+
+/// The checks that `sync` mode makes of work whose arguments it can't see, and which may use any tensor in
+/// scope.
+inline std::uint32_t checks_of_unseen_work() {
+  return declarations_in_scope(this_thread()) != 0 ? declaration_checks() | check_bit("unchecked-declaration")
+                                                   : 0;
+}
+
+/// For work that CUCTX_LAUNCH didn't describe: only what the program has declared, and the warnings.
+inline std::uint32_t checks_of_untyped_work(const launch_request& request) {
+  const std::uint32_t overflow = request.kind == launch_kind::kernel && request.arguments.written != nullptr
+                                     ? check_bit("int32-overflow")
+                                     : 0;
+  return (checks_of_unseen_work() | overflow) & ~this_mailbox().skipped_checks;
+}
+
+/// For a plain launch or a library's call, neither of which is ever refused.
+inline shared_report warning_for(const launch_plan& plan, stream_use use) {
+  incident i =
+      incident_at(file_part(plan.where->text()), plan.line, source_part(plan.where->text()), plan.where->key);
+  i.status = {"cuctx", 0, {}, {}};
+  i.why = occasion::before_launch;
+  i.launch = &plan;
+  i.capturing = use == stream_use::capturing;
+  i.checks = checks_of_untyped_work(plan.request);
+  i.may_refuse = false;
+  return i.checks != 0 ? investigate(i) : shared_report();
+}
+
+inline void warn_of_work(const launch_plan& plan, stream_use use) {
+  attempt([&] {
+    if (const shared_report warning = warning_for(plan, use)) call_handler(*warning);
+  });
+}
+
+inline std::uint32_t checks_in_sync_mode(const launch_request& request) {
+  const section_head* written = request.arguments.written;
+  const bool is_kernel = request.kind == launch_kind::kernel;
+  if (is_kernel && written != nullptr) return written->bytes > sizeof(section_head) ? ~0U : 0;
+  // `<<<>>>` has not yet named its kernel and its arguments.
+  return request.kind == launch_kind::copy || (is_kernel && request.function == nullptr)
+             ? 0
+             : checks_of_unseen_work();
 }
 
 CUCTX_DETAIL_COLD_END
@@ -10682,12 +11271,12 @@ CUCTX_DETAIL_BEGIN
 CUCTX_DETAIL_INLINE bool may_launch(call& current, const launch_plan& plan, const context_entry& context,
                                     stream_use use) {
   const argument_bytes& arguments = plan.request.arguments;
-  const bool all_checks = plan.launch_mode == mode::sync && plan.request.kind == launch_kind::kernel &&
-                          arguments.written != nullptr && arguments.written->bytes > sizeof(section_head);
+  const std::uint32_t checks = CUCTX_DETAIL_UNLIKELY(plan.launch_mode == mode::sync)
+                                   ? checks_in_sync_mode(plan.request) & ~this_mailbox().skipped_checks
+                                   : 0;
   const bool doubtful = arguments.framework_device != argument_bytes::none &&
                         arguments.framework_device != context.device.load(std::memory_order_relaxed);
-  return !CUCTX_DETAIL_UNLIKELY(all_checks || doubtful) ||
-         passes_checks(current, plan, use, all_checks ? ~this_mailbox().skipped_checks : 0);
+  return !CUCTX_DETAIL_UNLIKELY(checks != 0 || doubtful) || passes_checks(current, plan, use, checks);
 }
 
 CUCTX_DETAIL_END
@@ -10846,6 +11435,9 @@ struct launched_kernel {
 /// By the address of their `known_kernel`.
 inline std::atomic<const launched_kernel*> lasting_kernels[256];
 
+/// The name of the stub that is about to launch, if its file includes cuctx.
+inline thread_local const char* heard_stub = nullptr;
+
 CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -10910,6 +11502,7 @@ CUCTX_DETAIL_BEGIN
 
 /// `function` is a host function, or the handle that a stub launches. Null if the kernel has no name.
 inline const launched_kernel* launched_by(context_entry& context, const void* function, bool is_handle) {
+  const char* stub = std::exchange(heard_stub, nullptr);
   const known_kernel* kernel = is_handle ? host_kernels.find(function) : know_kernel(context, function);
   if (CUCTX_DETAIL_UNLIKELY(kernel == nullptr && is_handle)) kernel = add_stub_handle(context, function);
   // In other binaries, kernels that differ may share a plain name.
@@ -10919,7 +11512,9 @@ inline const launched_kernel* launched_by(context_entry& context, const void* fu
   auto& bucket = lasting_kernels[(reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15U) >> 56U];
   const launched_kernel* known = bucket.load(std::memory_order_acquire);
   while (known != nullptr && known->kernel != kernel) known = known->next;
-  return known != nullptr ? known : add_lasting(bucket, *kernel, function, is_handle);
+  if (known != nullptr) return known;
+  if (stub != nullptr) kernel->has_only_device_lambdas = contains(stub, "Unvdl") && !contains(stub, "Unvhdl");
+  return add_lasting(bucket, *kernel, function, is_handle);
 }
 
 CUCTX_DETAIL_END
@@ -10959,7 +11554,8 @@ class kernel_arguments {
       const char* value = each != nullptr ? static_cast<const char*>(each[place]) : buffer.data() + offset;
       if (value == nullptr) return nullptr;
       if (kernel.is_typed ? p.bytes() == 0 : bytes == 0 || bytes > 8) {
-        write_head(out, p.head);
+        const std::uint16_t alignment = bytes == 0 ? 0 : bytes % 8 == 0 ? 8 : bytes % 4 == 0 ? 4 : 1;
+        write_head(out, {static_cast<std::uint32_t>(bytes), alignment, item::opaque, p.head.element, 0});
         out.put_opaque({}, value, kernel.has_own_structs ? bytes : 0, p.is_closure);
       } else {
         kernel.is_typed ? write_typed(out, p, value) : write_untyped(out, value, bytes);
@@ -11112,16 +11708,6 @@ struct linked_launches {
 };
 inline std::atomic<const linked_launches*> all_launches{nullptr};
 
-/// Of `sync` mode's checks, those that the program has asked for.
-CUCTX_DETAIL_RARE inline std::uint32_t declared_checks() {
-  return (check_bit("not-contiguous") | check_bit("misaligned-pointer") | check_bit("index-out-of-range") |
-          check_bit("non-finite") | check_bit("int32-overflow")) &
-         ~this_mailbox().skipped_checks;
-}
-
-/// For a launch that is in no macro, and so can't be refused.
-CUCTX_DETAIL_RARE inline void warn_of_launch(const launch_plan&, stream_use, std::uint32_t) {}
-
 /// The arguments of a macro's launch may launch kernels of their own, before it.
 inline bool is_launch_of(const open_launch& opened, const launch_shape& shape) {
   const record_head* head = opened.in_capture != nullptr ? &opened.in_capture->head
@@ -11139,7 +11725,9 @@ inline bool complete_launch(thread_state& thread, launch_request request, bool i
   attempt([&] {
     const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
     const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
-    if (written == nullptr || !is_launch_of(opened, request.shape)) return;
+    if (launched == nullptr || !is_launch_of(opened, request.shape)) return;
+    if (launched->is_typed && launched->parameters.empty()) thread.enclosing.lacking_arguments = nullptr;
+    if (written == nullptr) return;
     rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
     if (add_arguments(opened, *kernel, *written)) thread.enclosing.lacking_arguments = nullptr;
     request.arguments.written = written;
@@ -11150,7 +11738,7 @@ inline bool complete_launch(thread_state& thread, launch_request request, bool i
     return true;
   return passes_checks(*current,
                        {request, site_of(current->site.text), current->site.line, mode::sync, false, kernel},
-                       use_of(request.stream), declared_checks());
+                       use_of(request.stream), checks_of_untyped_work(request));
 }
 
 CUCTX_DETAIL_END
@@ -11226,6 +11814,7 @@ CUCTX_DETAIL_DEFINE void call::meet_stub(const known_kernel* kernel, dim3 grid, 
 inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block) {
   call* current = innermost_call != nullptr && innermost_call->site.enabled ? innermost_call : nullptr;
   if (current == nullptr && !all_stubs_matter.load(std::memory_order_relaxed)) return;
+  heard_stub = stub;
   attempt([&] {
     if (context_entry* context = current_context(this_thread()).entry) make_ready(*context, file);
     if (current != nullptr) current->meet_stub(kernel_of_stub(stub), grid, block);
@@ -11462,6 +12051,11 @@ CUCTX_DETAIL_DEFINE cudaError_t call::finish_void() {
   cudaError_t status = cudaGetLastError();
   if (progress.open) {
     progress.open = false;
+    // Only now is it sure that no stub will tell the arguments.
+    if (CUCTX_DETAIL_UNLIKELY(launch_.thread != nullptr && launch_.synchronize) && status == cudaSuccess &&
+        launch_.thread->enclosing.lacking_arguments == &launch_ &&
+        mode_in_force(*launch_.thread, site.default_mode) == mode::sync)
+      warn_of_work({request_made, site_of(site.text), site.line, mode::sync}, stream_use::running);
     status = close_launch(launch_, request_made.kind, status);
   } else if (site.enabled && !progress.requested && status == cudaSuccess &&
              std::strstr(site.text, "<<<") != nullptr) {
@@ -12352,6 +12946,80 @@ inline void follow_pinned_ranges(memory_info& memory, std::uint64_t address, ten
 CUCTX_DETAIL_COLD_END
 // Checks on the GPU that tensors declared finite, or as indices, are.
 
+// Which declared tensors a launch receives, and what keeps a declaration from being checked.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// Integers are finite by nature.
+inline bool declares_finite(const tensor_info& tensor) {
+  return tensor.must_be_finite && !is_integer(tensor.type) && tensor.type != dtype::boolean;
+}
+
+inline bool declares_values(const tensor_info& tensor) {
+  return tensor.indices_below || declares_finite(tensor);
+}
+
+/// An empty tensor, or an absent one, breaks no declaration of its layout or its values.
+inline bool has_declarations(const tensor_info& tensor) {
+  return (declares_values(tensor) || tensor.must_be_contiguous || tensor.must_align_to != 0) &&
+         tensor.address != 0 && element_count(tensor) != 0;
+}
+
+struct receipt {
+  bool is_possible;
+  const char* doubt;  ///< Null if it is sure.
+};
+
+/// Whether the launch receives a tensor that is in scope.
+inline receipt receipt_of(const launch_info& launch, const tensor_info& tensor) {
+  if (receiver_of(launch, tensor) != nullptr) return {true, nullptr};
+  const char* doubt = nullptr;
+  const char* hidden = launch.arguments.empty() ? "cuctx can't see the arguments" : nullptr;
+  bool is_cut = launch.arguments_cut != 0;
+  for (const argument_info& argument : launch.arguments) {
+    const std::uint64_t address = address_of(launch, argument);
+    const tensor_info* own = tensor_of(launch, argument);
+    if (own != nullptr && element_count(*own) == 0) continue;
+    if (address != 0 && address == tensor.address) {
+      doubt = "its address may be passed as the end of the tensor before it";
+    } else if (covers(tensor, address)) {
+      // A scope may outlive its tensor, whose memory then holds others.
+      const dtype read = own != nullptr ? own->type : argument.parameter.element;
+      if (may_be_read_as(tensor.type, read) || (own == nullptr && size_of(read) == 1)) return {true, nullptr};
+      doubt = "a part of it is passed as another type";
+    } else if (const tensor_info* whole =
+                   own != nullptr ? own : tensor_at(address, launch.tensors, launch.scopes);
+               whole != nullptr && covers(*whole, tensor.address)) {
+      doubt = "only a tensor that holds it is passed";
+    }
+    for (const inner_address& inner : argument.addresses) {
+      if (inner.address == tensor.address || covers(tensor, inner.address))
+        doubt = "its address is only in a struct or closure that isn't described";
+    }
+    is_cut = is_cut || argument.addresses_cut;
+    const parameter_info& parameter = argument.parameter;
+    if (address != 0 && parameter.kind == parameter_info::type::pointer &&
+        parameter.element == dtype::opaque && parameter.alignment == sizeof(void*))
+      hidden = "an argument points to what may be more pointers";
+  }
+  if (is_cut) hidden = "some arguments were cut";
+  if (doubt == nullptr && is_allocation(tensor.memory) && tensor.memory.reachable) doubt = hidden;
+  return {doubt != nullptr, doubt};
+}
+
+inline constexpr const char* too_many_dimensions = "it has more than 8 dimensions";
+
+/// Why a scan of a tensor of numbers could fault, or miss elements; null if it can't.
+inline const char* scan_obstacle(const tensor_info& tensor) {
+  if (!layout_known(tensor)) return too_many_dimensions;
+  if (tensor.element_bytes != size_of(tensor.type)) return "its elements don't have the size of its dtype";
+  if (element_count(tensor) == 0 || !tensor.memory.reachable || !lies_within_memory(tensor))
+    return "it isn't wholly in memory that CUDA knows and this GPU can read";
+  return tensor.address % size_of(part_of(tensor.type)) != 0 ? "it isn't aligned for its dtype" : nullptr;
+}
+
+CUCTX_DETAIL_COLD_END
 // Asks CUDA for the limits of the current device and of a kernel.
 
 
@@ -12449,21 +13117,47 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-/// An element is bad when `(bits & mask) >= bound`, unsigned. That finds a full exponent, which is infinity
-/// or NaN, and an index that is too large or negative.
+/// An element is bad when `((bits - low) & mask) >= bound`, unsigned, unless it is ignored. That finds a full
+/// exponent, which is infinity or NaN, and an index outside its range.
 struct value_test {
   std::uint64_t mask = 0;
   std::uint64_t bound = 0;
+  std::uint64_t low = 0;
+  std::uint64_t ignored_count = 0;
+  std::uint64_t ignored[max_ignored] = {};
+
+  CUCTX_DETAIL_INLINE bool fails(std::uint64_t bits) const {
+    if (((bits - low) & mask) < bound) return false;
+    for (std::uint64_t i = 0; i < ignored_count; ++i) {
+      if (bits == ignored[i]) return false;
+    }
+    return true;
+  }
 };
+
+inline std::optional<value_test> index_test(const tensor_info& tensor) {
+  value_test test{~std::uint64_t{0} >> (64 - 8 * size_of(tensor.type))};
+  const auto half = static_cast<std::int64_t>(test.mask / 2);
+  const std::int64_t least = is_unsigned(tensor.type) ? 0 : -half - 1;
+  const std::int64_t most = is_unsigned(tensor.type) && half != INT64_MAX ? 2 * half + 1 : half;
+  const std::int64_t low = tensor.indices_from > least ? tensor.indices_from : least;
+  const std::int64_t high = *tensor.indices_below > most ? most + 1 : *tensor.indices_below;
+  if (low < high) {
+    test.low = static_cast<std::uint64_t>(low);
+    test.bound = static_cast<std::uint64_t>(high) - test.low;
+  }
+  if (test.bound > test.mask) return {};
+  // As in C++, -1 is also an unsigned type's highest value.
+  for (const std::int64_t value : tensor.ignored) {
+    if (value >= -half - 1 && value <= most && test.ignored_count < max_ignored)
+      test.ignored[test.ignored_count++] = static_cast<std::uint64_t>(value) & test.mask;
+  }
+  return test;
+}
 
 /// Nothing if the tensor declares nothing that one of its elements could break.
 inline std::optional<value_test> declared_test(const tensor_info& tensor) {
-  if (tensor.indices_below && is_integer(tensor.type)) {
-    const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * size_of(tensor.type));
-    const std::uint64_t bound = *tensor.indices_below < 0 ? 0 : magnitude(*tensor.indices_below);
-    if (is_unsigned(tensor.type)) return bound > mask ? std::optional<value_test>() : value_test{mask, bound};
-    return value_test{mask, bound <= mask / 2 ? bound : mask / 2 + 1};
-  }
+  if (tensor.indices_below && is_integer(tensor.type)) return index_test(tensor);
   if (!tensor.must_be_finite) return {};
   switch (part_of(tensor.type)) {
     case dtype::float8_e4m3: return value_test{0x7f, 0x7f};
@@ -12489,13 +13183,14 @@ struct scan_plan {
   std::uint64_t pieces = 0;  ///< Aligned 16-byte chunks that a row can touch.
   std::uint64_t row_elements = 1;
   std::uint64_t shift = 0;  ///< log2 of the element size.
-  std::uint64_t bound = 0;
-  std::uint64_t masks = 0;  ///< The mask, the bound and the top bit, repeated for each element of a word.
+  /// For each element of a word: the mask, a bound below which all is well, and the top bit.
+  std::uint64_t masks = 0;
   std::uint64_t bounds = 0;
   std::uint64_t tops = 0;
   std::uint64_t result = 0;  ///< Where the kernel leaves the lowest number of a bad element.
   std::uint64_t rank = 0;
   dimension outer[most_dimensions] = {};  ///< Innermost first.
+  value_test test;
 };
 
 /// `memory` reads fastest. `logical` numbers the elements as the shape does, to find the first bad one.
@@ -12547,10 +13242,11 @@ inline scan_plan plan_scan(const tensor_info& tensor, value_test test, scan_orde
   plan.items = capped_product(rows, plan.pieces);
 
   while ((std::uint64_t{1} << plan.shift) < width) ++plan.shift;
-  plan.bound = test.bound;
+  plan.test = test;
+  const bool allows_zero = 0 - test.low < test.bound;
   for (std::uint64_t bit = 0; bit < 64; bit += 8 * width) {
     plan.masks |= test.mask << bit;
-    plan.bounds |= test.bound << bit;
+    plan.bounds |= (allows_zero ? test.low + test.bound : 0) << bit;
     plan.tops |= std::uint64_t{1} << (bit + 8 * width - 1);
   }
   return plan;
@@ -12595,13 +13291,15 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
 
-static_assert(sizeof(scan_plan) == 600 && offsetof(scan_plan, outer) == 88,
+static_assert(sizeof(scan_plan) == 656 && offsetof(scan_plan, outer) == 80 &&
+                  offsetof(scan_plan, test) == 592,
               "the kernel reads the plan by offset");
 
 // Each thread takes one aligned 16-byte chunk of a row at a time. A whole chunk is tested as two words, all
 // elements at once: with each element's top bit set, a subtraction compares the lower bits and never borrows
-// from a neighbour. A chunk at the edge of a row, or one that holds a bad value, is read element by element,
-// so no byte outside the tensor is touched. A thread meets elements in rising order and stops at its first.
+// from a neighbour. A chunk at the edge of a row, or one that may hold a bad value, is read element by
+// element, so no byte outside the tensor is touched. A thread meets elements in rising order and stops at its
+// first.
 inline constexpr const char* scan_ptx = R"ptx(
 .version 7.0
 .target sm_50
@@ -12609,25 +13307,28 @@ inline constexpr const char* scan_ptx = R"ptx(
 
 .visible .global .align 8 .u64 cuctx_first_bad;
 
-.visible .entry cuctx_scan(.param .align 8 .b8 plan[600])
+.visible .entry cuctx_scan(.param .align 8 .b8 plan[656])
 {
   .reg .pred p;
   .reg .b32 block, threads, thread, blocks, shift, rank, left;
   .reg .b64 base, items, pieces, row_elements, bound, masks, bounds, tops, result;
   .reg .b64 item, step, row, piece, rest, index, dimension, size, stride, start, end, low, high;
   .reg .b64 width, row_bytes, low_bounds, not_bounds, x, y, t, u, hits;
+  .reg .b64 mask, lowest, ignored;
 
   ld.param.u64 base, [plan];
   ld.param.u64 items, [plan+8];
   ld.param.u64 pieces, [plan+16];
   ld.param.u64 row_elements, [plan+24];
   ld.param.u32 shift, [plan+32];
-  ld.param.u64 bound, [plan+40];
-  ld.param.u64 masks, [plan+48];
-  ld.param.u64 bounds, [plan+56];
-  ld.param.u64 tops, [plan+64];
-  ld.param.u64 result, [plan+72];
-  ld.param.u32 rank, [plan+80];
+  ld.param.u64 masks, [plan+40];
+  ld.param.u64 bounds, [plan+48];
+  ld.param.u64 tops, [plan+56];
+  ld.param.u64 result, [plan+64];
+  ld.param.u32 rank, [plan+72];
+  ld.param.u64 mask, [plan+592];
+  ld.param.u64 bound, [plan+600];
+  ld.param.u64 lowest, [plan+608];
   mov.u64 width, 1;
   shl.b64 width, width, shift;
   shl.b64 row_bytes, row_elements, shift;
@@ -12658,11 +13359,11 @@ ITEM:
   mov.u32 left, rank;
   mov.u64 dimension, plan;
 DIMENSION:
-  ld.param.u64 stride, [dimension+96];
+  ld.param.u64 stride, [dimension+88];
   sub.u32 left, left, 1;
   setp.eq.u32 p, left, 0;
   @p bra OUTERMOST;
-  ld.param.u64 size, [dimension+88];
+  ld.param.u64 size, [dimension+80];
   div.u64 t, rest, size;
   mul.lo.u64 u, t, size;
   sub.u64 index, rest, u;
@@ -12717,9 +13418,21 @@ ELEMENT:
   @p ld.global.u32 x, [low];
   setp.eq.u32 p, shift, 3;
   @p ld.global.u64 x, [low];
-  and.b64 x, x, masks;
-  setp.ge.u64 p, x, bound;
+  sub.u64 t, x, lowest;
+  and.b64 t, t, mask;
+  setp.lt.u64 p, t, bound;
+  @p bra GOOD;
+  ld.param.u32 left, [plan+616];
+  mov.u64 ignored, plan;
+IGNORED:
+  setp.eq.u32 p, left, 0;
   @p bra FOUND;
+  ld.param.u64 t, [ignored+624];
+  add.u64 ignored, ignored, 8;
+  sub.u32 left, left, 1;
+  setp.ne.u64 p, x, t;
+  @p bra IGNORED;
+GOOD:
   add.u64 low, low, width;
   bra ELEMENT;
 
@@ -12745,6 +13458,7 @@ CUCTX_DETAIL_COLD_BEGIN
 class scanner {
  public:
   static constexpr std::uint64_t none = ~std::uint64_t{0};
+  static constexpr std::uint64_t failed = none - 1;
 
   explicit scanner(unsigned long long context) : context_(context) {
     CUmodule code = nullptr;
@@ -12757,12 +13471,10 @@ class scanner {
     if (const std::optional<device_info> device = collect_device()) {
       most_blocks_ = 32 * magnitude(device->multiprocessors);
     }
-    if (status == CUDA_SUCCESS) return;
-    kernel_ = nullptr;
-    say(words(
-        "finite() and indices_below() are not checked: the driver could not load the scan kernel (error {})",
-        static_cast<int>(status)));
+    if (status != CUDA_SUCCESS) kernel_ = nullptr;
   }
+
+  bool works() const { return kernel_ != nullptr; }
 
   static scanner* loaded_in(unsigned long long context) {
     scanner* known = newest_;
@@ -12782,9 +13494,9 @@ class scanner {
   /// Scans take turns, because there is one result word. They would share the bandwidth anyway.
   platform::mutex turn;
 
-  /// The lowest number of a bad element. A failed scan finds `none`: the launch that follows meets its error.
+  /// The lowest number of a bad element.
   std::uint64_t first_bad(scan_plan plan, CUstream stream) const {
-    if (kernel_ == nullptr) return none;
+    if (!works()) return failed;
     constexpr unsigned threads = 256;
     const std::uint64_t wanted = (plan.items + threads - 1) / threads;
     const auto blocks = static_cast<unsigned>(wanted < most_blocks_ ? wanted : most_blocks_);
@@ -12795,7 +13507,7 @@ class scanner {
                      driver().cuLaunchKernel(kernel_, blocks, 1, 1, threads, 1, 1, 0, stream, parameters,
                                              nullptr) == CUDA_SUCCESS &&
                      read(first, result_, sizeof first, stream);
-    return ran ? first : none;
+    return ran ? first : failed;
   }
 
   static bool read(std::uint64_t& into, std::uint64_t address, std::size_t bytes, CUstream stream) {
@@ -12813,13 +13525,6 @@ class scanner {
   std::uint64_t most_blocks_ = 1024;
 };
 
-/// False for a tensor on which the scan itself could fault. The checks of its pointer speak for those.
-inline bool can_scan(const tensor_info& tensor) {
-  return layout_known(tensor) && element_count(tensor) != 0 && tensor.element_bytes == size_of(tensor.type) &&
-         tensor.shape.size() < scan_plan::most_dimensions && tensor.memory.reachable &&
-         lies_within_memory(tensor) && tensor.address % size_of(part_of(tensor.type)) == 0;
-}
-
 /// Up to this size, a copy to the host spares the program the loading of the scan kernel.
 constexpr std::uint64_t most_scanned_on_host = 1U << 20U;
 
@@ -12830,7 +13535,7 @@ inline std::uint64_t first_bad_on_host(const tensor_info& tensor, value_test tes
   if (driver().cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(bytes.data()), lowest, bytes.size(), stream) !=
           CUDA_SUCCESS ||
       driver().cuStreamSynchronize(stream) != CUDA_SUCCESS)
-    return scanner::none;
+    return scanner::failed;
   const scan_plan plan = plan_scan(tensor, test, scan_order::logical);
   const std::size_t width = std::size_t{1} << plan.shift;
   for (std::uint64_t row = 0; row < plan.items / plan.pieces; ++row) {
@@ -12840,7 +13545,7 @@ inline std::uint64_t first_bad_on_host(const tensor_info& tensor, value_test tes
     const char* at = bytes.data() + start;
     for (std::uint64_t i = 0, bits = 0; i < plan.row_elements; ++i, at += width) {
       std::memcpy(&bits, at, width);
-      if ((bits & test.mask) >= test.bound) return row * plan.row_elements + i;
+      if (test.fails(bits)) return row * plan.row_elements + i;
     }
   }
   return scanner::none;
@@ -12848,9 +13553,10 @@ inline std::uint64_t first_bad_on_host(const tensor_info& tensor, value_test tes
 
 inline std::uint64_t first_bad_element(const tensor_info& tensor, value_test test, CUstream stream) {
   unsigned long long context = 0;
-  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return scanner::none;
+  if (driver().cuCtxGetId(nullptr, &context) != CUDA_SUCCESS) return scanner::failed;
   const tensor_reach reach = reach_of(tensor);
-  if (scanner::loaded_in(context) == nullptr && reach.below + reach.above <= most_scanned_on_host)
+  const scanner* loaded = scanner::loaded_in(context);
+  if ((loaded == nullptr || !loaded->works()) && reach.below + reach.above <= most_scanned_on_host)
     return first_bad_on_host(tensor, test, stream);
   scanner& scan = scanner::in_context(context);
   const locked held(scan.turn);
@@ -12861,29 +13567,29 @@ inline std::uint64_t first_bad_element(const tensor_info& tensor, value_test tes
 
 inline void scan_tensor(tensor_info& tensor, CUstream stream) {
   const std::optional<value_test> test = declared_test(tensor);
-  if (!test || !can_scan(tensor)) return;
+  tensor.scanned = !test;
+  // With no stream, there is no telling what a scan would have to wait for.
+  if (!test || stream == nullptr || scan_obstacle(tensor) != nullptr) return;
   const relaxed_capture relaxed;
   const std::uint64_t first = first_bad_element(tensor, *test, stream);
-  if (first == scanner::none) return;
+  tensor.scanned = first != scanner::failed;
+  if (first >= scanner::failed) return;
   bad_element bad;
   std::uint64_t bits = 0;
   const std::uint64_t address = locate_element(tensor, first, bad.position);
   // Work on another stream may have changed the value since.
-  if (!scanner::read(bits, address, size_of(part_of(tensor.type)), stream) ||
-      (bits & test->mask) < test->bound) {
-    return;
-  }
+  if (!scanner::read(bits, address, size_of(part_of(tensor.type)), stream) || !test->fails(bits)) return;
   bad.value = bad_value(tensor, *test, bits);
   tensor.bad = std::move(bad);
 }
 
-/// Fills `tensor_info::bad`. The launch's memory must have been collected, and `stream` must not be
-/// capturing.
+/// Fills `tensor_info::scanned` and `bad`. The launch's memory must have been collected, and `stream` must
+/// not be capturing.
 inline void scan_declared(launch_info& launch, CUstream stream) {
   for (tensor_info& tensor : launch.tensors) scan_tensor(tensor, stream);
   for (scope_info& scope : launch.scopes) {
     for (tensor_info& tensor : scope.tensors) {
-      if (receiver_of(launch, tensor) != nullptr) scan_tensor(tensor, stream);
+      if (declares_values(tensor) && receipt_of(launch, tensor).is_possible) scan_tensor(tensor, stream);
     }
   }
 }
@@ -13092,7 +13798,14 @@ void each_named(const library_call& made, Visit visit) {
   }
 }
 
-CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) noexcept {
+struct library_way : way_in {
+  static bool accepts(const launch_plan& plan, context_entry&, stream_use use) {
+    if (CUCTX_DETAIL_UNLIKELY(plan.launch_mode == mode::sync)) warn_of_work(plan, use);
+    return true;
+  }
+};
+
+CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) {
   // CUCTX_ASYNC has a record already.
   if (!site.enabled || progress.open || made.stream == nullptr) return;
   progress.saw_library = true;
@@ -13113,7 +13826,7 @@ CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) noexcept {
     launch_plan plan{request, site_of(site.text), site.line, site.default_mode};
     plan.is_library = true;
     plan.may_mark = made.may_mark;
-    made.fault = admit(way_in(), plan, made.opened);
+    made.fault = admit(library_way(), plan, made.opened);
   });
 }
 
@@ -13240,6 +13953,13 @@ class decoder {
     launch.scopes.reserve(last_counts_[2]);
     if (head.kernel != nullptr) launch.kernel = head.kernel->name;
     const bool sees_arguments = sections(payload, head.where, launch);
+    if (head.kernel != nullptr && contains(head.kernel->symbol, "Ul") &&
+        !head.kernel->has_only_device_lambdas) {
+      // CUCTX_LAUNCH knows the type of a closure that is itself an argument.
+      const bool is_typed = !file_part(head.where->text()).empty() && !contains(launch.expression, "<<<");
+      for (argument_info& argument : launch.arguments)
+        argument.may_hold_own_copy = !(is_typed && argument.is_closure);
+    }
     if (head.is_library) label_operations(launch.arguments);
     last_counts_[0] = launch.arguments.size();
     last_counts_[1] = launch.tensors.size();
@@ -16289,6 +17009,11 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
             (reach.below > offset ? reach.below : offset) + reach.above));
 }
 
+inline bool may_be_own_copy(const argument_info& holder, const inner_address& word) {
+  if (!holder.may_hold_own_copy || word.offset == 0) return false;
+  return !holder.is_closure || word.offset + 8 == holder.parameter.bytes;
+}
+
 /// The word may be padding, or a pointer that the kernel never follows, so it counts only after a fault.
 inline finding unusable_inner_address(const suspect_launch& s) {
   for (const argument_info& holder : s.launch.arguments) {
@@ -16296,7 +17021,7 @@ inline finding unusable_inner_address(const suspect_launch& s) {
       const memory_info& memory = word.memory;
       const std::string lead = words("The {} {} holds, at byte {},", holder.is_closure ? "closure" : "struct",
                                      holder.value.name, word.offset);
-      if (memory.kind == memory_info::type::host && !memory.reachable) {
+      if (memory.kind == memory_info::type::host && !memory.reachable && !may_be_own_copy(holder, word)) {
         return likely("host-pointer",
                       words("{} a host address ({}), which cuda:{} can't read.", lead, hex(word.address),
                             s.launch.device),
@@ -17035,13 +17760,28 @@ inline std::string alignment_advice(std::uint64_t bytes) {
       bytes, bytes);
 }
 
+inline finding misaligned_rows(confidence level, const operand& o, int dimension, std::uint64_t alignment,
+                               const char* why) {
+  const std::int64_t stride = o.tensor->strides[static_cast<std::size_t>(dimension)];
+  return found(
+      level, "misaligned-pointer",
+      words("Dimension {} of {} has stride {}: {} bytes, which is no multiple of {}, {}.", dimension,
+            operand_phrase(o), stride, capped_product(magnitude(stride), o.tensor->element_bytes), alignment,
+            why),
+      words("Pad the rows to a multiple of {} bytes, or use narrower loads when the stride isn't one.",
+            alignment));
+}
+
 // Kernels often load 16 bytes at a time through a pointer to their element type.
 inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
   if (o.empty() || s.copies() || o.address < null_bytes || o.address >> 56U != 0 ||
       (!s.checking() && cuda_code(s.e) != cuda_error::misaligned_address))
     return {};
   const std::uint64_t declared = o.tensor != nullptr ? o.tensor->must_align_to : 0;
-  const std::uint64_t by_type = o.argument != nullptr ? o.argument->parameter.alignment : 0;
+  // The alignment of an accessor or an mdspan isn't that of its elements.
+  const bool is_pointer =
+      o.argument != nullptr && o.argument->parameter.kind == parameter_info::type::pointer;
+  const std::uint64_t by_type = is_pointer ? o.argument->parameter.alignment : 0;
   const auto say = [&](confidence level, std::uint64_t alignment, const char* why) {
     return found(s.weigh(level, &o), "misaligned-pointer",
                  words("{} is at {}, {} bytes past a multiple of {}, {}.", operand_phrase(o), hex(o.address),
@@ -17050,10 +17790,20 @@ inline finding misaligned_pointer(const suspect_launch& s, const operand& o) {
   };
   if (declared != 0 && o.address % declared != 0)
     return say(confidence::proven, declared, "to which it is declared aligned");
+  if (const int d = declared != 0 ? misaligned_dimension(*o.tensor, declared, false) : -1; d >= 0)
+    return misaligned_rows(s.weigh(confidence::proven, &o), o, d, declared,
+                           "to which it is declared aligned");
   if (by_type != 0 && o.address % by_type != 0)
     return say(confidence::likely, by_type, "which the parameter's type needs");
   if (!s.checking() && o.address % 16 != 0) return say(confidence::likely, 16, "which a vector load needs");
-  return {};
+  // Without a declaration, only a row that is long enough for such a load is suspect.
+  const std::uint64_t wanted = declared != 0 ? declared : 16;
+  const int d = !s.checking() && o.tensor != nullptr ? misaligned_dimension(*o.tensor, wanted, true) : -1;
+  if (d < 0 || (declared == 0 &&
+                magnitude(o.tensor->strides[static_cast<std::size_t>(d)]) * o.tensor->element_bytes < 16))
+    return {};
+  return misaligned_rows(s.weigh(declared != 0 ? confidence::likely : confidence::possible, &o), o, d, wanted,
+                         "which a vector load needs");
 }
 
 inline bool receives_strides(const launch_info& launch, const tensor_info& tensor) {
@@ -17078,7 +17828,7 @@ inline finding not_contiguous(const suspect_launch& s, const operand& o) {
                  fix);
   if (s.checking() || receives_strides(s.launch, tensor)) return {};
   const std::uint64_t dense = capped_product(element_count(tensor), tensor.element_bytes);
-  const bool overruns = is_allocation(tensor.memory) && holds(tensor.memory, o.address) &&
+  const bool overruns = dense != 0 && is_allocation(tensor.memory) && holds(tensor.memory, o.address) &&
                         !holds(tensor.memory, o.address + dense - 1);
   if (overruns)
     facts += words(". Read as if contiguous, it would span {} bytes and leave its allocation of {}", dense,
@@ -17097,21 +17847,26 @@ inline std::string bad_element_phrase(const operand& o) {
 inline finding index_out_of_range(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || !o.tensor->indices_below || !is_integer(o.tensor->type) || o.empty()) return {};
   const std::int64_t bound = *o.tensor->indices_below;
+  const std::int64_t low = o.tensor->indices_from;
+  const std::vector<std::int64_t>& ignored = o.tensor->ignored;
+  const std::string others = ignored.empty() ? "" : ", or " + joined(ignored.data(), ignored.size(), " or ");
   if (o.tensor->bad) {
-    return found(s.weigh(confidence::proven, &o), "index-out-of-range",
-                 words("{}, and {} is declared to hold indices from 0 to below {}.", bad_element_phrase(o),
-                       o.name(), bound),
-                 words("Mend whatever made that index: the table may be too small for it, or a padding value "
-                       "may need masking. Valid ones are in [0, {}).",
-                       bound));
+    const std::int64_t bad = o.tensor->bad->value.integer();
+    return found(
+        s.weigh(confidence::proven, &o), "index-out-of-range",
+        words("{}, and {} is declared to hold indices from {} to below {}{}.", bad_element_phrase(o),
+              o.name(), low, bound, others),
+        words("Mend whatever made that index: the table may be too small for it, or a padding value "
+              "may need masking. Valid ones are in [{}, {}).{}",
+              low, bound, bad < 0 ? words(" If the kernel skips it, declare `.ignoring({})`.", bad) : ""));
   }
   const bool scanned = s.launch.launch_mode == mode::sync && !s.launch.captured();
   if (s.checking() || scanned || s.e.assertion ||
       (!s.address_matters() && cuda_code(s.e) != cuda_error::assertion))
     return {};
   return possible("index-out-of-range",
-                  words("{} is declared to hold indices below {}, and its values were not scanned.",
-                        operand_phrase(o), bound),
+                  words("{} is declared to hold indices {}below {}{}, and its values were not scanned.",
+                        operand_phrase(o), low != 0 ? words("from {} to ", low) : "", bound, others),
                   "Run again with CUCTX_MODE=sync, which scans them before each launch.");
 }
 
@@ -17291,6 +18046,158 @@ inline bool can_run(const machine_info& m, const std::vector<hint>& hints) {
 }
 
 CUCTX_DETAIL_COLD_END
+// What `sync` mode says of a launch that it doesn't refuse.
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// For a tensor in scope that no parameter's type speaks for.
+inline finding broken_declaration(const suspect_launch& s, const tensor_info& tensor, std::uint32_t checks) {
+  const operand o{operand::tie::by_address, tensor.address, &tensor.memory, &tensor, nullptr};
+  for (const operand_rule test : {misaligned_pointer, not_contiguous, index_out_of_range, non_finite}) {
+    if (finding broken = test(s, o); broken && (check_bit(broken->id) & checks) != 0) return broken;
+  }
+  return {};
+}
+
+/// Whether the launch has sizes in plain sight, and none of 64 bits.
+inline bool has_only_narrow_sizes(const launch_info& launch) {
+  bool any = false;
+  for (const argument_info& argument : launch.arguments) {
+    const parameter_info& parameter = argument.parameter;
+    if (parameter.kind == parameter_info::type::pointer) continue;
+    const bool is_size = is_integer(parameter.element) && !contains(lower_case(argument.value.name), "seed");
+    const bool may_hide_size = parameter.element == dtype::opaque && parameter.alignment >= 8;
+    if (may_hide_size || (is_size && parameter.bytes == 8)) return false;
+    any = any || is_size || (parameter.element == dtype::opaque && parameter.alignment == 4);
+  }
+  return any && launch.arguments_cut == 0;
+}
+
+/// Gathers the warnings of one launch. `is_new` says whether a key comes for the first time.
+class warner {
+ public:
+  warner(inquiry& q, report& r, bool (*is_new)(const std::string&))
+      : q_(q), r_(r), is_new_(is_new), s_(q, q.blame.launches[0]) {}
+
+  /// The hints that the report has already are broken declarations of work that can't be refused.
+  void find_all() {
+    const launch_info& launch = s_.launch;
+    std::vector<hint> broken;
+    broken.swap(r_.hints);
+    for (hint& h : broken) warn(h.id, "a declaration is broken", h);
+    for (const tensor_info& tensor : launch.tensors) look_at(tensor, {true, nullptr});
+    for (const scope_info& scope : launch.scopes) {
+      for (const tensor_info& tensor : scope.tensors) look_at(tensor, receipt_of(launch, tensor));
+    }
+    if (launch.declarations_cut && wants("unchecked-declaration") &&
+        (q_.checks & declaration_checks()) != 0) {
+      warn("cut", "a declaration is not checked",
+           possible("unchecked-declaration",
+                    "A tensor with declarations was cut from the arguments or the scopes, for lack of room.",
+                    "Put it earlier in its list, or in an inner scope of its own."));
+    }
+    for (const operand& o : s_.operands) {
+      if (o.tensor != nullptr || o.argument->parameter.bytes == 0 || !is_allocation(*o.memory) ||
+          o.memory->base != o.address || o.memory->bytes / o.argument->parameter.bytes <= most_elements ||
+          tensor_at(o.address, launch.tensors, launch.scopes) != nullptr)
+        continue;
+      overflow("large allocation",
+               words("{} is the start of an allocation with room for {} elements of its type",
+                     operand_phrase(o), o.memory->bytes / o.argument->parameter.bytes));
+    }
+  }
+
+ private:
+  static constexpr std::uint64_t most_elements = std::uint64_t{1} << 31;
+
+  bool wants(const char* check) const { return (q_.checks & check_bit(check)) != 0; }
+
+  void look_at(const tensor_info& tensor, receipt received) {
+    if (!received.is_possible) return;
+    const tensor_reach reach = reach_of(tensor);
+    const std::uint64_t span = reach.above != 0 ? (reach.below + reach.above) / tensor.element_bytes : 0;
+    const std::uint64_t elements = span > element_count(tensor) ? span : element_count(tensor);
+    if (received.doubt == nullptr && elements > most_elements && tensor.address != 0)
+      overflow("large tensor", words("{} spans {} elements", tensor_phrase(tensor), elements));
+    if (!has_declarations(tensor) || !wants("unchecked-declaration")) return;
+
+    if (finding broken = received.doubt != nullptr ? broken_declaration(s_, tensor, q_.checks) : finding()) {
+      broken->confidence = confidence::possible;
+      broken->evidence += words(" The launch may not use it: {}.", received.doubt);
+      warn(broken->id + received.doubt, "a declaration is broken, in a tensor that the launch may use",
+           std::move(broken));
+    }
+    // A shape that was given without strides is contiguous, and has none once it is cut.
+    if (!strides_known(tensor) && !tensor.strides.empty()) {
+      if (tensor.must_be_contiguous && wants("not-contiguous"))
+        skip(tensor, "contiguous", too_many_dimensions);
+      if (tensor.must_align_to != 0 && wants("misaligned-pointer"))
+        skip(tensor, "aligned", too_many_dimensions);
+    } else if (tensor.must_align_to != 0 && tensor.element_bytes == 0 && !is_contiguous(tensor) &&
+               wants("misaligned-pointer")) {
+      skip(tensor, "aligned", "the size of its elements isn't known");
+    }
+    if (tensor.indices_below && wants("index-out-of-range"))
+      skip(tensor, "to hold indices",
+           is_integer(tensor.type) ? why_unscanned(tensor) : "its dtype is no integer");
+    if (declares_finite(tensor) && wants("non-finite"))
+      skip(tensor, "finite", tensor.type != dtype::opaque ? why_unscanned(tensor) : "its dtype isn't known");
+  }
+
+  const char* why_unscanned(const tensor_info& tensor) const {
+    if (tensor.scanned) return nullptr;
+    if (s_.launch.captured()) return "values can't be read while a graph is captured";
+    if (s_.launch.stream == 0) return "the work's stream isn't known";
+    const char* obstacle = scan_obstacle(tensor);
+    return obstacle != nullptr ? obstacle : "the driver could not load or run the scan";
+  }
+
+  void skip(const tensor_info& tensor, const char* declared, const char* reason) {
+    if (reason == nullptr) return;
+    warn(reason, "a declaration is not checked",
+         possible(
+             "unchecked-declaration",
+             words("{} is declared {}, which is not checked: {}.", tensor_phrase(tensor), declared, reason),
+             s_.launch.captured()
+                 ? "Run the same launch once outside the capture."
+                 : "Describe the tensor in a way that can be checked, or drop the declaration."));
+  }
+
+  void overflow(const char* reason, const std::string& facts) {
+    if (!wants("int32-overflow") || !has_only_narrow_sizes(s_.launch)) return;
+    warn(reason, "32-bit offsets may overflow",
+         possible(
+             "int32-overflow",
+             facts + ", and no size or stride of the launch has 64 bits. An `int` offset ends at 2147483647.",
+             wide_offset_advice));
+  }
+
+  /// The launch at which a reason is new names every tensor that has it.
+  void warn(const std::string& reason, const char* headline, finding h) {
+    const std::string key =
+        words("{}:{}:{}", s_.launch.file.empty() ? s_.launch.kernel : s_.launch.file, s_.launch.line, reason);
+    if (is_new_(key)) fresh_ += key + "\n";
+    if (!contains(fresh_, key + "\n")) return;
+    if (r_.hints.empty()) {
+      q_.status = {"cuctx", 0, "warning", headline};
+      r_.notes.push_back(words(
+          "The launch goes ahead, and this is said once for its line. To silence it, set "
+          "CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.",
+          h->id == "int32-overflow" || h->confidence != confidence::possible ? h->id
+                                                                             : "unchecked-declaration"));
+    }
+    r_.hints.push_back(std::move(*h));
+  }
+
+  inquiry& q_;
+  report& r_;
+  bool (*is_new_)(const std::string&);
+  const suspect_launch s_;
+  std::string fresh_;
+};
+
+CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
@@ -17319,14 +18226,24 @@ inline void find_refusal(inquiry& q, report& r) {
   r.hints = unusable_tensors(q);
   if (r.hints.empty() && q.checks != 0) {
     for (hint& h : explain(q)) {
-      if (h.confidence != confidence::possible && (check_bit(check_behind(h)) & q.checks) != 0)
+      if (h.confidence != confidence::possible &&
+          (check_bit(check_behind(h)) & q.checks & ~warning_checks()) != 0)
         add_hint(r.hints, std::move(h));
     }
-    if (!r.hints.empty())
+    // A pointer into the middle of a tensor makes no operand of it.
+    const suspect_launch s(q, launch);
+    for (const scope_info& scope : launch.scopes) {
+      for (const tensor_info& tensor : scope.tensors) {
+        const receipt received = has_declarations(tensor) ? receipt_of(launch, tensor) : receipt{};
+        if (received.is_possible && received.doubt == nullptr)
+          offer(r.hints, broken_declaration(s, tensor, q.checks));
+      }
+    }
+    if (!r.hints.empty() && q.may_refuse)
       r.notes.push_back(words("If this is meant, set CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.",
                               check_behind(r.hints[0])));
   }
-  if (r.hints.empty()) return;
+  if (r.hints.empty() || !q.may_refuse) return;
   q.status = {"cuctx", refused_code, "launch_refused", "cuctx refused the launch: " + r.hints[0].id};
   std::vector<scope_info>(launch.scopes).swap(q.noticed.scopes);
   q.noticed.scopes_cut = launch.scopes_cut;
@@ -17896,6 +18813,7 @@ inline shared_report run_pipeline(witness& source) {
   }
   if (q.occasion == occasion::before_launch) {
     find_refusal(q, *r);
+    if (r->hints.empty() || !q.may_refuse) warner(q, *r, is_new_warning).find_all();
     if (r->hints.empty()) return {};
   } else if (q.occasion != occasion::state) {
     q.whole &= attempt([&] {
@@ -17929,6 +18847,7 @@ class live_witness final : public witness {
     q.occasion = incident_.why;
     q.asked = incident_.asked;
     q.checks = incident_.checks;
+    q.may_refuse = incident_.may_refuse;
     q.waited_seconds = incident_.waited_seconds;
     q.program = platform::program_name();
     state_incident(incident_, q.status, q.noticed);
@@ -18139,11 +19058,15 @@ class live_witness final : public witness {
               this_history().tick());
     kept_stack stack;
     const section_head* frames = incident_.launch->stack;
-    if (frames == nullptr && incident_.why == occasion::failure) frames = take_stack(nullptr, nullptr, stack);
+    const stack_keeper* keeper = incident_.launch->keeper;
+    if (frames == nullptr && (incident_.why == occasion::failure || keeper != nullptr))
+      frames = take_stack(nullptr, nullptr, stack, keeper);
     append_payload(payload, incident_.launch->request.arguments.written, frames, thread);
     head.payload_bytes = static_cast<std::uint32_t>(payload.size());
     decoder_.decode(head, payload, launch);
     launch.state = launch_state::not_started;
+    launch.declarations_cut = incident_.launch->request.arguments.has_cut_declaration ||
+                              (declarations_in_scope(thread, launch.scopes.size()) & some_cut) != 0;
     launch.graph = incident_.capturing ? 1 : 0;
     if (incident_.function == nullptr) return;
     set_attributes(launch, attributes_of(static_cast<CUfunction>(incident_.function)));

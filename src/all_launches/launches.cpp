@@ -54,6 +54,18 @@ void find_refused(incident& i, bool is_pending) {
 constexpr linked_launches linked{find_refused};
 [[maybe_unused]] const bool is_linked = (all_launches = &linked, all_stubs_matter = true);
 
+/// Putting a stack into words is slow, so a first pass has only a digest of it, in place of the line.
+void check_before(const launch_plan& plan, stream_use use) {
+  kept_stack stack{};
+  take_stack(nullptr, nullptr, stack, plan.keeper);
+  launch_plan first = plan;
+  first.keeper = nullptr;
+  for (const void* part : {stack.parts[0], stack.parts[2]})
+    first.line =
+        static_cast<int>(mixed(static_cast<std::uint64_t>(first.line), pointer_index::key_of(part)) >> 33U);
+  if (warning_for(first, use)) warn_of_work(plan, use);
+}
+
 struct plain_way : way_in {
   launch_request& request;
   bool is_handle;
@@ -75,8 +87,8 @@ struct plain_way : way_in {
   }
 
   bool accepts(const launch_plan& plan, context_entry& context, stream_use use) const {
-    if (plan.launch_mode == cuctx::mode::sync && request.arguments.written != nullptr)
-      warn_of_launch(plan, use, declared_checks());
+    const bool has_no_parameters = launched != nullptr && launched->is_typed && launched->parameters.empty();
+    if (plan.launch_mode == cuctx::mode::sync && !has_no_parameters) check_before(plan, use);
     if (plan.kernel != nullptr && plan.kernel->file != nullptr) make_ready(context, *plan.kernel->file);
     return true;
   }

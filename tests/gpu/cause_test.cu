@@ -64,6 +64,28 @@ TEST_CASE("a lambda that captures this, by a checked <<<>>>") {
   CHECK(has(hint_text(r.hints, "host-pointer"), "likely: The closure body holds"));
 }
 
+void fill_far(float* data, std::int64_t at) {
+  const auto body = [=] __host__ __device__(int i) { data[at + i] = 0; };
+  CUCTX_CHECK(apply<<<1, 32>>>(body));
+}
+
+void copy_from(float* data, const float* source) {
+  const auto body = [=] __device__(int i) { data[i] = data[i] + source[i]; };
+  CUCTX_CHECK(apply<<<1, 32>>>(body));
+}
+
+TEST_CASE("the host address in every __host__ __device__ lambda is no cause") {
+  need_gpu();
+  CHECK(fault_of([] { fill_far(device_array<float>(32), std::int64_t{1} << 50); }).hints.empty());
+}
+
+TEST_CASE("a __device__ lambda whose last capture is a host address") {
+  need_gpu();
+  const std::vector<float> source(32);
+  CHECK(hint_list(fault_of([&] { copy_from(device_array<float>(32), source.data()); }).hints) ==
+        "host-pointer:likely");
+}
+
 TEST_CASE("threads past the last row") {
   need_gpu();
   const int rows = 1025, width = 1 << 18;

@@ -141,6 +141,15 @@ TEST_CASE_FIXTURE(faulted_launch, "an address in a struct") {
     memory.reachable = true;
     CHECK(hints().empty());
   }
+  SUBCASE("that may be a lambda's own") {
+    in_struct(memory_kind::host);
+    cuctx::argument_info& closure = launch.arguments[0];
+    closure.is_closure = closure.may_hold_own_copy = true;
+    closure.parameter.bytes = 24;
+    CHECK(hints().empty());
+    closure.parameter.bytes = 32;
+    CHECK(hints() == "host-pointer:likely");
+  }
   SUBCASE("on another device") {
     in_struct(memory_kind::device).device = 1;
     CHECK(has(hint_text(explain(e), "wrong-device"), "at byte 16, an address on cuda:1"));

@@ -88,7 +88,7 @@ MEMBERS(tensor_info, name, type, element_bytes, address, shape, strides, rank, d
 MEMBERS(scope_info, name, file, line, values, tensors, items_cut)
 MEMBERS(parameter_info, kind, element, bytes, alignment)
 MEMBERS(argument_info, value, parameter, given_bytes, tensor, memory, place, is_field, is_closure,
-        addresses_cut, addresses)
+        addresses_cut, may_hold_own_copy, addresses)
 MEMBERS(kernel_info, registers, max_threads, static_shared, max_dynamic_shared, local_bytes, ptx_version,
         binary_version, required_cluster, allows_large_clusters, uses_dynamic_shared, resident_blocks)
 MEMBERS(frame_info, is_python, file, line, column, function, source, library, folded, binary, offset)
@@ -107,15 +107,17 @@ MEMBERS(device_info, index, count, name, major, minor, multiprocessors, max_grid
 CUCTX_END
 
 CUCTX_DETAIL_BEGIN
-MEMBERS(observed_launch, order, parent, stream, device, kind, watched, issued, marks, mark, settled, released,
-        dependent, needs_room, blocks, shape, intact, cannot_assert, replays, covered, step, edited, is_twin)
+MEMBERS(observed_launch, order, parent, stream, device, kind, watched, is_library, is_past, issued, marks,
+        mark, settled, released, dependent, needs_room, blocks, shape, intact, cannot_assert, replays,
+        covered, step, edited, is_twin)
 MEMBERS(observed_stream, id, launches, done_and_omitted, lost, lost_until, graph, cursor, gap, is_capture,
         found)
 MEMBERS(observed_history, streams, orders, lost, has_unknown_replays, lost_captured, shares_gpu, is_bypassed,
         multiprocessors)
 MEMBERS(question, is_fault, stream_id, order)
-MEMBERS(inquiry, occasion, status, sticky, fault, stale, noticed, first_noticed, blame, assertion, device,
-        broke_capture, waited_seconds, driver_log, machine, seen, asked, checks, has_marked_execs)
+MEMBERS(inquiry, occasion, status, sticky, fault, stale, lacks_context, noticed, first_noticed, blame,
+        assertion, device, broke_capture, waited_seconds, driver_log, machine, seen, asked, checks,
+        has_marked_execs)
 CUCTX_DETAIL_END
 
 namespace {

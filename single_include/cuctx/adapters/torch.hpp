@@ -34,7 +34,27 @@ struct tensor_traits<at::Tensor> {
   }
 };
 
+/// What `packed_accessor32` and `packed_accessor64` give.
+template <class Element, std::size_t Rank, template <class> class Pointers, class Index>
+struct tensor_traits<at::GenericPackedTensorAccessor<Element, Rank, Pointers, Index>> {
+  static tensor describe(std::string_view name,
+                         const at::GenericPackedTensorAccessor<Element, Rank, Pointers, Index>& accessor) {
+    detail::sizes shape{};
+    detail::sizes strides{};
+    for (Index d = 0; d < static_cast<Index>(Rank); ++d) {
+      shape.append(accessor.size(d));
+      strides.append(accessor.stride(d));
+    }
+    const Element* data = accessor.data();
+    return {name, data, shape, strides};
+  }
+};
+
 namespace detail {
+
+/// A tensor's sizes or strides.
+template <>
+inline constexpr bool is_host_list<c10::IntArrayRef> = true;
 
 class aten_place {
  public:

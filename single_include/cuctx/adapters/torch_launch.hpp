@@ -95,6 +95,12 @@ void torch_launch(Call&& current, void (*kernel)(Parameters...), const launch_co
          static_cast<Given&&>(given)...);
 }
 
+template <class Place, class... Given>
+void torch_launch(const call&, kernel_with_its_template_arguments_or_else_use_CUCTX_CHECK_with_chevrons,
+                  anything, Given&&...) {
+  explain_launch_syntax<Given...>();
+}
+
 }  // namespace detail
 
 template <class T>

@@ -29,18 +29,21 @@ std::string as_one_line(std::string_view text) {
 
 /// What stands between the parentheses of the one launch that spans `line`; else nothing.
 std::string arguments_at(std::string_view source, int line) {
-  const auto line_of = [&](std::size_t at) {
-    return 1 + std::count(source.begin(), source.begin() + at, '\n');
-  };
+  std::size_t start = 0;
+  for (int number = 1; number < line && start != nowhere; ++number) {
+    start = source.find('\n', start);
+    if (start != nowhere) ++start;
+  }
+  const std::size_t end = source.find('\n', start);
   std::string found;
   int count = 0;
   for (std::size_t at = source.find("<<<"); at != nowhere; at = source.find("<<<", at + 3)) {
     // The kernel's name may have the line before to itself.
     const std::size_t name = source.substr(0, at).find_last_not_of(" \t\r\n");
-    if (name == nowhere || line_of(name) > line) break;
+    if (name == nowhere || name > end) break;
     const std::size_t open = source.find('(', source.find(">>>", at));
     const std::size_t close = closing_parenthesis(source, open);
-    if (close == nowhere || line_of(close) < line) continue;
+    if (close == nowhere || close < start) continue;
     found = as_one_line(source.substr(open + 1, close - open - 1));
     ++count;
   }

@@ -146,7 +146,7 @@ class call {
   /// Records and marks one runtime call inside the expression.
   error_type around(const launch_request& request, error_type (*enqueue)(void*), void* closure);
   void launch(const launch_request& request, void** arguments);
-  void open_library_call(library_call& made) noexcept;
+  void open_library_call(library_call& made);
   void close_library_call(library_call& made, bool has_succeeded);
   /// Keeps the arguments of a failed runtime call. `signature` is its name and theirs, parted by spaces.
   CUCTX_DETAIL_RARE void note(const char* signature, std::initializer_list<number> values) noexcept {

@@ -50,7 +50,7 @@ struct layout_of {
   static constexpr std::size_t alignment = 0;
 };
 template <class T>
-struct layout_of<T, std::enable_if_t<std::is_object_v<T>, std::void_t<char[sizeof(T)]>>> {
+struct layout_of<T, std::enable_if_t<std::is_object_v<T>, decltype(void(sizeof(T)))>> {
   static constexpr std::size_t bytes = sizeof(T);
   static constexpr std::size_t alignment = alignof(T);
 };

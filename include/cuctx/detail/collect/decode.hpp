@@ -41,6 +41,13 @@ class decoder {
     launch.scopes.reserve(last_counts_[2]);
     if (head.kernel != nullptr) launch.kernel = head.kernel->name;
     const bool sees_arguments = sections(payload, head.where, launch);
+    if (head.kernel != nullptr && contains(head.kernel->symbol, "Ul") &&
+        !head.kernel->has_only_device_lambdas) {
+      // CUCTX_LAUNCH knows the type of a closure that is itself an argument.
+      const bool is_typed = !file_part(head.where->text()).empty() && !contains(launch.expression, "<<<");
+      for (argument_info& argument : launch.arguments)
+        argument.may_hold_own_copy = !(is_typed && argument.is_closure);
+    }
     if (head.is_library) label_operations(launch.arguments);
     last_counts_[0] = launch.arguments.size();
     last_counts_[1] = launch.tensors.size();

@@ -127,6 +127,11 @@ inline finding out_of_allocation(const suspect_launch& s, const operand& o) {
             (reach.below > offset ? reach.below : offset) + reach.above));
 }
 
+inline bool may_be_own_copy(const argument_info& holder, const inner_address& word) {
+  if (!holder.may_hold_own_copy || word.offset == 0) return false;
+  return !holder.is_closure || word.offset + 8 == holder.parameter.bytes;
+}
+
 /// The word may be padding, or a pointer that the kernel never follows, so it counts only after a fault.
 inline finding unusable_inner_address(const suspect_launch& s) {
   for (const argument_info& holder : s.launch.arguments) {
@@ -134,7 +139,7 @@ inline finding unusable_inner_address(const suspect_launch& s) {
       const memory_info& memory = word.memory;
       const std::string lead = words("The {} {} holds, at byte {},", holder.is_closure ? "closure" : "struct",
                                      holder.value.name, word.offset);
-      if (memory.kind == memory_info::type::host && !memory.reachable) {
+      if (memory.kind == memory_info::type::host && !memory.reachable && !may_be_own_copy(holder, word)) {
         return likely("host-pointer",
                       words("{} a host address ({}), which cuda:{} can't read.", lead, hex(word.address),
                             s.launch.device),

@@ -46,11 +46,11 @@ inline void find_refusal(inquiry& q, report& r) {
           offer(r.hints, broken_declaration(s, tensor, q.checks));
       }
     }
-    if (!r.hints.empty())
+    if (!r.hints.empty() && q.may_refuse)
       r.notes.push_back(words("If this is meant, set CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.",
                               check_behind(r.hints[0])));
   }
-  if (r.hints.empty()) return;
+  if (r.hints.empty() || !q.may_refuse) return;
   q.status = {"cuctx", refused_code, "launch_refused", "cuctx refused the launch: " + r.hints[0].id};
   std::vector<scope_info>(launch.scopes).swap(q.noticed.scopes);
   q.noticed.scopes_cut = launch.scopes_cut;

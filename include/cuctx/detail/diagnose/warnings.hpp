@@ -38,8 +38,12 @@ class warner {
   warner(inquiry& q, report& r, bool (*is_new)(const std::string&))
       : q_(q), r_(r), is_new_(is_new), s_(q, q.blame.launches[0]) {}
 
+  /// The hints that the report has already are broken declarations of work that can't be refused.
   void find_all() {
     const launch_info& launch = s_.launch;
+    std::vector<hint> broken;
+    broken.swap(r_.hints);
+    for (hint& h : broken) warn(h.id, "a declaration is broken", h);
     for (const tensor_info& tensor : launch.tensors) look_at(tensor, {true, nullptr});
     for (const scope_info& scope : launch.scopes) {
       for (const tensor_info& tensor : scope.tensors) look_at(tensor, receipt_of(launch, tensor));
@@ -129,15 +133,17 @@ class warner {
 
   /// The launch at which a reason is new names every tensor that has it.
   void warn(const std::string& reason, const char* headline, finding h) {
-    const std::string key = words("{}:{}:{}", s_.launch.file, s_.launch.line, reason);
+    const std::string key =
+        words("{}:{}:{}", s_.launch.file.empty() ? s_.launch.kernel : s_.launch.file, s_.launch.line, reason);
     if (is_new_(key)) fresh_ += key + "\n";
     if (!contains(fresh_, key + "\n")) return;
     if (r_.hints.empty()) {
       q_.status = {"cuctx", 0, "warning", headline};
-      r_.notes.push_back(
-          words("The launch goes ahead, and this is said once for its line. To silence it, set "
-                "CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.",
-                h->id == "int32-overflow" ? "int32-overflow" : "unchecked-declaration"));
+      r_.notes.push_back(words(
+          "The launch goes ahead, and this is said once for its line. To silence it, set "
+          "CUCTX_SKIP_CHECKS={} or call cuctx::skip_check.",
+          h->id == "int32-overflow" || h->confidence != confidence::possible ? h->id
+                                                                             : "unchecked-declaration"));
     }
     r_.hints.push_back(std::move(*h));
   }

@@ -207,6 +207,11 @@ CUCTX_DETAIL_DEFINE cudaError_t call::finish_void() {
   cudaError_t status = cudaGetLastError();
   if (progress.open) {
     progress.open = false;
+    // Only now is it sure that no stub will tell the arguments.
+    if (CUCTX_DETAIL_UNLIKELY(launch_.thread != nullptr && launch_.synchronize) && status == cudaSuccess &&
+        launch_.thread->enclosing.lacking_arguments == &launch_ &&
+        mode_in_force(*launch_.thread, site.default_mode) == mode::sync)
+      warn_of_work({request_made, site_of(site.text), site.line, mode::sync}, stream_use::running);
     status = close_launch(launch_, request_made.kind, status);
   } else if (site.enabled && !progress.requested && status == cudaSuccess &&
              std::strstr(site.text, "<<<") != nullptr) {

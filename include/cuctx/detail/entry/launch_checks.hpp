@@ -34,6 +34,33 @@ inline std::uint32_t checks_of_unseen_work() {
                                                    : 0;
 }
 
+/// For work that CUCTX_LAUNCH didn't describe: only what the program has declared, and the warnings.
+inline std::uint32_t checks_of_untyped_work(const launch_request& request) {
+  const std::uint32_t overflow = request.kind == launch_kind::kernel && request.arguments.written != nullptr
+                                     ? check_bit("int32-overflow")
+                                     : 0;
+  return (checks_of_unseen_work() | overflow) & ~this_mailbox().skipped_checks;
+}
+
+/// For a plain launch or a library's call, neither of which is ever refused.
+inline shared_report warning_for(const launch_plan& plan, stream_use use) {
+  incident i =
+      incident_at(file_part(plan.where->text()), plan.line, source_part(plan.where->text()), plan.where->key);
+  i.status = {"cuctx", 0, {}, {}};
+  i.why = occasion::before_launch;
+  i.launch = &plan;
+  i.capturing = use == stream_use::capturing;
+  i.checks = checks_of_untyped_work(plan.request);
+  i.may_refuse = false;
+  return i.checks != 0 ? investigate(i) : shared_report();
+}
+
+inline void warn_of_work(const launch_plan& plan, stream_use use) {
+  attempt([&] {
+    if (const shared_report warning = warning_for(plan, use)) call_handler(*warning);
+  });
+}
+
 inline std::uint32_t checks_in_sync_mode(const launch_request& request) {
   const section_head* written = request.arguments.written;
   const bool is_kernel = request.kind == launch_kind::kernel;

@@ -3,6 +3,7 @@
 
 #include "../capture/stand_in/libraries.hpp"
 #include "../record/unmarked.hpp"
+#include "launch_checks.hpp"
 
 CUCTX_DETAIL_BEGIN
 
@@ -19,7 +20,14 @@ void each_named(const library_call& made, Visit visit) {
   }
 }
 
-CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) noexcept {
+struct library_way : way_in {
+  static bool accepts(const launch_plan& plan, context_entry&, stream_use use) {
+    if (CUCTX_DETAIL_UNLIKELY(plan.launch_mode == mode::sync)) warn_of_work(plan, use);
+    return true;
+  }
+};
+
+CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) {
   // CUCTX_ASYNC has a record already.
   if (!site.enabled || progress.open || made.stream == nullptr) return;
   progress.saw_library = true;
@@ -40,7 +48,7 @@ CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) noexcept {
     launch_plan plan{request, site_of(site.text), site.line, site.default_mode};
     plan.is_library = true;
     plan.may_mark = made.may_mark;
-    made.fault = admit(way_in(), plan, made.opened);
+    made.fault = admit(library_way(), plan, made.opened);
   });
 }
 

@@ -14,16 +14,6 @@ struct linked_launches {
 };
 inline std::atomic<const linked_launches*> all_launches{nullptr};
 
-/// Of `sync` mode's checks, those that the program has asked for.
-CUCTX_DETAIL_RARE inline std::uint32_t declared_checks() {
-  return (check_bit("not-contiguous") | check_bit("misaligned-pointer") | check_bit("index-out-of-range") |
-          check_bit("non-finite") | check_bit("int32-overflow")) &
-         ~this_mailbox().skipped_checks;
-}
-
-/// For a launch that is in no macro, and so can't be refused.
-CUCTX_DETAIL_RARE inline void warn_of_launch(const launch_plan&, stream_use, std::uint32_t) {}
-
 /// The arguments of a macro's launch may launch kernels of their own, before it.
 inline bool is_launch_of(const open_launch& opened, const launch_shape& shape) {
   const record_head* head = opened.in_capture != nullptr ? &opened.in_capture->head
@@ -41,7 +31,9 @@ inline bool complete_launch(thread_state& thread, launch_request request, bool i
   attempt([&] {
     const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
     const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
-    if (written == nullptr || !is_launch_of(opened, request.shape)) return;
+    if (launched == nullptr || !is_launch_of(opened, request.shape)) return;
+    if (launched->is_typed && launched->parameters.empty()) thread.enclosing.lacking_arguments = nullptr;
+    if (written == nullptr) return;
     rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
     if (add_arguments(opened, *kernel, *written)) thread.enclosing.lacking_arguments = nullptr;
     request.arguments.written = written;
@@ -52,7 +44,7 @@ inline bool complete_launch(thread_state& thread, launch_request request, bool i
     return true;
   return passes_checks(*current,
                        {request, site_of(current->site.text), current->site.line, mode::sync, false, kernel},
-                       use_of(request.stream), declared_checks());
+                       use_of(request.stream), checks_of_untyped_work(request));
 }
 
 CUCTX_DETAIL_END

@@ -20,6 +20,7 @@ CUCTX_DETAIL_DEFINE void call::meet_stub(const known_kernel* kernel, dim3 grid, 
 inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block) {
   call* current = innermost_call != nullptr && innermost_call->site.enabled ? innermost_call : nullptr;
   if (current == nullptr && !all_stubs_matter.load(std::memory_order_relaxed)) return;
+  heard_stub = stub;
   attempt([&] {
     if (context_entry* context = current_context(this_thread()).entry) make_ready(*context, file);
     if (current != nullptr) current->meet_stub(kernel_of_stub(stub), grid, block);

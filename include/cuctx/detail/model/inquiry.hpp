@@ -99,6 +99,7 @@ struct inquiry : evidence {
   observed_history seen;
   question asked;
   std::uint32_t checks = 0;  ///< Before a launch: the checks of `sync` mode that may refuse it.
+  bool may_refuse = true;    ///< Otherwise they only warn.
   std::string program;       ///< The name under which the process was started.
   detail::graph_gap graph_gap = graph_gap::none;  ///< Of the first suspect that has one.
   bool has_marked_execs = false;

@@ -28,6 +28,7 @@ struct known_kernel {
   std::string symbol{};
   kernel_attributes attributes{};
   mutable std::atomic<std::uint64_t> counted{0};  // A handle of this name, and in 16 bits its parameters.
+  mutable std::atomic<bool> has_only_device_lambdas{false};  // As the name of its stub tells.
   bool is_foreign = false;      // In another binary, which may be replaced by one at the same address.
   device_file* file = nullptr;  // One of this binary's in the kernel's module.
   // In one context, and only if its binary lives as long as this entry's table.

@@ -39,7 +39,8 @@ class kernel_arguments {
       const char* value = each != nullptr ? static_cast<const char*>(each[place]) : buffer.data() + offset;
       if (value == nullptr) return nullptr;
       if (kernel.is_typed ? p.bytes() == 0 : bytes == 0 || bytes > 8) {
-        write_head(out, p.head);
+        const std::uint16_t alignment = bytes == 0 ? 0 : bytes % 8 == 0 ? 8 : bytes % 4 == 0 ? 4 : 1;
+        write_head(out, {static_cast<std::uint32_t>(bytes), alignment, item::opaque, p.head.element, 0});
         out.put_opaque({}, value, kernel.has_own_structs ? bytes : 0, p.is_closure);
       } else {
         kernel.is_typed ? write_typed(out, p, value) : write_untyped(out, value, bytes);

@@ -32,6 +32,9 @@ struct launched_kernel {
 /// By the address of their `known_kernel`.
 inline std::atomic<const launched_kernel*> lasting_kernels[256];
 
+/// The name of the stub that is about to launch, if its file includes cuctx.
+inline thread_local const char* heard_stub = nullptr;
+
 CUCTX_DETAIL_END
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -96,6 +99,7 @@ CUCTX_DETAIL_BEGIN
 
 /// `function` is a host function, or the handle that a stub launches. Null if the kernel has no name.
 inline const launched_kernel* launched_by(context_entry& context, const void* function, bool is_handle) {
+  const char* stub = std::exchange(heard_stub, nullptr);
   const known_kernel* kernel = is_handle ? host_kernels.find(function) : know_kernel(context, function);
   if (CUCTX_DETAIL_UNLIKELY(kernel == nullptr && is_handle)) kernel = add_stub_handle(context, function);
   // In other binaries, kernels that differ may share a plain name.
@@ -105,7 +109,9 @@ inline const launched_kernel* launched_by(context_entry& context, const void* fu
   auto& bucket = lasting_kernels[(reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15U) >> 56U];
   const launched_kernel* known = bucket.load(std::memory_order_acquire);
   while (known != nullptr && known->kernel != kernel) known = known->next;
-  return known != nullptr ? known : add_lasting(bucket, *kernel, function, is_handle);
+  if (known != nullptr) return known;
+  if (stub != nullptr) kernel->has_only_device_lambdas = contains(stub, "Unvdl") && !contains(stub, "Unvhdl");
+  return add_lasting(bucket, *kernel, function, is_handle);
 }
 
 CUCTX_DETAIL_END

@@ -26,6 +26,7 @@ struct incident {
   void* function = nullptr;             ///< The driver's handle of its kernel.
   bool capturing = false;
   std::uint32_t checks = 0;
+  bool may_refuse = true;
   question asked;
   std::uint64_t devices = all_devices;
   double waited_seconds = 0;

@@ -23,6 +23,7 @@ class live_witness final : public witness {
     q.occasion = incident_.why;
     q.asked = incident_.asked;
     q.checks = incident_.checks;
+    q.may_refuse = incident_.may_refuse;
     q.waited_seconds = incident_.waited_seconds;
     q.program = platform::program_name();
     state_incident(incident_, q.status, q.noticed);
@@ -233,7 +234,9 @@ class live_witness final : public witness {
               this_history().tick());
     kept_stack stack;
     const section_head* frames = incident_.launch->stack;
-    if (frames == nullptr && incident_.why == occasion::failure) frames = take_stack(nullptr, nullptr, stack);
+    const stack_keeper* keeper = incident_.launch->keeper;
+    if (frames == nullptr && (incident_.why == occasion::failure || keeper != nullptr))
+      frames = take_stack(nullptr, nullptr, stack, keeper);
     append_payload(payload, incident_.launch->request.arguments.written, frames, thread);
     head.payload_bytes = static_cast<std::uint32_t>(payload.size());
     decoder_.decode(head, payload, launch);

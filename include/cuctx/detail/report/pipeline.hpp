@@ -89,7 +89,7 @@ inline shared_report run_pipeline(witness& source) {
   }
   if (q.occasion == occasion::before_launch) {
     find_refusal(q, *r);
-    if (r->hints.empty()) warner(q, *r, is_new_warning).find_all();
+    if (r->hints.empty() || !q.may_refuse) warner(q, *r, is_new_warning).find_all();
     if (r->hints.empty()) return {};
   } else if (q.occasion != occasion::state) {
     q.whole &= attempt([&] {
