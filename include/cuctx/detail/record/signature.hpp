@@ -52,7 +52,7 @@ inline bool take_suffix(std::string_view& text, std::string_view suffix) {
   return true;
 }
 
-inline std::string_view unqualified(std::string_view type) {
+inline std::string_view without_qualifiers(std::string_view type) {
   while (take_suffix(type, " const") || take_suffix(type, " volatile") || take_suffix(type, " restrict")) {
   }
   return type;
@@ -67,9 +67,9 @@ inline std::uint16_t vector_bytes(std::string_view type) {
 }
 
 inline parameter_head type_called(std::string_view type) {
-  type = unqualified(type);
+  type = without_qualifiers(type);
   const bool points = take_suffix(type, "*") || take_suffix(type, "&");
-  type = unqualified(type);
+  type = without_qualifiers(type);
   const dtype element = dtype_called(type);
   const auto bytes =
       static_cast<std::uint16_t>(element != dtype::opaque ? size_of(element) : vector_bytes(type));
@@ -93,7 +93,7 @@ inline typed_parameter parameter_called(std::string_view type) {
     if (rest == "ul>" && count > 0 && count <= 16 && element.kind != item::opaque)
       return {element, static_cast<std::size_t>(count), 0};
   }
-  if (unqualified(type) == "dim3") return {type_called("unsigned int"), 3, 0, 0, false, true};
+  if (without_qualifiers(type) == "dim3") return {type_called("unsigned int"), 3, 0, 0, false, true};
   return {type_called(type), 0, 0, 0, ends_with(type, "}") || contains(type, "_wrapper_t<")};
 }
 
