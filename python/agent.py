@@ -1,4 +1,4 @@
-"""The part of `cuctx run` that works inside a Python program. It is built into libcuctx.so.
+"""The part of cuctx that works inside a Python program. It is built into libcuctx.so, and into extensions.
 
 It is loaded only after a failure, perhaps on a thread of cuctx's, so its first imports must not wait.
 An exception from a frame of another file, or one with no message, passes for an interruption and is raised in
@@ -308,12 +308,36 @@ def c_text(text: str) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
-def raised_at(error: BaseException) -> tuple[str, int, str]:
+def raised_at(error: BaseException, frame: FrameType | None = None) -> tuple[str, int, str]:
     """The file, line and source of the innermost place outside installed packages."""
     import linecache
 
+    places = traceback_of(error)
+    while frame is not None:
+        places.insert(0, (frame.f_code.co_filename, frame.f_lineno))
+        frame = frame.f_back
     file, line = "", 0
-    for name, number in traceback_of(error):
+    for name, number in places:
         if not file or not ("-packages/" in name or "/lib/python3." in name or name.startswith("<frozen ")):
             file, line = name, number
     return c_text(file), line, c_text(linecache.getline(file, line).strip() or type(error).__name__)
+
+
+def attach_in_extension(
+    error: BaseException, report_at: Callable[[str, int, str], tuple[str, str] | None], last_note: str
+) -> None:
+    """For an error that is being made after a fault. Each report of a fault has `last_note`."""
+    if "cuctx_report" in vars(error) or not is_about_cuda(error) or last_note in message_of(error):
+        return
+    package = sys.modules.get("cuctx._report")
+    if share_sources := getattr(package, "share_sources", None):
+        share_sources()
+    if (found := report_at(*raised_at(error, sys._getframe().f_back))) is None:
+        return
+    report = Report(*found)
+    vars(error)["cuctx_report"] = getattr(package, "adopted", lambda same: same)(report)
+    # Its traceback will show the errors that are being handled.
+    for earlier in chain_of(sys.exc_info()[1]):
+        if last_note in " ".join([message_of(earlier), *vars(earlier).get("__notes__", [])]):
+            return
+    append_to_message(error, report.text)

@@ -53,6 +53,13 @@ if(CUCTX_NVTX_INCLUDE_DIR)
   target_include_directories(cuctx_library SYSTEM PRIVATE ${CUCTX_NVTX_INCLUDE_DIR})
 endif()
 
+# What `cuctx.extension` links into a Python extension. It builds the same from the installed sources where this can't serve.
+configure_file(extension/agent_source.hpp.in extension/agent_source.hpp @ONLY)
+add_library(cuctx_extension STATIC extension/exceptions.cpp $<TARGET_OBJECTS:cuctx_compiled>)
+set_target_properties(cuctx_extension PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(cuctx_extension PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/extension)
+target_link_libraries(cuctx_extension PRIVATE cuctx::compiled)
+
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_library(cuctx_file_rules STATIC command/file_rules.cpp)
 target_link_libraries(cuctx_file_rules PRIVATE cuctx_with_fmt)
@@ -65,4 +72,9 @@ add_dependencies(cuctx_command cuctx_library)
 
 if(CUCTX_INSTALL)
   install(TARGETS cuctx_command cuctx_library)
+endif()
+if(CUCTX_INSTALL AND SKBUILD)
+  install(TARGETS cuctx_extension)
+  install(FILES cuctx.cpp extension/exceptions.cpp extension/exports.map extension/python.hpp extension/toolchain.hpp
+                ${CMAKE_CURRENT_BINARY_DIR}/extension/agent_source.hpp DESTINATION share/extension)
 endif()

@@ -10,11 +10,12 @@ HERE = Path(__file__).resolve().parent
 
 
 def build(name: str = "lookup_inline", flags: tuple[str, ...] = ()) -> Any:
-    return load_inline(
+    return cuctx.extension(
+        load_inline,
         name,
         cpp_sources=(HERE / "bindings.cpp").read_text(),
         cuda_sources=(HERE / "lookup.cu").read_text(),
-        extra_include_paths=[cuctx.get_include(), str(HERE)],
+        extra_include_paths=[str(HERE)],
         extra_cuda_cflags=["-O2", *flags],
         no_implicit_headers=True,
     )

@@ -4,10 +4,7 @@ import cuctx
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 
-extension = CUDAExtension(
-    "lookup",
-    ["lookup.cu", "bindings.cpp"],
-    include_dirs=[cuctx.get_include()],
-    extra_compile_args={"cxx": [], "nvcc": ["-O2"]},
+extension = cuctx.extension(
+    CUDAExtension, "lookup", ["lookup.cu", "bindings.cpp"], extra_compile_args={"nvcc": ["-O2"]}
 )
 setup(name="lookup", py_modules=[], ext_modules=[extension], cmdclass={"build_ext": BuildExtension})

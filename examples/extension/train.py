@@ -48,7 +48,6 @@ def batches(count: int) -> torch.Tensor:
 def main() -> None:
     import inline
 
-    cuctx.install()
     trainer, data = Trainer(inline.build()), batches(40)
     data[17, 3, 5] = TOKENS + 1
     for step, ids in enumerate(data):

@@ -1,6 +1,7 @@
-"""CUDA errors that explain themselves: scopes and reports for Python, and the headers for extensions."""
+"""CUDA errors that explain themselves: scopes and reports for Python, and all that extensions need."""
 
 from ._exceptions import install, report_of
+from ._extension import extension
 from ._native import PREFIX
 from ._report import Report, audit, current_state, find_fault, last_report
 from ._scope import scope
@@ -12,6 +13,7 @@ __all__ = [
     "Report",
     "audit",
     "current_state",
+    "extension",
     "find_fault",
     "get_include",
     "install",

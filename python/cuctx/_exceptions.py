@@ -12,7 +12,7 @@ from typing import Any
 
 from . import _torch
 from ._native import PREFIX, attach_under_run, c_text, native
-from ._report import Report, fault_noticed_at, take
+from ._report import Report, adopted, fault_noticed_at, take
 
 _ABOUT_CUDA = re.compile(r"cuda|cublas|cudnn|cufft|cusolver|cusparse|nccl", re.IGNORECASE)
 
@@ -42,8 +42,7 @@ def _find(error: BaseException, frame: FrameType | None = None) -> Report | None
             return thrown
         attach_under_run()(error)
     if (known := getattr(error, "cuctx_report", None)) is not None:
-        # `cuctx run` has a class of its own.
-        return known if isinstance(known, Report) else Report(known.text, known.data)
+        return adopted(known)
     file, line = _raised_at(error, frame)
     source = linecache.getline(file, line).strip() or type(error).__name__
     return fault_noticed_at(source, file, line)

@@ -41,11 +41,23 @@ def _always(report: Report | None) -> Report:
     return report
 
 
-def fault_noticed_at(expression: str, file: str, line: int) -> Report | None:
+def adopted(report: Any) -> Report:
+    """`cuctx run` and extensions have a class of their own. Extensions that are built already call this."""
+    return report if isinstance(report, Report) else Report(report.text, report.data)
+
+
+def share_sources() -> None:
+    """Gives a watch the lines of its stacks. Extensions that are built already call this."""
+    if native.cache_info().currsize == 0:
+        return
     # A notebook's cells are in no file, and have no time of change in this cache.
     for name, entry in linecache.cache.copy().items():
         if len(entry) == 4 and entry[1] is None:
             native().cuctx_add_source(c_text(name), c_text("".join(entry[2])))
+
+
+def fault_noticed_at(expression: str, file: str, line: int) -> Report | None:
+    share_sources()
     return take(native().cuctx_find_fault(c_text(expression), c_text(file), line))
 
 

@@ -10,6 +10,7 @@ from tools import ROOT, made_once, package_folder, run
 pytestmark = pytest.mark.usefixtures("gpu")
 EXAMPLE = ROOT / "examples" / "extension"
 SCRIPT = ROOT / "tests" / "python" / "scripts" / "extension.py"
+USER = SCRIPT.with_name("extension_user.py")
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +29,70 @@ def path(shared, site):
 )
 def test_scenario(path, scenario):
     run(sys.executable, SCRIPT, scenario, PYTHONPATH=path)
+
+
+@pytest.mark.parametrize("scenario", ["forward", "outside", "without_monitoring"])
+def test_the_package_alone_attaches_the_report(path, scenario):
+    run(sys.executable, SCRIPT, scenario, PYTHONPATH=path, CUCTX_ATTACH="off")
+
+
+@pytest.fixture(scope="session")
+def loaded(shared, site):
+    """The example again, from `load`, with the package in a folder whose name needs quotes."""
+
+    def build(folder):
+        shutil.copytree(site / "cuctx", folder / "a site, it's" / "cuctx")
+        script = f"""if True:
+            import cuctx
+            from torch.utils.cpp_extension import load
+            sources = ["{EXAMPLE}/lookup.cu", "{EXAMPLE}/bindings.cpp"]
+            cuctx.extension(load, "second", sources, ["-O1"], build_directory=".", is_python_module=False)
+        """
+        run(sys.executable, "-c", script, cwd=folder, PYTHONPATH=folder / "a site, it's")
+
+    package_folder("torch")
+    return made_once(shared / "loaded-extension", build) / "second.so"
+
+
+@pytest.fixture
+def user(path, shared, loaded):
+    """Runs a script that has the extensions, and not the package unless it is asked for."""
+
+    def start(*words, before=(), code=0, package=False, **variables):
+        folders = path if package else shared / "extension"
+        command = [*before, sys.executable, USER, loaded, *words]
+        return run("timeout", "120", *command, code=code, PYTHONPATH=folders, **variables)
+
+    return start
+
+
+@pytest.mark.parametrize("way", ["module", "library", "both"])
+@pytest.mark.parametrize("noticer", ["item", "cpu", "synchronize", "operator", "matmul"])
+def test_a_user_who_calls_nothing_catches_the_report(user, way, noticer):
+    output = user(way, noticer, "caught")
+    assert (output.count("faulted  lookup_rows<<<"), output.count("verdict exact")) == (1, 1)
+
+
+@pytest.mark.parametrize("beside", ["nothing", "install", "run"])
+@pytest.mark.parametrize("noticer", ["item", "matmul", "compiled"])
+def test_an_uncaught_error_shows_it_once(user, site, beside, noticer):
+    before = [site / "cuctx" / "bin" / "cuctx", "run", "--"] if beside == "run" else []
+    output = user("both", noticer, beside, before=before, code=1, package=beside == "install")
+    assert output.count("\nfaulted ") == 1
+    assert "lookup_rows" in output
+
+
+def test_the_setting_leaves_pytorchs_error_alone(user):
+    output = user("both", "item", "nothing", code=1, CUCTX_ATTACH="off")
+    assert "CUDA error" in output
+    assert "faulted" not in output
+
+
+def test_the_extensions_export_nothing_of_cuctx(path, shared, loaded):
+    for extension in [*(shared / "extension").glob("*.so"), loaded]:
+        exported = run("nm", "-DC", "--defined-only", extension)
+        assert "PyInit_" in exported
+        assert "cuctx" not in exported
 
 
 def test_the_example_prints_its_report(site, tmp_path):

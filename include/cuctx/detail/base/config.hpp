@@ -65,7 +65,28 @@
 #endif
 
 // clang-format off
+// A standard template is exported if its arguments are, so a PyTorch extension hides the types as well. But g++
+// warns of a class that holds a hidden type, and so those that programs hold stay visible.
+#if defined(TORCH_EXTENSION_NAME) && defined(__GNUC__) && !defined(CUCTX_DETAIL_LINKER_HIDES)
+#define CUCTX_BEGIN namespace CUCTX_DETAIL_LOCAL cuctx { inline namespace CUCTX_DETAIL_ABI {
+namespace cuctx { inline namespace CUCTX_DETAIL_ABI {
+#define CUCTX_DETAIL_HELD __attribute__((visibility("default")))
+struct CUCTX_DETAIL_HELD report;
+class CUCTX_DETAIL_HELD error;
+class CUCTX_DETAIL_HELD fatal_error;
+class CUCTX_DETAIL_HELD out_of_memory;
+class CUCTX_DETAIL_HELD tensor;
+class CUCTX_DETAIL_HELD launch_config;
+class CUCTX_DETAIL_HELD scope;
+class CUCTX_DETAIL_HELD saved_scopes;
+class CUCTX_DETAIL_HELD resumed_scopes;
+class CUCTX_DETAIL_HELD mode_guard;
+class CUCTX_DETAIL_HELD watchdog;
+class CUCTX_DETAIL_HELD watch;
+} }
+#else
 #define CUCTX_BEGIN namespace cuctx { inline namespace CUCTX_DETAIL_ABI {
+#endif
 #define CUCTX_END } }
 // Public functions.
 #define CUCTX_DETAIL_API_BEGIN CUCTX_BEGIN inline namespace CUCTX_DETAIL_FLAVOR {
