@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from . import _archives
 from ._archives import COLD_CODE, SOURCES, Toolchain
+from ._formatting import may_format
 from ._native import PREFIX
 
 Built = TypeVar("Built")
@@ -24,6 +25,8 @@ class _Request:
 
     flags: str  # Those of both compilers and the linker.
     include_folders: list[str]
+    files: list[str]
+    texts: list[str] = field(default_factory=list)
 
     def macros(self) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -35,6 +38,20 @@ class _Request:
 
     def links(self, library: str) -> bool:
         return re.search(rf"(-l\s*|\blib){library}(\s|$|\.a\b|\.so\b)", self.flags) is not None
+
+    def formats(self) -> bool:
+        """The headers of PyTorch, CUDA and cuctx format nothing by themselves."""
+        others = [PREFIX, _toolkit() / "include", *getattr(sys.modules.get("torch"), "__path__", [])]
+        flagged = re.findall(r"(?:^|\s)(?:-I|-isystem|-iquote)[\s=]*(\S+)", self.flags)
+        if not all(map(os.path.isdir, flagged)):
+            return True
+        folders = [
+            folder
+            for folder in [*self.include_folders, *flagged]
+            if not any(Path(folder).resolve().is_relative_to(Path(other).resolve()) for other in others)
+        ]
+        forced = re.findall(r"(?:^|[\s,=])(?:-include|--pre-include)[\s,=]*(\S+)", self.flags)
+        return may_format([self.flags, *self.texts], [*self.files, *forced], folders)
 
 
 @dataclass
@@ -109,7 +126,9 @@ def _needs_of(request: _Request) -> _Needs:
     needs, given = _Needs(), request.macros()
     if "CUCTX_IMPLEMENTATION" in given:
         raise ValueError("cuctx.extension() brings the cold code itself: leave out -DCUCTX_IMPLEMENTATION")
-    if not request.links("fmt"):
+    if set(str(PREFIX)) & set(",'\""):
+        _say(f"nvcc finds no header in a path with a comma or a quote, so move the package from {PREFIX}")
+    if not request.links("fmt") and request.formats():
         # PyTorch ships only fmt's headers. A source that defines this does so with no value.
         needs.macros["FMT_HEADER_ONLY"] = given.get("FMT_HEADER_ONLY", "")
     if "CUCTX_FALLBACK" in given or sys.platform != "linux":
@@ -145,6 +164,10 @@ def _needs_of(request: _Request) -> _Needs:
     return needs
 
 
+def _listed(given: Any) -> list[str]:
+    return [given] if isinstance(given, str) else [str(each) for each in given or []]
+
+
 def _add_to_setup(made: Any) -> None:
     """Every list is replaced, since extensions often share theirs."""
     compiling = made.extra_compile_args
@@ -161,7 +184,7 @@ def _add_to_setup(made: Any) -> None:
         *made.extra_objects,
         *made.extra_link_args,
     ]
-    request = _Request(" ".join(map(str, flags)), [str(folder) for folder in made.include_dirs])
+    request = _Request(" ".join(map(str, flags)), _listed(made.include_dirs), _listed(made.sources))
     needs = _needs_of(request)
     made.include_dirs = [*made.include_dirs, *needs.include_folders]
     made.define_macros = [*made.define_macros, *needs.macros.items()]
@@ -175,7 +198,10 @@ def _add_to_load(arguments: dict[str, Any]) -> None:
         if isinstance(arguments.get(name), str):
             raise TypeError(f"{name} takes a list, not a str")
     for_cxx, for_nvcc, for_linker, folders = (list(arguments.get(name) or []) for name in names)
-    request = _Request(" ".join([*for_cxx, *for_nvcc, *for_linker]), folders)
+    request = _Request(
+        " ".join([*for_cxx, *for_nvcc, *for_linker]), folders, _listed(arguments.get("sources"))
+    )
+    request.texts = _listed(arguments.get("cpp_sources")) + _listed(arguments.get("cuda_sources"))
     needs = _needs_of(request)
     # PyTorch puts these into a Ninja file as they are, and Ninja gives them to a shell.
     linking = [shlex.quote(flag).replace("$", "$$") for flag in [*needs.archives, *needs.link_flags]]

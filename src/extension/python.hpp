@@ -4,7 +4,6 @@
 
 #include <cstddef>
 
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
 struct py_object;
@@ -50,7 +49,6 @@ struct py_method {
 [[gnu::weak]] void* PyType_GetSlot(py_object*, int);
 [[gnu::weak]] const char* PyUnicode_AsUTF8AndSize(py_object*, std::ptrdiff_t*);
 }
-// NOLINTEND(readability-identifier-naming)
 
 namespace {  // NOLINT(misc-anonymous-namespace-in-header): the extension may have such names too.
 

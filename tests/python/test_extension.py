@@ -41,14 +41,14 @@ def loaded(shared, site):
     """The example again, from `load`, with the package in a folder whose name needs quotes."""
 
     def build(folder):
-        shutil.copytree(site / "cuctx", folder / "a site, it's" / "cuctx")
+        shutil.copytree(site / "cuctx", folder / "a site (2)" / "cuctx")
         script = f"""if True:
             import cuctx
             from torch.utils.cpp_extension import load
             sources = ["{EXAMPLE}/lookup.cu", "{EXAMPLE}/bindings.cpp"]
             cuctx.extension(load, "second", sources, ["-O1"], build_directory=".", is_python_module=False)
         """
-        run(sys.executable, "-c", script, cwd=folder, PYTHONPATH=folder / "a site, it's")
+        run(sys.executable, "-c", script, cwd=folder, PYTHONPATH=folder / "a site (2)")
 
     package_folder("torch")
     return made_once(shared / "loaded-extension", build) / "second.so"

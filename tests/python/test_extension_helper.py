@@ -79,7 +79,8 @@ def second(shared, site):
             cuctx.extension(load, "made", ["{SOURCE}"], flags, extra_ldflags=linking)
             assert (len(flags), len(linking)) == (5, 2)
         """
-        assert "cuctx:" not in python(moved, LOAD, script, cwd=folder)
+        output = python(moved, LOAD, script, cwd=folder)
+        assert re.findall("cuctx: .{20}", output) == ["cuctx: nvcc finds no header"]
 
     return made_once(shared / "second-extension", build) / "made.so"
 
@@ -105,6 +106,40 @@ def test_shared_lists_and_both_compilers_flags_stay_as_they_were(site):
             assert "FMT_HEADER_ONLY" not in dict(made.define_macros)
         """,
     )
+
+
+@pytest.mark.parametrize(
+    ("source", "formats"),
+    [
+        ('#include <cuctx/cuctx.hpp>\n#include "plain.h"\n#include <vector>', False),
+        ('CUCTX_CHECK_MSG(call(), "text");', True),
+        ('auto text = cuctx::message("{}", 1);', True),
+        ("#include <fmt/ranges.h>", True),
+        ('# include "inner/near.h"', True),
+        ("#include <listed.h>", True),
+        ("#include <flagged.h>", True),
+        ("#include CHOSEN", True),
+        (None, True),
+    ],
+)
+def test_only_sources_that_may_format_read_all_of_fmt(site, source, formats, tmp_path):
+    formatter = "template <> struct fmt::formatter<own>;"
+    files = {"a.cu": source, "plain.h": '#include "plain.h"', "inner/near.h": '#include "far.h"'}
+    files |= {"inner/far.h": formatter, "listed/listed.h": formatter, "flagged/flagged.h": formatter}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        if text is not None:
+            (tmp_path / name).write_text(text)
+    script = f"""
+        folders, flags = ["listed", cuctx.get_include()], ["-Iflagged"]
+        made = cuctx.extension(Extension, "a", ["a.cu"], folders, extra_compile_args=flags)
+        assert ("FMT_HEADER_ONLY" in dict(made.define_macros)) == {formats}
+        def load_inline(cpp_sources, cuda_sources, extra_cflags, extra_include_paths,
+                        extra_cuda_cflags=None, extra_ldflags=None):
+            assert ("-DFMT_HEADER_ONLY=" in extra_cuda_cflags) == {formats}
+        cuctx.extension(load_inline, ["int i;"], {source or "#include LATER"!r}, flags, folders)
+    """
+    python(site, script, cwd=tmp_path)
 
 
 def test_nothing_of_cuctx_is_exported(first, second):
