@@ -10,6 +10,7 @@
 struct holder {
   cuctx::tensor described;
   std::optional<cuctx::report> last;
+  std::optional<cuctx::scope> open;
 };
 std::size_t own_function(const cuctx::report& r) { return std::vector<cuctx::hint>(r.hints).size(); }
 

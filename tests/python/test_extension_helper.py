@@ -165,6 +165,12 @@ def test_header_only_exports_just_what_gcc_cannot_hide(header_only):
     assert len(names) < 200
 
 
+@pytest.mark.parametrize("flag", ["-DCUCTX_DISABLE", "-DCUCTX_FALLBACK", "-DCUCTX_DEBUG"])
+def test_hidden_types_compile_with_each_flag(flag):
+    flags = ["-std=c++17", "-fsyntax-only", "-DTORCH_EXTENSION_NAME=made", "-DCUCTX_SEPARATE", flag]
+    run("g++", *flags, *HOST, SOURCE, ROOT / "tests" / "compile" / "everything.cu")
+
+
 def test_libraries_share_their_exceptions_and_their_history(first, second, header_only):
     for pair in [(first, second), (header_only, first), (second, header_only)]:
         output = across(*pair)

@@ -77,7 +77,6 @@ class CUCTX_DETAIL_HELD fatal_error;
 class CUCTX_DETAIL_HELD out_of_memory;
 class CUCTX_DETAIL_HELD tensor;
 class CUCTX_DETAIL_HELD launch_config;
-class CUCTX_DETAIL_HELD scope;
 class CUCTX_DETAIL_HELD saved_scopes;
 class CUCTX_DETAIL_HELD resumed_scopes;
 class CUCTX_DETAIL_HELD mode_guard;
@@ -85,6 +84,7 @@ class CUCTX_DETAIL_HELD watchdog;
 class CUCTX_DETAIL_HELD watch;
 } }
 #else
+#define CUCTX_DETAIL_HELD
 #define CUCTX_BEGIN namespace cuctx { inline namespace CUCTX_DETAIL_ABI {
 #endif
 #define CUCTX_END } }
