@@ -10,7 +10,7 @@ CUCTX_BEGIN
 #if defined(CUCTX_DISABLE) || defined(CUCTX_FALLBACK)
 
 inline namespace disabled {
-class scope {
+class CUCTX_DETAIL_HELD scope {
  public:
   template <class... Items>
   explicit scope(detail::scope_name, const Items&...) {}
@@ -25,7 +25,7 @@ class scope {
 #else
 
 /// Holds about 1000 bytes of items; reports say how many more were cut. It should end on its own thread.
-class scope {
+class CUCTX_DETAIL_HELD scope {
  public:
   template <class... Items>
   CUCTX_DETAIL_INLINE explicit scope(detail::scope_name name, const Items&... items)

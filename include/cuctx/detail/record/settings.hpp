@@ -113,7 +113,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     }
     if (!unknown.empty())
       return words("names no check in {}: the checks are {}", joined(unknown), valid_checks());
-  } else if (name == "DUMP") {
+  } else if (name == "DUMP" || name == "ATTACH") {
     if (dump_setting(value) < 0) return "is ignored: it takes on or off";
   } else if (name == "SYNC") {
     to.sync_patterns = list_entries(value);
@@ -122,7 +122,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
       return "keeps a brace as text: the placeholders are {pid}, {host} and {rank}";
   } else if (!starts_with(name, "TEST_") && !starts_with(name, "BUILD_") && name != "ROOT" && name != "DIR") {
     return "is not a setting: there are CUCTX_MODE, CUCTX_HISTORY, CUCTX_REPORT, CUCTX_SYNC, "
-           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS, CUCTX_GRAPH_MARKS and CUCTX_DUMP";
+           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS, CUCTX_GRAPH_MARKS, CUCTX_DUMP and CUCTX_ATTACH";
   }
   return {};
 }
