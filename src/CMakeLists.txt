@@ -29,11 +29,6 @@ if(CUCTX_HAS_STATIC_LIBSTDCXX)
   target_link_options(cuctx_library PRIVATE -static-libstdc++)
 endif()
 
-# GCC comes with libbacktrace.
-include(CheckCXXSourceCompiles)
-set(CMAKE_REQUIRED_LIBRARIES backtrace)
-check_cxx_source_compiles("#include <backtrace.h>\nint main() { return !backtrace_create_state(0, 0, 0, 0); }" CUCTX_HAS_BACKTRACE)
-unset(CMAKE_REQUIRED_LIBRARIES)
 if(CUCTX_HAS_BACKTRACE)
   target_link_libraries(cuctx_library PRIVATE backtrace)
   # So that it reads one binary at a time: see stacks/native_debug_info.cpp.
@@ -74,7 +69,8 @@ if(CUCTX_INSTALL)
   install(TARGETS cuctx_command cuctx_library)
 endif()
 if(CUCTX_INSTALL AND SKBUILD)
-  install(TARGETS cuctx_extension)
+  set_target_properties(cuctx_all_launches PROPERTIES EXCLUDE_FROM_ALL OFF)
+  install(TARGETS cuctx_extension cuctx_all_launches)
   install(FILES cuctx.cpp extension/exceptions.cpp extension/exports.map extension/python.hpp extension/toolchain.hpp
                 ${CMAKE_CURRENT_BINARY_DIR}/extension/agent_source.hpp DESTINATION share/extension)
 endif()

@@ -21,6 +21,8 @@ class Archive:
 
     name: str
     sources: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+    obstacle: str | None = None  # Why the prebuilt one can't serve, whatever the toolchain.
 
     @property
     def prebuilt(self) -> Path:
@@ -28,6 +30,18 @@ class Archive:
 
 
 COLD_CODE = Archive("libcuctx_extension.a", ("cuctx.cpp", "exceptions.cpp"))
+LINKER_OPTIONS = PREFIX / "share" / "cmake" / "cuctx" / "all_launches" / "linker_options"
+
+
+def has_backtrace(compiler: Sequence[str]) -> bool:
+    return os.path.isabs(_run(*compiler, "-print-file-name=libbacktrace.a"))
+
+
+def all_launches(with_backtrace: bool) -> Archive:
+    name, sources = "libcuctx_all_launches.a", ("../cmake/cuctx/all_launches.cpp",)
+    fits = (b"backtrace_create_state" in Archive(name, sources).prebuilt.read_bytes()) == with_backtrace
+    flags = (f"-DCUCTX_HAS_BACKTRACE={int(with_backtrace)}",)
+    return Archive(name, sources, flags, None if fits else "only one of the two compilers has libbacktrace")
 
 
 @dataclass(frozen=True)
@@ -91,7 +105,9 @@ def _run(*command: str | Path) -> bytes:
 
 def cached_path(archive: Archive, toolchain: Toolchain) -> Path:
     """The prebuilt archive stands for the package's sources."""
-    digest = hashlib.sha256(archive.prebuilt.read_bytes() + repr(toolchain).encode()).hexdigest()[:24]
+    digest = hashlib.sha256(archive.prebuilt.read_bytes() + repr((toolchain, archive)).encode()).hexdigest()[
+        :24
+    ]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
     return cache / "cuctx-extensions" / digest / archive.name
 
@@ -107,8 +123,8 @@ def build(archive: Archive, compiler: Sequence[str], path: Path) -> None:
             f"cuctx: {path.parent} can't be written ({error.strerror}): set XDG_CACHE_HOME to another folder"
         ) from None
     with work as folder:
-        objects = [Path(folder, f"{source}.o") for source in archive.sources]
+        objects = [Path(folder, f"{Path(source).name}.o") for source in archive.sources]
         for source, made in zip(archive.sources, objects, strict=True):
-            _run(*compiler, *flags, "-c", SOURCES / source, "-o", made)
+            _run(*compiler, *flags, *archive.flags, "-c", SOURCES / source, "-o", made)
         _run(*shlex.split(os.environ.get("AR") or "ar"), "rcs", Path(folder, archive.name), *objects)
         os.replace(Path(folder, archive.name), path)

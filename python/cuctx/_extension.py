@@ -26,6 +26,7 @@ class _Request:
     flags: str  # Those of both compilers and the linker.
     include_folders: list[str]
     files: list[str]
+    all_launches: bool
     texts: list[str] = field(default_factory=list)
 
     def macros(self) -> dict[str, str]:
@@ -62,6 +63,11 @@ class _Needs:
     macros: dict[str, str] = field(default_factory=dict)
     archives: list[str] = field(default_factory=list)
     link_flags: list[str] = field(default_factory=list)
+    host_flags: list[str] = field(default_factory=list)
+
+    @property
+    def nvcc_flags(self) -> list[str]:
+        return [f"-Xcompiler={flag}" for flag in self.host_flags]
 
     def tell_linker(self, option: str) -> None:
         """-Wl would part a path at its commas."""
@@ -111,14 +117,14 @@ def _compiler(request: _Request, cuda_headers: str) -> list[str]:
 
 
 def _serving(archives: list[_archives.Archive], compiler: list[str], toolchain: Toolchain) -> list[Path]:
-    obstacle = toolchain.obstacle(Toolchain.of_package())
-    if obstacle is None:
-        return [archive.prebuilt for archive in archives]
-    paths = [_archives.cached_path(archive, toolchain) for archive in archives]
-    for archive, path in zip(archives, paths, strict=True):
+    paths = []
+    for archive in archives:
+        obstacle = toolchain.obstacle(Toolchain.of_package()) or archive.obstacle
+        path = _archives.cached_path(archive, toolchain) if obstacle else archive.prebuilt
         if not path.exists():
             _say(f"the prebuilt code can't serve: {obstacle}. Compiling it once, into {path.parent}")
             _archives.build(archive, compiler, path)
+        paths.append(path)
     return paths
 
 
@@ -148,6 +154,15 @@ def _needs_of(request: _Request) -> _Needs:
 
     # An archive comes before those that it calls.
     archives = [COLD_CODE]
+    if request.all_launches and "CUCTX_DISABLE" not in given:
+        with_backtrace = _archives.has_backtrace(compiler)
+        archives.insert(0, _archives.all_launches(with_backtrace))
+        needs.host_flags = ["-g", "-fno-optimize-sibling-calls"]
+        for option in _archives.LINKER_OPTIONS.read_text().split():
+            needs.tell_linker(option)
+        if with_backtrace:
+            needs.link_flags += ["-lbacktrace"]
+            needs.tell_linker("--exclude-libs=libbacktrace.a")
     needs.macros["CUCTX_SEPARATE"] = "1"
     needs.archives = [str(path) for path in _serving(archives, compiler, toolchain)]
     needs.tell_linker("--exclude-libs=" + ":".join(archive.name for archive in archives))
@@ -168,7 +183,7 @@ def _listed(given: Any) -> list[str]:
     return [given] if isinstance(given, str) else [str(each) for each in given or []]
 
 
-def _add_to_setup(made: Any) -> None:
+def _add_to_setup(made: Any, all_launches: bool) -> None:
     """Every list is replaced, since extensions often share theirs."""
     compiling = made.extra_compile_args
     flags = [
@@ -184,38 +199,53 @@ def _add_to_setup(made: Any) -> None:
         *made.extra_objects,
         *made.extra_link_args,
     ]
-    request = _Request(" ".join(map(str, flags)), _listed(made.include_dirs), _listed(made.sources))
+    request = _Request(
+        " ".join(map(str, flags)), _listed(made.include_dirs), _listed(made.sources), all_launches
+    )
     needs = _needs_of(request)
     made.include_dirs = [*made.include_dirs, *needs.include_folders]
     made.define_macros = [*made.define_macros, *needs.macros.items()]
     made.extra_objects = [*made.extra_objects, *needs.archives]
     made.extra_link_args = [*made.extra_link_args, *needs.link_flags]
+    if not needs.host_flags:
+        return
+    if not isinstance(compiling, dict) and any(file.endswith(".cu") for file in request.files):
+        # PyTorch gives a list to both compilers.
+        compiling = {"cxx": compiling, "nvcc": compiling}
+    if isinstance(compiling, dict):
+        added = {"cxx": needs.host_flags, "nvcc": needs.nvcc_flags}
+        made.extra_compile_args = compiling | {key: [*compiling.get(key, []), *added[key]] for key in added}
+    else:
+        made.extra_compile_args = [*compiling, *needs.host_flags]
 
 
-def _add_to_load(arguments: dict[str, Any]) -> None:
+def _add_to_load(arguments: dict[str, Any], all_launches: bool) -> None:
     names = ("extra_cflags", "extra_cuda_cflags", "extra_ldflags", "extra_include_paths")
     for name in names:
         if isinstance(arguments.get(name), str):
             raise TypeError(f"{name} takes a list, not a str")
     for_cxx, for_nvcc, for_linker, folders = (list(arguments.get(name) or []) for name in names)
     request = _Request(
-        " ".join([*for_cxx, *for_nvcc, *for_linker]), folders, _listed(arguments.get("sources"))
+        " ".join([*for_cxx, *for_nvcc, *for_linker]), folders, _listed(arguments.get("sources")), all_launches
     )
     request.texts = _listed(arguments.get("cpp_sources")) + _listed(arguments.get("cuda_sources"))
     needs = _needs_of(request)
     # PyTorch puts these into a Ninja file as they are, and Ninja gives them to a shell.
     linking = [shlex.quote(flag).replace("$", "$$") for flag in [*needs.archives, *needs.link_flags]]
     defining = [f"-D{name}={value}" for name, value in needs.macros.items()]
-    arguments["extra_cflags"] = [*for_cxx, *defining]
-    arguments["extra_cuda_cflags"] = [*for_nvcc, *defining]
+    arguments["extra_cflags"] = [*for_cxx, *defining, *needs.host_flags]
+    arguments["extra_cuda_cflags"] = [*for_nvcc, *defining, *needs.nvcc_flags]
     arguments["extra_ldflags"] = [*for_linker, *linking]
     arguments["extra_include_paths"] = [*folders, *needs.include_folders]
 
 
-def extension(builder: Callable[..., Built], /, *arguments: Any, **named: Any) -> Built:
+def extension(
+    builder: Callable[..., Built], /, *arguments: Any, all_launches: bool = False, **named: Any
+) -> Built:
     """Calls `builder` with the other arguments, and adds cuctx's headers, prebuilt code and flags to its own.
 
     `builder` is PyTorch's `CUDAExtension`, `CppExtension`, `load` or `load_inline`, or a plain `Extension`.
+    With `all_launches`, every launch of the extension is recorded, with no edits.
     """
     usage = "cuctx.extension() takes CUDAExtension, load or load_inline itself, and then its arguments"
     if not callable(builder):
@@ -223,10 +253,10 @@ def extension(builder: Callable[..., Built], /, *arguments: Any, **named: Any) -
     signature = inspect.signature(builder)
     if "extra_ldflags" in signature.parameters:
         call = signature.bind(*arguments, **named)
-        _add_to_load(call.arguments)
+        _add_to_load(call.arguments, all_launches)
         return builder(*call.args, **call.kwargs)
     made = builder(*arguments, **named)
     if not hasattr(made, "extra_link_args"):
         raise TypeError(f"{usage}; {builder!r} made a {type(made).__name__}")
-    _add_to_setup(made)
+    _add_to_setup(made, all_launches)
     return made

@@ -83,7 +83,7 @@
 
 // Changes with the layout of the public types, so that two versions can share a process.
 #if !defined(CUCTX_DETAIL_ABI)
-#define CUCTX_DETAIL_ABI abi5
+#define CUCTX_DETAIL_ABI abi6
 #endif
 
 // Header-only, every file compiles the code that no healthy launch runs. Optimizing it would double the time.
@@ -106,7 +106,28 @@
 #endif
 
 // clang-format off
+// A standard template is exported if its arguments are, so a PyTorch extension hides the types as well. But g++
+// warns of a class that holds a hidden type, and so those that programs hold stay visible.
+#if defined(TORCH_EXTENSION_NAME) && defined(__GNUC__) && !defined(CUCTX_DETAIL_LINKER_HIDES)
+#define CUCTX_BEGIN namespace CUCTX_DETAIL_LOCAL cuctx { inline namespace CUCTX_DETAIL_ABI {
+namespace cuctx { inline namespace CUCTX_DETAIL_ABI {
+#define CUCTX_DETAIL_HELD __attribute__((visibility("default")))
+struct CUCTX_DETAIL_HELD report;
+class CUCTX_DETAIL_HELD error;
+class CUCTX_DETAIL_HELD fatal_error;
+class CUCTX_DETAIL_HELD out_of_memory;
+class CUCTX_DETAIL_HELD tensor;
+class CUCTX_DETAIL_HELD launch_config;
+class CUCTX_DETAIL_HELD saved_scopes;
+class CUCTX_DETAIL_HELD resumed_scopes;
+class CUCTX_DETAIL_HELD mode_guard;
+class CUCTX_DETAIL_HELD watchdog;
+class CUCTX_DETAIL_HELD watch;
+} }
+#else
+#define CUCTX_DETAIL_HELD
 #define CUCTX_BEGIN namespace cuctx { inline namespace CUCTX_DETAIL_ABI {
+#endif
 #define CUCTX_END } }
 // Public functions.
 #define CUCTX_DETAIL_API_BEGIN CUCTX_BEGIN inline namespace CUCTX_DETAIL_FLAVOR {
@@ -4145,7 +4166,7 @@ CUCTX_BEGIN
 #if defined(CUCTX_DISABLE) || defined(CUCTX_FALLBACK)
 
 inline namespace disabled {
-class scope {
+class CUCTX_DETAIL_HELD scope {
  public:
   template <class... Items>
   explicit scope(detail::scope_name, const Items&...) {}
@@ -4160,7 +4181,7 @@ class scope {
 #else
 
 /// Holds about 1000 bytes of items; reports say how many more were cut. It should end on its own thread.
-class scope {
+class CUCTX_DETAIL_HELD scope {
  public:
   template <class... Items>
   CUCTX_DETAIL_INLINE explicit scope(detail::scope_name name, const Items&... items)
@@ -9243,7 +9264,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     }
     if (!unknown.empty())
       return words("names no check in {}: the checks are {}", joined(unknown), valid_checks());
-  } else if (name == "DUMP") {
+  } else if (name == "DUMP" || name == "ATTACH") {
     if (dump_setting(value) < 0) return "is ignored: it takes on or off";
   } else if (name == "SYNC") {
     to.sync_patterns = list_entries(value);
@@ -9252,7 +9273,7 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
       return "keeps a brace as text: the placeholders are {pid}, {host} and {rank}";
   } else if (!starts_with(name, "TEST_") && !starts_with(name, "BUILD_") && name != "ROOT" && name != "DIR") {
     return "is not a setting: there are CUCTX_MODE, CUCTX_HISTORY, CUCTX_REPORT, CUCTX_SYNC, "
-           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS, CUCTX_GRAPH_MARKS and CUCTX_DUMP";
+           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS, CUCTX_GRAPH_MARKS, CUCTX_DUMP and CUCTX_ATTACH";
   }
   return {};
 }
@@ -11341,7 +11362,7 @@ inline bool take_suffix(std::string_view& text, std::string_view suffix) {
   return true;
 }
 
-inline std::string_view unqualified(std::string_view type) {
+inline std::string_view without_qualifiers(std::string_view type) {
   while (take_suffix(type, " const") || take_suffix(type, " volatile") || take_suffix(type, " restrict")) {
   }
   return type;
@@ -11356,9 +11377,9 @@ inline std::uint16_t vector_bytes(std::string_view type) {
 }
 
 inline parameter_head type_called(std::string_view type) {
-  type = unqualified(type);
+  type = without_qualifiers(type);
   const bool points = take_suffix(type, "*") || take_suffix(type, "&");
-  type = unqualified(type);
+  type = without_qualifiers(type);
   const dtype element = dtype_called(type);
   const auto bytes =
       static_cast<std::uint16_t>(element != dtype::opaque ? size_of(element) : vector_bytes(type));
@@ -11382,7 +11403,7 @@ inline typed_parameter parameter_called(std::string_view type) {
     if (rest == "ul>" && count > 0 && count <= 16 && element.kind != item::opaque)
       return {element, static_cast<std::size_t>(count), 0};
   }
-  if (unqualified(type) == "dim3") return {type_called("unsigned int"), 3, 0, 0, false, true};
+  if (without_qualifiers(type) == "dim3") return {type_called("unsigned int"), 3, 0, 0, false, true};
   return {type_called(type), 0, 0, 0, ends_with(type, "}") || contains(type, "_wrapper_t<")};
 }
 
@@ -19148,7 +19169,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x4741f007;
+constexpr unsigned long long layout_digest = 0x4d8376a3;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

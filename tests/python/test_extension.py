@@ -121,3 +121,29 @@ def test_the_stable_abi(site, tmp_path, request):
     ]
     run("nvcc", *flags, ROOT / "tests" / "compile" / "stable.cu", *folders, "-o", tmp_path / "stable.so")
     run(sys.executable, SCRIPT, "stable", tmp_path / "stable.so", PYTHONPATH=request.getfixturevalue("path"))
+
+
+def test_all_launches_needs_no_edit(site, tmp_path):
+    (tmp_path / "plain.cu").write_text("""
+        __global__ void store(float* out, long long at) { out[at] = 1; }
+        extern "C" void put(float* data, long long place) {
+          store<<<1, 1>>>(data, place);
+        }
+    """)
+    script = """if True:
+        import ctypes, cuctx, torch
+        from torch.utils.cpp_extension import load
+        how = {"build_directory": ".", "is_python_module": False, "extra_cuda_cflags": ["-O2"]}
+        cuctx.extension(load, "plain", ["plain.cu"], all_launches=True, **how)
+        x = torch.zeros(8, device="cuda")
+        for place in 1, 1 << 40, 2:
+            ctypes.PyDLL("./plain.so").put(ctypes.c_void_p(x.data_ptr()), ctypes.c_longlong(place))
+        x.sum().item()
+    """
+    package_folder("torch")
+    for before in [], [sys.executable, "-m", "cuctx", "run", "--"]:
+        text = run(
+            "timeout", "200", *before, sys.executable, "-c", script, code=1, cwd=tmp_path, PYTHONPATH=site
+        )
+        assert text.count("faulted  store<<<(1,1,1), (1,1,1)>>> at plain.cu:4") == 1
+        assert f"place={1 << 40}" in text

@@ -90,6 +90,30 @@ def test_the_authors_flags_are_kept(first, second):
     assert run(sys.executable, "-c", script) == "7 8\n"
 
 
+def test_all_launches_is_linked_prebuilt_and_exports_nothing(site, first, tmp_path):
+    assert "cuctx:" not in by_setup(site, tmp_path, "all_launches=True")
+    assert "__wrap_cudaLaunchKernel" in run("nm", tmp_path / "made.so")
+    assert not [
+        name
+        for name in exports_of(tmp_path / "made.so")
+        if re.search("cuctx|library::|__wrap|backtrace", name)
+    ]
+    across(tmp_path / "made.so", first)
+
+
+def test_all_launches_gives_each_compiler_its_own_flags(site):
+    python(
+        site,
+        """
+        made = cuctx.extension(Extension, "a", ["a.cu"], extra_compile_args=["-O2"], all_launches=True)
+        assert made.extra_compile_args == {
+            "cxx": ["-O2", "-g", "-fno-optimize-sibling-calls"],
+            "nvcc": ["-O2", "-Xcompiler=-g", "-Xcompiler=-fno-optimize-sibling-calls"],
+        }
+        """,
+    )
+
+
 def test_shared_lists_and_both_compilers_flags_stay_as_they_were(site):
     python(
         site,

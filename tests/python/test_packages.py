@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tools import ROOT, TOOLKIT, made_once, run
+from tools import ROOT, TOOLKIT, made_once, run, toolchain
 
 CONSUMER = ROOT / "tests" / "consumer"
 
@@ -62,6 +62,52 @@ def test_fetch_content(source, tmp_path):
 
 def test_find_package_in_a_project_with_only_cuda(cmake_prefix, tmp_path):
     with_cmake(tmp_path, "find", f"-DCMAKE_PREFIX_PATH={cmake_prefix}", language="CUDA", target="compiled")
+
+
+def expect_plain_launch(program):
+    text = run(program)
+    assert re.search(r"refused .*<<<\(0,1,1\), \(1,1,1\)>>> at plain.cu:8", text)
+    assert "idle<<<0, 1>>>(7);" in text
+
+
+def test_all_launches_from_an_installation(cmake_prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.24)
+        project(plain LANGUAGES CUDA)
+        find_package(cuctx REQUIRED)
+        add_executable(plain {CONSUMER / "plain.cu"})
+        set_target_properties(plain PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES 80)
+        target_link_libraries(plain PRIVATE cuctx::all_launches)
+    """)
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={cmake_prefix}")
+    run("cmake", "--build", tmp_path / "build")
+    expect_plain_launch(tmp_path / "build" / "plain")
+
+
+def test_all_launches_in_a_meson_subproject(source, tmp_path):
+    shutil.copy(CONSUMER / "plain.cu", tmp_path)
+    shutil.copytree(source, tmp_path / "subprojects" / "cuctx")
+    (tmp_path / "meson.build").write_text("""
+        project('plain', 'cuda', 'cpp', default_options: ['buildtype=plain'])
+        cuctx = dependency('cuctx', fallback: 'cuctx')
+        executable('plain', 'plain.cu', cuda_args: '-std=c++17', dependencies: cuctx)
+    """)
+    run("meson", "setup", tmp_path / "build", tmp_path, "-Dcuctx:all_launches=true")
+    run("meson", "compile", "-C", tmp_path / "build")
+    expect_plain_launch(tmp_path / "build" / "plain")
+
+
+def test_all_launches_by_hand_with_cuda_12_and_per_thread_streams(tmp_path):
+    sources = ROOT / "src"
+    run(
+        toolchain("cuda-12.1") / "bin" / "nvcc",
+        *f"-std=c++17 -I{ROOT}/include -DCUCTX_SEPARATE -g -Xcompiler -fno-optimize-sibling-calls".split(),
+        *[CONSUMER / "plain.cu", sources / "cuctx.cpp", sources / "all_launches.cpp"],
+        *["-Xlinker", f"@{sources}/all_launches/linker_options", "-lbacktrace"],
+        *["--default-stream=per-thread", "-o", tmp_path / "plain"],
+    )
+    expect_plain_launch(tmp_path / "plain")
+    assert "the per-thread stream" in run(tmp_path / "plain")
 
 
 def test_meson_and_cmake_install_the_same_files(cmake_prefix, meson_prefix):

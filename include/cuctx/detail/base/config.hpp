@@ -42,7 +42,7 @@
 
 // Changes with the layout of the public types, so that two versions can share a process.
 #if !defined(CUCTX_DETAIL_ABI)
-#define CUCTX_DETAIL_ABI abi5
+#define CUCTX_DETAIL_ABI abi6
 #endif
 
 // Header-only, every file compiles the code that no healthy launch runs. Optimizing it would double the time.
