@@ -11574,12 +11574,15 @@ class kernel_arguments {
       if (each == nullptr && (offset > buffer.size() || bytes > buffer.size() - offset)) return nullptr;
       const char* value = each != nullptr ? static_cast<const char*>(each[place]) : buffer.data() + offset;
       if (value == nullptr) return nullptr;
-      if (kernel.is_typed ? p.bytes() == 0 : bytes == 0 || bytes > 8) {
+      const bool has_type = kernel.is_typed && p.bytes() != 0;
+      // Most other types of 4 bytes are enums.
+      const bool is_number = kernel.is_typed ? bytes == 4 && !p.is_closure : bytes != 0 && bytes <= 8;
+      if (!has_type && !is_number) {
         const std::uint16_t alignment = bytes == 0 ? 0 : bytes % 8 == 0 ? 8 : bytes % 4 == 0 ? 4 : 1;
         write_head(out, {static_cast<std::uint32_t>(bytes), alignment, item::opaque, p.head.element, 0});
         out.put_opaque({}, value, kernel.has_own_structs ? bytes : 0, p.is_closure);
       } else {
-        kernel.is_typed ? write_typed(out, p, value) : write_untyped(out, value, bytes);
+        has_type ? write_typed(out, p, value) : write_untyped(out, value, bytes);
       }
     }
     head_ = {section::arguments, static_cast<std::uint16_t>(sizeof head_ + out.size()), out.cut()};
