@@ -24,9 +24,9 @@
 #include "library/stacks/native_loader.cpp"
 #include "library/stacks/native_memo.cpp"
 #include "library/stacks/native_proof.cpp"
-#include "library/stacks/native_report.cpp"
 #include "library/stacks/native_stack.cpp"
 #include "library/stacks/native_store.cpp"
 #include "library/stacks/owners.cpp"
+#include "library/stacks/shown_frames.cpp"
 #include "library/stacks/sources.cpp"
 // NOLINTEND(bugprone-suspicious-include)

@@ -2,10 +2,8 @@
 #pragma once
 #include "detail/base/enter.hpp"
 
-#include <type_traits>
-
 #include "config.hpp"
-#include "detail/base/kinds.hpp"
+#include "detail/base/default_mode.hpp"
 
 CUCTX_DETAIL_BEGIN
 /// Holds a `mode` or `no_mode`; returns the one that it replaces.
@@ -28,18 +26,5 @@ class mode_guard {
 };
 
 CUCTX_END
-
-// A macro, so that each call site keeps the default of the file that it was compiled in.
-#if defined(CUCTX_MODE)
-static_assert(::cuctx::detail::mode_named(CUCTX_DETAIL_QUOTE(CUCTX_MODE)) != ::cuctx::detail::no_mode,
-              "-DCUCTX_MODE=" CUCTX_DETAIL_QUOTE(CUCTX_MODE) " is not a mode: use record, trace or sync");
-#define CUCTX_DETAIL_MODE     \
-  static_cast<::cuctx::mode>( \
-      std::integral_constant<int, ::cuctx::detail::mode_named(CUCTX_DETAIL_QUOTE(CUCTX_MODE))>::value)
-#elif defined(CUCTX_DEBUG)
-#define CUCTX_DETAIL_MODE ::cuctx::mode::sync
-#else
-#define CUCTX_DETAIL_MODE ::cuctx::mode::trace
-#endif
 
 #include "detail/entry/definitions.hpp"

@@ -831,6 +831,23 @@ CUCTX_DETAIL_API_END
 #include <atomic>
 #include <cstdint>
 
+// The mode that the build flags choose.
+
+#include <type_traits>
+
+
+// A macro, so that each call site keeps the default of the file that it was compiled in.
+#if defined(CUCTX_MODE)
+static_assert(::cuctx::detail::mode_named(CUCTX_DETAIL_QUOTE(CUCTX_MODE)) != ::cuctx::detail::no_mode,
+              "-DCUCTX_MODE=" CUCTX_DETAIL_QUOTE(CUCTX_MODE) " is not a mode: use record, trace or sync");
+#define CUCTX_DETAIL_MODE     \
+  static_cast<::cuctx::mode>( \
+      std::integral_constant<int, ::cuctx::detail::mode_named(CUCTX_DETAIL_QUOTE(CUCTX_MODE))>::value)
+#elif defined(CUCTX_DEBUG)
+#define CUCTX_DETAIL_MODE ::cuctx::mode::sync
+#else
+#define CUCTX_DETAIL_MODE ::cuctx::mode::trace
+#endif
 
 CUCTX_BEGIN
 namespace CUCTX_DETAIL_LOCAL detail {
@@ -842,6 +859,7 @@ struct device_file {
   const void* marker_address;
   const void* assertions;  // Its link to the channel of assertions; null if it has none.
   device_file* next;
+  mode default_mode;
   std::atomic<bool> unloaded;
   std::atomic<void*> library;                         // The driver's handle of its module, once asked for.
   std::atomic<std::uint64_t> ready_in[max_contexts];  // The id of each context that has loaded it.
@@ -879,8 +897,14 @@ __device__ void (*address_of_marker)(unsigned*, unsigned, unsigned*) = cuctx_mar
 
 template <class File>
 struct file_of {
-  static inline device_file value{
-      cuctx_mark<File>, static_cast<const void*>(&address_of_marker<File>), nullptr, nullptr, {}, {}, {}};
+  static inline device_file value{cuctx_mark<File>,
+                                  static_cast<const void*>(&address_of_marker<File>),
+                                  nullptr,
+                                  nullptr,
+                                  CUCTX_DETAIL_MODE,
+                                  {},
+                                  {},
+                                  {}};
 
   file_of() noexcept {
     while (!device_files.compare_exchange_weak(value.next, &value)) {
@@ -1713,10 +1737,13 @@ struct stub_launch {
 
 /// Makes the launch.
 inline std::atomic<cudaError_t (*)(const stub_launch&)> launch_listener{nullptr};
+/// Then the linker's wrapper hears of it instead.
+inline std::atomic<bool> has_all_launches{false};
 
 inline cudaError_t launch_from_stub(const stub_launch& launch) {
   const auto listener = launch_listener.load(std::memory_order_relaxed);
-  return listener != nullptr ? listener(launch) : launch();
+  return listener != nullptr && !has_all_launches.load(std::memory_order_relaxed) ? listener(launch)
+                                                                                  : launch();
 }
 
 }  // namespace CUCTX_DETAIL_LOCAL detail
@@ -1779,9 +1806,10 @@ struct thread_state;
 struct enclosing_launch {
   std::uint64_t order;
   slot* in_slot;
-  open_launch* lacking_arguments;  // A kernel's launch whose arguments only a watch can see.
+  open_launch* lacking_arguments;  // A kernel's launch whose arguments its macro couldn't see.
   launch_kind kind;
   bool knows_exec;
+  open_launch* given_arguments = nullptr;  // The same, once a stub or a wrapper has told them.
 };
 
 /// A launch between its two marks.
@@ -2275,9 +2303,9 @@ CUCTX_DETAIL_STAND_INS_END
 // Stand-ins for those calls of NVIDIA's libraries whose arguments tell their stream.
 //
 // No library's header is included: the real functions are found through the types of their arguments, and a
-// library's stand-ins are visible only in a file that has included it. Where the parameters are typed, the
-// real function would win over an overload, so those stand-ins are objects. The others are overloads, which
-// win because a pointer needs converting to `void*`. A call that none of them gets is recorded by its text.
+// library's stand-ins are visible only in a file that has included it. They are overloads, which win if any
+// argument needs converting, as a `float*` to `const float*` does. A gemm's are objects, which always do. A
+// call that none of them gets is recorded by its text.
 
 // Walks the fields of a described struct.
 
@@ -2298,7 +2326,7 @@ struct field_sink {
 
 /// A walk of fields is told the derived struct on whose behalf it runs, and what that one lists itself.
 struct no_derived {
-  using described = void;
+  using cuctx_described = void;
   static constexpr bool lists(const char*) { return false; }
 };
 
@@ -2318,7 +2346,11 @@ constexpr bool is_listed(const char* names, const char* name) {
 /// False for `P<float`, which is what the preprocessor makes of `P<float, int>`.
 constexpr bool is_whole_type(const char* text) {
   int angles = 0;
-  for (; *text != '\0' && *text != '('; ++text) angles += *text == '<' ? 1 : *text == '>' ? -1 : 0;
+  for (; *text != '\0' && *text != '('; ++text) {
+    const bool is_operator = *text == '<' && (text[1] == '<' || text[1] == '=');
+    angles += is_operator ? 0 : *text == '<' ? 1 : *text == '>' ? -1 : 0;
+    if (is_operator) ++text;
+  }
   return angles <= 0 || *text == '(';
 }
 
@@ -2368,11 +2400,11 @@ CUCTX_DETAIL_TYPES_END
   static_assert(::cuctx::detail::is_whole_type(#type),                                                   \
                 "a type with a comma needs parentheses: CUCTX_DESCRIBE((pair<float, int>), fields...)"); \
   template <CUCTX_DETAIL_BARE(parameters), class CuctxDerived>                                           \
-  std::enable_if_t<!std::is_same_v<typename CuctxDerived::described, CUCTX_DETAIL_BARE(type)>>           \
+  std::enable_if_t<!std::is_same_v<typename CuctxDerived::cuctx_described, CUCTX_DETAIL_BARE(type)>>     \
   cuctx_describe(::cuctx_describe_tag, const CUCTX_DETAIL_BARE(type) * cuctx_struct,                     \
                  CuctxSink && cuctx_sink, CuctxDerived) {                                                \
     struct cuctx_own {                                                                                   \
-      using described [[maybe_unused]] = CUCTX_DETAIL_BARE(type);                                        \
+      using cuctx_described [[maybe_unused]] = CUCTX_DETAIL_BARE(type);                                  \
       static constexpr bool lists(const char* cuctx_name) {                                              \
         return CuctxDerived::lists(cuctx_name) ||                                                        \
                ::cuctx::detail::is_listed(CUCTX_DETAIL_QUOTE(__VA_ARGS__), cuctx_name);                  \
@@ -2410,6 +2442,7 @@ CUCTX_DETAIL_BEGIN
 /// Once it has been forwarded, a 0 is no null pointer any more.
 template <class Integer>
 struct integer_or_null {
+  explicit integer_or_null(Integer given) : value(given) {}
   template <class T, std::enable_if_t<std::is_pointer_v<T> || std::is_arithmetic_v<T>, int> = 0>
   operator T() const {
     return as_parameter<T>(value);
@@ -2418,7 +2451,8 @@ struct integer_or_null {
 };
 
 template <class T>
-using maybe_null = std::conditional_t<std::is_integral_v<T>, integer_or_null<T>, T>;
+using maybe_null =
+    std::conditional_t<std::is_integral_v<std::decay_t<T>>, integer_or_null<std::decay_t<T>>, T>;
 
 template <class T>
 library_argument argument_of(const T& value) {
@@ -2488,6 +2522,34 @@ auto library_work(const char* signature, Real real, const Given&... given) {
   return status;
 }
 
+template <bool Wanted, class... Given>
+using if_scalars = std::enable_if_t<(std::is_scalar_v<std::decay_t<Given>> && ...) == Wanted, int>;
+
+template <class Real>
+struct gemm_stand_in {
+  template <class... Given, if_scalars<true, Given...> = 0>
+  auto operator()(Given... given) const {
+    return library_work<on::cublas>(signature, Real(), given...);
+  }
+  /// An object of the program's must be neither copied nor converted twice.
+  template <class... Given, if_scalars<false, Given...> = 0>
+  auto operator()(Given&&... given) const {
+    if constexpr (std::is_invocable_v<Real, Given&&...>) {
+      return Real()(static_cast<Given&&>(given)...);
+    } else {
+      return Real()(static_cast<maybe_null<Given&&>>(given)...);
+    }
+  }
+  template <class Status, class... Parameters>
+  using function = Status (*)(Parameters...);
+  template <class Status, class... Parameters>
+  operator function<Status, Parameters...>() const {
+    return [](Parameters... given) { return Real()(given...); };
+  }
+
+  const char* signature;
+};
+
 // The program's own conversions happen in here, where they would be warnings that it can't mend.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wconversion"
@@ -2496,48 +2558,43 @@ auto library_work(const char* signature, Real real, const Given&... given) {
 // clang-format off
 #define CUCTX_DETAIL_REAL(name) \
   namespace real { struct name##_function { \
-    template <class... Given> auto operator()(const Given&... given) const -> decltype(name(given...)) { return name(given...); } \
+    template <class... Given> auto operator()(Given&&... given) const -> decltype(name(static_cast<Given&&>(given)...)) { return name(static_cast<Given&&>(given)...); } \
   }; }
-#define CUCTX_DETAIL_LIBRARY_OBJECT(library, name, parameters) \
+#define CUCTX_DETAIL_LIBRARY_OBJECT(name, parameters) \
   CUCTX_DETAIL_REAL(name) \
-  namespace library##_stand_in { \
-    [[maybe_unused]] inline constexpr struct name##_type { \
-      template <class... Given> auto operator()(Given... given) const { return library_work<on::library>(#name parameters, real::name##_function(), given...); } \
-    } name{}; \
-  }
+  namespace cublas_objects { [[maybe_unused]] inline constexpr gemm_stand_in<real::name##_function> name{#name parameters}; }
 #define CUCTX_DETAIL_LIBRARY_OVERLOAD(library, where, name, parameters) \
   CUCTX_DETAIL_REAL(name) \
   namespace library##_overloads { \
-    template <class... Given, std::enable_if_t<(std::is_scalar_v<Given> && ...), int> = 0> \
+    template <class... Given, if_scalars<true, Given...> = 0> \
     auto name(Given... given) -> decltype(real::name##_function()(maybe_null<Given>{given}...)) { return library_work<on::where>(#name parameters, real::name##_function(), given...); } \
   }
 
 #define CUCTX_DETAIL_GEMM " - transa transb m n k - A lda B ldb - C ldc"
-#define CUCTX_DETAIL_REAL_BLAS(X, type) \
-  X(cublas, cublas##type##axpy_v2, " - n - x incx y incy") X(cublas, cublas##type##scal_v2, " - n - x incx") \
-  X(cublas, cublas##type##copy_v2, " - n x incx y incy") X(cublas, cublas##type##dot_v2, " - n x incx y incy") \
-  X(cublas, cublas##type##nrm2_v2, " - n x incx") X(cublas, cublas##type##asum_v2, " - n x incx") \
-  X(cublas, cublas##type##gemv_v2, " - trans m n - A lda x incx - y incy") X(cublas, cublas##type##geam, "") \
-  X(cublas, cublas##type##ger_v2, "") X(cublas, cublas##type##syrk_v2, "") X(cublas, cublas##type##trsm_v2, "")
 #define CUCTX_DETAIL_GEMMS(X, type, version) \
-  X(cublas, cublas##type##gemm##version, CUCTX_DETAIL_GEMM) \
-  X(cublas, cublas##type##gemmBatched, " - transa transb m n k - Aarray lda Barray ldb - Carray ldc batchCount") \
-  X(cublas, cublas##type##gemmStridedBatched, " - transa transb m n k - A lda strideA B ldb strideB - C ldc strideC batchCount")
+  X(cublas##type##gemm##version, CUCTX_DETAIL_GEMM) \
+  X(cublas##type##gemmBatched, " - transa transb m n k - Aarray lda Barray ldb - Carray ldc batchCount") \
+  X(cublas##type##gemmStridedBatched, " - transa transb m n k - A lda strideA B ldb strideB - C ldc strideC batchCount")
 #define CUCTX_DETAIL_CUBLAS(X) \
-  CUCTX_DETAIL_REAL_BLAS(X, S) CUCTX_DETAIL_REAL_BLAS(X, D) CUCTX_DETAIL_GEMMS(X, S, _v2) CUCTX_DETAIL_GEMMS(X, D, _v2) \
+  CUCTX_DETAIL_GEMMS(X, S, _v2) CUCTX_DETAIL_GEMMS(X, D, _v2) \
   CUCTX_DETAIL_GEMMS(X, C, _v2) CUCTX_DETAIL_GEMMS(X, Z, _v2) CUCTX_DETAIL_GEMMS(X, H, ) \
-  X(cublas, cublasSgemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc") \
-  X(cublas, cublasGemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc computeType") \
-  X(cublas, cublasGemmBatchedEx, " - transa transb m n k - Aarray Atype lda Barray Btype ldb - Carray Ctype ldc batchCount computeType") \
-  X(cublas, cublasGemmStridedBatchedEx, " - transa transb m n k - A Atype lda strideA B Btype ldb strideB - C Ctype ldc strideC batchCount computeType")
-#define CUCTX_DETAIL_SOLVERS(X, type) \
-  X(cusolver, cusolverDn##type##getrf, "") X(cusolver, cusolverDn##type##getrs, "") X(cusolver, cusolverDn##type##potrf, "") \
-  X(cusolver, cusolverDn##type##potrs, "") X(cusolver, cusolverDn##type##geqrf, "") X(cusolver, cusolverDn##type##gesvd, "") \
-  X(cusolver, cusolverDn##type##syevd, "")
-#define CUCTX_DETAIL_CUSOLVER(X) CUCTX_DETAIL_SOLVERS(X, S) CUCTX_DETAIL_SOLVERS(X, D)
+  X(cublasSgemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc") \
+  X(cublasGemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc computeType") \
+  X(cublasGemmBatchedEx, " - transa transb m n k - Aarray Atype lda Barray Btype ldb - Carray Ctype ldc batchCount computeType") \
+  X(cublasGemmStridedBatchedEx, " - transa transb m n k - A Atype lda strideA B Btype ldb strideB - C Ctype ldc strideC batchCount computeType")
 
 CUCTX_DETAIL_CUBLAS(CUCTX_DETAIL_LIBRARY_OBJECT)
-CUCTX_DETAIL_CUSOLVER(CUCTX_DETAIL_LIBRARY_OBJECT)
+#define CUCTX_DETAIL_ONE(name, parameters) \
+  CUCTX_DETAIL_LIBRARY_OVERLOAD(cublas, cublas, cublasS##name, parameters) CUCTX_DETAIL_LIBRARY_OVERLOAD(cublas, cublas, cublasD##name, parameters)
+CUCTX_DETAIL_ONE(axpy_v2, " - n - x incx y incy") CUCTX_DETAIL_ONE(scal_v2, " - n - x incx") CUCTX_DETAIL_ONE(copy_v2, " - n x incx y incy")
+CUCTX_DETAIL_ONE(dot_v2, " - n x incx y incy") CUCTX_DETAIL_ONE(nrm2_v2, " - n x incx") CUCTX_DETAIL_ONE(asum_v2, " - n x incx")
+CUCTX_DETAIL_ONE(gemv_v2, " - trans m n - A lda x incx - y incy")
+CUCTX_DETAIL_ONE(geam, "") CUCTX_DETAIL_ONE(ger_v2, "") CUCTX_DETAIL_ONE(syrk_v2, "") CUCTX_DETAIL_ONE(trsm_v2, "")
+#undef CUCTX_DETAIL_ONE
+#define CUCTX_DETAIL_ONE(name) \
+  CUCTX_DETAIL_LIBRARY_OVERLOAD(cusolver, cusolver, cusolverDnS##name, "") CUCTX_DETAIL_LIBRARY_OVERLOAD(cusolver, cusolver, cusolverDnD##name, "")
+CUCTX_DETAIL_ONE(getrf) CUCTX_DETAIL_ONE(getrs) CUCTX_DETAIL_ONE(potrf) CUCTX_DETAIL_ONE(potrs) CUCTX_DETAIL_ONE(geqrf) CUCTX_DETAIL_ONE(gesvd) CUCTX_DETAIL_ONE(syevd)
+#undef CUCTX_DETAIL_ONE
 CUCTX_DETAIL_LIBRARY_OVERLOAD(cublas, last_argument, cublasLtMatmul, " - - - A - B - - C - D - - workspace workspaceSizeInBytes")
 #define CUCTX_DETAIL_ONE(name) CUCTX_DETAIL_LIBRARY_OVERLOAD(cudnn, cudnn, cudnn##name, "")
 CUCTX_DETAIL_ONE(BackendExecute) CUCTX_DETAIL_ONE(AddTensor) CUCTX_DETAIL_ONE(TransformTensor) CUCTX_DETAIL_ONE(ReduceTensor)
@@ -2568,9 +2625,9 @@ CUCTX_DETAIL_ONE(Send, " sendbuff count - peer") CUCTX_DETAIL_ONE(Recv, " recvbu
 #define CUCTX_DETAIL_NO_CUSPARSE_VER_MAJOR ~, CUCTX_DETAIL_NOTHING
 #define CUCTX_DETAIL_NO_NCCL_MAJOR ~, CUCTX_DETAIL_NOTHING
 
-#define CUCTX_DETAIL_USE_OBJECT(library, name, parameters) using ::cuctx::detail::library##_stand_in::name;
+#define CUCTX_DETAIL_USE_OBJECT(name, parameters) using ::cuctx::detail::cublas_objects::name;
 #define CUCTX_DETAIL_USE_CUBLAS() CUCTX_DETAIL_CUBLAS(CUCTX_DETAIL_USE_OBJECT) using namespace ::cuctx::detail::cublas_overloads;
-#define CUCTX_DETAIL_USE_CUSOLVER() CUCTX_DETAIL_CUSOLVER(CUCTX_DETAIL_USE_OBJECT)
+#define CUCTX_DETAIL_USE_CUSOLVER() using namespace ::cuctx::detail::cusolver_overloads;
 #define CUCTX_DETAIL_USE_CUDNN() using namespace ::cuctx::detail::cudnn_overloads;
 #define CUCTX_DETAIL_USE_CUSPARSE() using namespace ::cuctx::detail::cusparse_overloads;
 #define CUCTX_DETAIL_USE_NCCL() using namespace ::cuctx::detail::nccl_overloads;
@@ -3197,8 +3254,6 @@ CUCTX_END
 
 // How much cuctx does around a launch, and the default that the build flags choose.
 
-#include <type_traits>
-
 
 CUCTX_DETAIL_BEGIN
 /// Holds a `mode` or `no_mode`; returns the one that it replaces.
@@ -3221,19 +3276,6 @@ class mode_guard {
 };
 
 CUCTX_END
-
-// A macro, so that each call site keeps the default of the file that it was compiled in.
-#if defined(CUCTX_MODE)
-static_assert(::cuctx::detail::mode_named(CUCTX_DETAIL_QUOTE(CUCTX_MODE)) != ::cuctx::detail::no_mode,
-              "-DCUCTX_MODE=" CUCTX_DETAIL_QUOTE(CUCTX_MODE) " is not a mode: use record, trace or sync");
-#define CUCTX_DETAIL_MODE     \
-  static_cast<::cuctx::mode>( \
-      std::integral_constant<int, ::cuctx::detail::mode_named(CUCTX_DETAIL_QUOTE(CUCTX_MODE))>::value)
-#elif defined(CUCTX_DEBUG)
-#define CUCTX_DETAIL_MODE ::cuctx::mode::sync
-#else
-#define CUCTX_DETAIL_MODE ::cuctx::mode::trace
-#endif
 
 // Status types of the program's own. Those of CUDA and its libraries are known already.
 
@@ -8181,7 +8223,7 @@ inline void show_noticed(page& out, const report& r) {
   const blame_info& blame = r.blame;
   const bool own_line = blame.launches.size() == 1 && blame.launches[0].line == r.noticed.line &&
                         blame.launches[0].file == r.noticed.file;
-  if (r.occasion == occasion::state ||
+  if (r.occasion == occasion::state || is_warning(r) ||
       (blame.verdict == verdict::call && own_line && r.noticed.arguments.empty()))
     return;
   if (own_line && blame.launches[0].launch_mode == mode::sync && !r.first_noticed &&
@@ -8468,7 +8510,8 @@ enum class text_form : std::uint8_t {
   library_setup,
   library_handle,  ///< It makes a handle or a plan,
   library_stream,  ///< or gives one a stream.
-  library_group,   ///< It ends a group of NCCL's.
+  group_start,     ///< Of NCCL's.
+  group_end,
 };
 
 /// The place after the parenthesis that closes the one at `open`, or the end.
@@ -8499,7 +8542,9 @@ inline text_form library_form(std::string_view text) {
   if (name.empty()) name = text.substr(contains(text, "nccl") ? text.find("nccl") : text.size());
   name = name.substr(0, name.find('('));
   if (contains(name, "SetStream")) return text_form::library_stream;
-  if (contains(name, "GroupEnd")) return text_form::library_group;
+  if (contains(name, "GroupStart")) return text_form::group_start;
+  if (contains(name, "GroupEnd")) return text_form::group_end;
+  if (name == "cudnnSetTensor") return text_form::launches;
   if (ends_with(name, "Create") || contains(name, "Create_v") || starts_with(name, "cufftPlan"))
     return text_form::library_handle;
   for (const char* part : {"Create", "Destroy", "Get", "Set", "Init", "Plan", "Find", "Finalize", "Estimate",
@@ -9351,6 +9396,7 @@ struct thread_state : scope_stack, platform::release_flag {
   std::uint64_t serial = 0;  // Unlike the id, never reused.
   int mode = no_mode;
   bool ruling = false;
+  bool in_group = false;  // Of NCCL's, as far as checks tell.
   context_entry* context = nullptr;
   enclosing_launch enclosing{};
   unchecked_launch* unchecked = nullptr;
@@ -10470,6 +10516,7 @@ struct launch_plan {
   const stack_keeper* keeper = nullptr;  // Takes the stack unless a watch's does.
   bool is_library = false;
   bool may_mark = true;
+  bool may_wait = true;
 };
 
 /// Null unless stacks are kept.
@@ -11172,7 +11219,7 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
   plan.launch_mode = mode_in_force(thread, plan.launch_mode);
   plan.kernel = way.kernel(context);
   plan.synchronize =
-      stream != nullptr && !plan.is_past &&
+      stream != nullptr && !plan.is_past && plan.may_wait &&
       (plan.launch_mode == mode::sync ||
        (!chosen.sync_patterns.empty() && thread.mode == no_mode && is_singled_out(plan, thread)));
   if (plan.synchronize && use == stream_use::running) {
@@ -11456,8 +11503,9 @@ struct launched_kernel {
 /// By the address of their `known_kernel`.
 inline std::atomic<const launched_kernel*> lasting_kernels[256];
 
-/// The name of the stub that is about to launch, if its file includes cuctx.
+/// The name of the stub that is about to launch, if its file includes cuctx, and that file's default mode.
 inline thread_local const char* heard_stub = nullptr;
+inline thread_local mode heard_mode = mode::trace;
 
 CUCTX_DETAIL_END
 
@@ -11743,17 +11791,23 @@ inline bool is_launch_of(const open_launch& opened, const launch_shape& shape) {
 
 /// Gives the open launch of a macro its arguments. False if `sync` mode refuses them.
 inline bool complete_launch(thread_state& thread, launch_request request, bool is_handle, void** values) {
-  open_launch& opened = *thread.enclosing.lacking_arguments;
+  enclosing_launch& outer = thread.enclosing;
+  // The kernel before this one was launched by its arguments, so the marks enclose both.
+  if (outer.given_arguments != nullptr)
+    rename_launch(*outer.given_arguments, launch_kind::expression, nullptr);
+  if (outer.lacking_arguments == nullptr || values == nullptr) return true;
+  open_launch& opened = *outer.lacking_arguments;
+  const auto give = [&] { outer.given_arguments = std::exchange(outer.lacking_arguments, nullptr); };
   kernel_arguments arguments;
   const known_kernel* kernel = nullptr;
   attempt([&] {
     const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
     const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
     if (launched == nullptr || !is_launch_of(opened, request.shape)) return;
-    if (launched->is_typed && launched->parameters.empty()) thread.enclosing.lacking_arguments = nullptr;
+    if (launched->is_typed && launched->parameters.empty()) give();
     if (written == nullptr) return;
     rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
-    if (add_arguments(opened, *kernel, *written)) thread.enclosing.lacking_arguments = nullptr;
+    if (add_arguments(opened, *kernel, *written)) give();
     request.arguments.written = written;
   });
   call* current = innermost_call;
@@ -11805,7 +11859,10 @@ CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, 
     (slot_reader(*s), s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream));
   const relaxed_capture relaxed;
   const auto status = static_cast<cudaError_t>(driver().cuEventSynchronize(last->ended));
-  if (s != nullptr && status == cudaSuccess) s->settled = true;
+  if (status != cudaSuccess) return status;
+  if (s != nullptr) s->settled = true;
+  warn_of_work({request, site_of(where.text), where.line, mode::sync, false, last->kernel},
+               stream_use::running);
   return status;
 }
 
@@ -11837,6 +11894,7 @@ CUCTX_DETAIL_DEFINE void call::meet_stub(const known_kernel* kernel, dim3 grid, 
 
 inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block) {
   call* current = innermost_call != nullptr && innermost_call->site.enabled ? innermost_call : nullptr;
+  heard_mode = file.default_mode;
   if (current == nullptr && !all_stubs_matter.load(std::memory_order_relaxed)) return;
   heard_stub = stub;
   attempt([&] {
@@ -11847,19 +11905,18 @@ inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block
 
 inline cudaError_t hear_launch(const stub_launch& launch) {
   thread_state* thread = nullptr;
-  if (all_launches.load(std::memory_order_relaxed) != nullptr || !attempt([&] { thread = &this_thread(); }))
-    return launch();
+  if (!attempt([&] { thread = &this_thread(); })) return launch();
   const launch_request request =
       request_for(launch_kind::kernel, launch.stream != nullptr ? launch.stream : launch.default_stream,
                   launch.function, shape_of(launch.grid, launch.block, launch.shared_bytes));
-  if (thread->enclosing.lacking_arguments != nullptr) {
+  if (thread->enclosing.order != 0 && thread->enclosing.kind == launch_kind::kernel) {
     return complete_launch(*thread, request, CUDART_VERSION >= 13000, launch.arguments)
                ? launch()
                : cudaErrorInvalidValue;
   }
   const cudaError_t status = launch();
-  if (CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, CUCTX_DETAIL_MODE) == mode::sync) &&
-      status == cudaSuccess && thread->enclosing.order == 0)
+  if (CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, heard_mode) == mode::sync) && status == cudaSuccess &&
+      thread->enclosing.order == 0)
     attempt([&] { keep_for_check(*thread, request, launch.arguments); });
   return status;
 }
@@ -13850,6 +13907,7 @@ CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) {
     launch_plan plan{request, site_of(site.text), site.line, site.default_mode};
     plan.is_library = true;
     plan.may_mark = made.may_mark;
+    plan.may_wait = made.may_mark || !this_thread().in_group;
     made.fault = admit(library_way(), plan, made.opened);
   });
 }
@@ -13880,7 +13938,10 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
     }
     thread_state& thread = this_thread();
     const bool waits = mode_in_force(thread, site.default_mode) == mode::sync;
-    if (form != text_form::library_group) {
+    if (form == text_form::group_start || form == text_form::group_end) {
+      thread.in_group = form == text_form::group_start;
+      if (thread.in_group) return;
+    } else {
       const launch_request request =
           request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);
       launch_plan plan{request, where, site.line, site.default_mode};
@@ -13977,6 +14038,8 @@ class decoder {
     launch.scopes.reserve(last_counts_[2]);
     if (head.kernel != nullptr) launch.kernel = head.kernel->name;
     const bool sees_arguments = sections(payload, head.where, launch);
+    // They are those of one of its kernels.
+    if (head.kind == launch_kind::expression && !head.is_library) launch.arguments.clear();
     if (head.kernel != nullptr && contains(head.kernel->symbol, "Ul") &&
         !head.kernel->has_only_device_lambdas) {
       // CUCTX_LAUNCH knows the type of a closure that is itself an argument.
@@ -15931,8 +15994,22 @@ inline finding invalid_free(const evidence& e) {
              "goes back to that allocator.");
 }
 
+/// "DeviceScan", from "cub::DeviceScan::ExclusiveSum(...)", with or without the namespace; else nothing.
+inline std::string_view cub_algorithm_in(std::string_view expression) {
+  const std::string_view callee = expression.substr(0, expression.find('('));
+  const std::string_view owner = last_name(callee.substr(0, callee.rfind("::", callee.find('<'))));
+  return contains(callee, "::") && starts_with(owner, "Device") && owner != "Device" ? owner
+                                                                                     : std::string_view();
+}
+
 inline finding invalid_device(const evidence& e) {
   if (cuda_code(e) != cuda_error::invalid_device || !e.device || e.stale) return {};
+  if (!cub_algorithm_in(e.noticed.expression).empty()) {
+    return likely(
+        "stale-error",
+        "CUB gives this error when an earlier unchecked call has left one pending, and clears that one.",
+        "Check the calls and launches before this one.");
+  }
   const argument_info* asked = call_argument(e, "device");
   const int count = e.device->count;
   if (asked != nullptr && asked->value.integer() >= 0 && asked->value.integer() < count) return {};
@@ -16277,12 +16354,20 @@ inline finding short_allocation(const suspect_launch& s) {
     if (count.value == 0 && threads_along(s.launch, 0) == o.memory->bytes)
       count = {o.memory->bytes, "the number of threads"};
     if (count.value != 0 && o.address == o.memory->base && overruns(count.value)) {
-      return likely(
-          "out-of-allocation",
-          words("{}: its allocation has {} bytes, which is {}. It was sized in elements where bytes were "
-                "meant.",
-                subject, count.value, count.name),
-          words("Allocate {} bytes: multiply the count by `sizeof` the element.", count.value * unit));
+      // The count may be meant in bytes, or match by chance.
+      bool is_doubtful = covers(s.launch, 0, room) || contains(lower_case(count.name), "byte");
+      for (const argument_info& side : s.launch.arguments)
+        is_doubtful = is_doubtful ||
+                      (is_integer(side.value) && capped_product(side.value.bits, side.value.bits) == room);
+      finding h =
+          found(is_doubtful ? confidence::possible : confidence::likely, "out-of-allocation",
+                words("{}: its allocation has {} bytes, which is {}, as if it was sized in elements where "
+                      "bytes were meant.",
+                      subject, count.value, count.name),
+                words("Allocate {} bytes: multiply the count by `sizeof` the element.", count.value * unit));
+      if (!is_doubtful) return h;
+      weak = std::move(h);
+      continue;
     }
     count = find_count(s.launch,
                        [&](std::uint64_t value) { return overruns(value) && covers(s.launch, 0, value); });
@@ -16293,7 +16378,9 @@ inline finding short_allocation(const suspect_launch& s) {
     if (count.value == 0 && s.operands.size() == 1) count = find_count(s.launch, overruns);
     // One that is far smaller is a table or a result.
     if (count.value == 0 || count.value / 64 > room) continue;
-    const bool is_strong = is_covered && !may_have_indices(s, o);
+    // There may be one for each group of elements.
+    const bool is_strong =
+        is_covered && !may_have_indices(s, o) && (count.value % room != 0 || count.value / room < 8);
     finding h = found(is_strong ? confidence::likely : confidence::possible, "out-of-allocation",
                       words("{}, in an allocation of {} bytes, and {} is {}.", subject, o.memory->bytes,
                             count.name, count.value),
@@ -16306,7 +16393,7 @@ inline finding short_allocation(const suspect_launch& s) {
   return weak;
 }
 
-// Most kernels do test their index, and nothing shows whether this one does.
+// Most kernels do test their index. Only one that isn't told the number of rows can't.
 inline finding unguarded_tail(const suspect_launch& s) {
   for (int axis = 0; axis < 3; ++axis) {
     const std::uint64_t threads = threads_along(s.launch, axis);
@@ -16333,8 +16420,7 @@ inline finding unguarded_tail(const suspect_launch& s) {
     std::string last;
     last.swap(names.back());
     names.pop_back();
-    return found(overrun->tensor != nullptr && !may_have_indices(s, *overrun) ? confidence::likely
-                                                                              : confidence::possible,
+    return found(given == 0 && !may_have_indices(s, *overrun) ? confidence::likely : confidence::possible,
                  "out-of-bounds",
                  words("The launch's {} threads along {} pass the {} rows of {}{}. Unless the kernel stops "
                        "the last {}, they leave the memory of {}.",
@@ -16372,21 +16458,25 @@ inline constexpr const char* wide_offset_advice =
     "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + "
     "threadIdx.x;`.";
 
+inline bool has_wide_count(const launch_info& launch) {
+  for (const argument_info& argument : launch.arguments) {
+    if (is_integer(argument.value) && argument.parameter.bytes == 8) return true;
+  }
+  return false;
+}
+
 inline finding huge_tensor(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
   const std::uint64_t bytes = reach_of(*o.tensor).above;
   const std::uint64_t elements = bytes / o.tensor->element_bytes;
   constexpr std::uint64_t limit = std::uint64_t{1} << 31;
   if (bytes <= limit) return {};
-  bool has_wide_count = false;
-  for (const argument_info& argument : s.launch.arguments) {
-    has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
-  }
-  return found(s.weigh(elements > limit && !has_wide_count ? confidence::likely : confidence::possible, &o),
-               "int32-overflow",
-               words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
-                     elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
-               wide_offset_advice);
+  return found(
+      s.weigh(elements > limit && !has_wide_count(s.launch) ? confidence::likely : confidence::possible, &o),
+      "int32-overflow",
+      words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
+            elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
+      wide_offset_advice);
 }
 
 /// A raw pointer shows only its allocation, of which the kernel may use a small part.
@@ -16395,14 +16485,12 @@ inline finding huge_allocation(const suspect_launch& s) {
   for (const operand& o : s.operands) {
     const std::uint64_t room = room_of(o);
     if (room <= limit) continue;
-    bool has_wide_count = false;
-    for (const argument_info& argument : s.launch.arguments)
-      has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
     const named_count count =
         find_count(s.launch, [&](std::uint64_t value) { return value > limit && value <= room; });
     if (count.value == 0 && o.address != o.memory->base) continue;
     return found(
-        count.value == room && !has_wide_count ? confidence::likely : confidence::possible, "int32-overflow",
+        count.value == room && !has_wide_count(s.launch) ? confidence::likely : confidence::possible,
+        "int32-overflow",
         words("{} has room for {} elements{}, and an `int` offset ends at 2147483647.", operand_phrase(o),
               room, count.value != 0 ? words(", {} is {}", count.name, count.value) : ""),
         wide_offset_advice);
@@ -16808,6 +16896,19 @@ inline finding blas_argument(const evidence& e) {
     return found(starts_with(callee, e.noticed.function) ? confidence::proven : confidence::likely,
                  "blas-argument", words("In {}, {}.", e.noticed.function, facts), fix);
   };
+  // The values are those that the program gave, before they became `int`.
+  for (const argument_info& argument : e.noticed.arguments) {
+    const named_value& value = argument.value;
+    if (value.kind == named_value::type::pointer || starts_with(value.name, "stride") ||
+        starts_with(value.name, "workspace"))
+      continue;
+    if (!is_integer(value)) return {};
+    if (value.integer() != static_cast<std::int32_t>(value.bits)) {
+      return likely("blas-argument",
+                    words("In {}, {} doesn't fit an `int`.", e.noticed.function, setting_phrase(argument)),
+                    "Split the work, or call the function's `_64` twin.");
+    }
+  }
   for (const argument_info& argument : e.noticed.arguments) {
     const std::string& name = argument.value.name;
     if (starts_with(name, "trans") && argument.value.bits > 2)
@@ -16875,16 +16976,12 @@ inline finding blas_overrun(const suspect_launch& s) {
 }
 
 inline finding short_workspace(const evidence& e) {
-  // "DeviceScan::", with or without its namespace.
-  const std::string_view callee =
-      std::string_view(e.noticed.expression).substr(0, e.noticed.expression.find('('));
-  const std::string_view owner = last_name(callee.substr(0, callee.rfind("::", callee.find('<'))));
+  const std::string_view owner = cub_algorithm_in(e.noticed.expression);
   if (cuda_code(e) != cuda_error::invalid_value || e.stale || !e.blame.launches.empty() ||
-      !e.noticed.function.empty() || !contains(callee, "::") || !starts_with(owner, "Device") ||
-      owner == "Device")
+      !e.noticed.function.empty() || owner.empty())
     return {};
   return found(
-      contains(callee, "cub::") ? confidence::likely : confidence::possible, "short-workspace",
+      contains(e.noticed.expression, "cub::") ? confidence::likely : confidence::possible, "short-workspace",
       words("CUB's {} gives this error when its temporary storage is smaller than it needs.", owner),
       "Ask for the size with a null storage pointer and all other arguments the same, the number of items "
       "too. Then allocate that many bytes, and pass that size.");
@@ -17053,6 +17150,9 @@ inline finding unusable_inner_address(const suspect_launch& s) {
                           ? "A lambda that uses a member captures `this`: capture `*this`, or copy the "
                             "member to a local variable "
                             "first. Capture nothing by reference, and no pointer to the host's memory."
+                      : starts_with(s.launch.kernel, "cub::")
+                          ? "Check the workspace, the iterators and the functors that this call was given: "
+                            "all must point to memory from `cudaMalloc`."
                           : "Copy what that field points to into memory from `cudaMalloc`, and store that "
                             "address. CUCTX_DESCRIBE "
                             "gives reports the names of the fields.");
@@ -17953,7 +18053,7 @@ inline constexpr operand_rule operand_rules[] = {
 
 inline constexpr argument_rule argument_rules[] = {narrowed_argument, huge_grid, blas_overrun};
 
-/// For a stray address. Each is tried only while there is no likely cause.
+/// For a stray address. They are tried only where there is no likely cause.
 inline constexpr argument_rule guesses[] = {short_shared, unusable_inner_address, short_allocation,
                                             huge_allocation, unguarded_tail};
 
@@ -17992,8 +18092,17 @@ inline std::vector<hint> argument_hints(const evidence& e, const launch_info& la
   for (const argument_rule test : argument_rules) offer(hints, test(s));
   if (s.checking() || !s.address_matters() || launch.kind != launch_kind::kernel || !launch.op.empty())
     return hints;
-  for (const argument_rule guess : guesses) {
-    if (hints.empty() || hints[0].confidence == confidence::possible) offer(hints, guess(s));
+  if (!hints.empty() && hints[0].confidence != confidence::possible) return hints;
+  std::vector<hint> guessed;
+  for (const argument_rule guess : guesses) offer(guessed, guess(s));
+  // A null may be optional, and it may be the cause.
+  bool has_rival = guessed.size() > 1 && guessed[1].confidence == confidence::likely;
+  for (const operand& o : s.operands)
+    has_rival =
+        has_rival || (o.address == 0 && o.tensor == nullptr && o.name() != "nullptr" && o.name() != "NULL");
+  for (hint& h : guessed) {
+    if (has_rival) h.confidence = confidence::possible;
+    offer(hints, std::move(h));
   }
   return hints;
 }
@@ -19172,7 +19281,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x4d8376a3;
+constexpr unsigned long long layout_digest = 0x17b0aa77;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -19301,6 +19410,7 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
     state->outer = state->inner = state;
     state->mode = no_mode;
     state->enclosing = {};
+    state->in_group = false;
     if (state->unchecked != nullptr) state->unchecked->is_new = false;
     state->own_work = 0;
     state->borrowed.clear();

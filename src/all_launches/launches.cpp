@@ -17,6 +17,10 @@ constexpr const char* launch_text =
 /// A thread's last launch that CUDA refused. The program's check comes later, with the status alone.
 struct refused_launch {
   cudaError_t status;
+  bool is_read;  // By cudaGetLastError.
+  // The text of the check, if any, around the launch and around that call.
+  const char* made_in;
+  const char* read_in;
   launch_request request;
   kept_stack stack;
   kernel_arguments arguments;
@@ -26,6 +30,8 @@ struct refused_launch {
 
 /// It has no destructor, since a launch may come from any other destructor of the thread.
 thread_local refused_launch refused;
+
+const char* current_check() { return innermost_call != nullptr ? innermost_call->site.text : nullptr; }
 
 void keep_refusal(const launch_plan& plan, const launched_kernel* launched, void** values,
                   cudaError_t status) {
@@ -37,13 +43,17 @@ void keep_refusal(const launch_plan& plan, const launched_kernel* launched, void
   kept.stack = take_stack(nullptr, nullptr, refused.stack, plan.keeper);
   refused.function = kept.kernel != nullptr ? kept.kernel->resolved : nullptr;
   refused.status = status;
+  refused.is_read = false;
+  refused.made_in = current_check();
+  refused.read_in = nullptr;
 }
 
 void find_refused(incident& i, bool is_pending) {
   if (refused.status == cudaSuccess || i.status.library != "cuda") return;
-  // Another call may fail in the same way.
-  const bool is_own =
-      is_pending || contains(i.expression, "LastError") || cuda_call_in(i.expression, {""}).empty();
+  // Another call may fail in the same way, after the program has dealt with the refusal.
+  const char* check = i.macro->site.text;
+  const bool is_own = refused.made_in == check || !contains(i.expression, "(") ||
+                      ((is_pending || i.macro->progress.checks_launch) && refused.read_in == check);
   if (!is_own || std::exchange(refused.status, cudaSuccess) != i.status.code || !refused.plan) return;
   i.launch = &*refused.plan;
   const context_entry* context = current_context(this_thread()).entry;
@@ -52,7 +62,8 @@ void find_refused(incident& i, bool is_pending) {
 }
 
 constexpr linked_launches linked{find_refused};
-[[maybe_unused]] const bool is_linked = (all_launches = &linked, all_stubs_matter = true);
+[[maybe_unused]] const bool is_linked =
+    (all_launches = &linked, has_all_launches = true, all_stubs_matter = true);
 
 /// Putting a stack into words is slow, so a first pass has only a digest of it, in place of the line.
 void check_before(const launch_plan& plan, stream_use use) {
@@ -64,6 +75,18 @@ void check_before(const launch_plan& plan, stream_use use) {
     first.line =
         static_cast<int>(mixed(static_cast<std::uint64_t>(first.line), pointer_index::key_of(part)) >> 33U);
   if (warning_for(first, use)) warn_of_work(plan, use);
+}
+
+/// Any end mark but the dependent marker would part a dependent launch from the kernel before it, and a plain
+/// launch can't say that one follows. Loading waits for running kernels, as that of the program's first one
+/// does.
+void keep_overlap(context_entry& context, launch_shape& shape) {
+  static std::atomic<bool> has_dependents{false};
+  if (context.lane_count == 0 && context.tried_ptx_in != context.id && has_dependent_launches(context))
+    load_ptx_marker(context);
+  if ((shape.flags & launch_shape::dependent) != 0) has_dependents = true;
+  if (has_dependents && marker_in(context, &loaded_marker::dependent) == nullptr)
+    shape.flags |= launch_shape::primary;
 }
 
 struct plain_way : way_in {
@@ -90,6 +113,8 @@ struct plain_way : way_in {
     const bool has_no_parameters = launched != nullptr && launched->is_typed && launched->parameters.empty();
     if (plan.launch_mode == cuctx::mode::sync && !has_no_parameters) check_before(plan, use);
     if (plan.kernel != nullptr && plan.kernel->file != nullptr) make_ready(context, *plan.kernel->file);
+    if (plan.launch_mode == cuctx::mode::trace && marker_in(context, &loaded_marker::dependent) == nullptr)
+      keep_overlap(context, request.shape);
     return true;
   }
 };
@@ -101,19 +126,21 @@ cudaError_t library::record_launch(launch_request request, bool is_handle, void*
   thread_state* thread = nullptr;
   if (!attempt([&] { thread = &this_thread(); }) || thread->own_work != 0) return enqueue();
   if (thread->enclosing.order != 0 && thread->enclosing.kind == cuctx::launch_kind::kernel) {
-    const bool lacks = thread->enclosing.lacking_arguments != nullptr && values != nullptr &&
-                       (is_handle || platform::in_same_binary(request.function, request.function));
-    return !lacks || complete_launch(*thread, request, is_handle, values) ? enqueue() : cudaErrorInvalidValue;
+    const bool is_kernel = is_handle || thread->enclosing.lacking_arguments == nullptr ||
+                           platform::in_same_binary(request.function, request.function);
+    return complete_launch(*thread, request, is_handle, is_kernel ? values : nullptr) ? enqueue()
+                                                                                      : cudaErrorInvalidValue;
   }
-  if (refused.status != cudaSuccess && cudaPeekAtLastError() != refused.status) refused.status = cudaSuccess;
+  if (refused.is_read) refused.status = cudaSuccess;
 
   kernel_arguments arguments;
   const launched_kernel* launched = nullptr;
-  launch_plan plan{request, site_of(launch_text), 0, CUCTX_DETAIL_MODE};
+  launch_plan plan{request, site_of(launch_text), 0, heard_stub != nullptr ? heard_mode : CUCTX_DETAIL_MODE};
   plan.keeper = linked_keeper();
   open_launch opened{};
   attempt(
       [&] { admit(plain_way{{}, request, is_handle, values, arguments, launched}, plan, opened, *thread); });
+  heard_stub = nullptr;
   const cudaError_t status = enqueue();
   attempt([&] {
     if (status == cudaSuccess && launched == nullptr && !is_handle &&
@@ -124,6 +151,13 @@ cudaError_t library::record_launch(launch_request request, bool is_handle, void*
   const cudaError_t waited = close_launch(opened, cuctx::launch_kind::kernel, status);
   // Only the driver has seen the fault so far, and the program's check will ask the runtime.
   return status == cudaSuccess && is_sticky(waited) ? cudaStreamSynchronize(request.stream) : status;
+}
+
+cudaError_t library::note_last_error(cudaError_t status) {
+  if (status == cudaSuccess || refused.status == cudaSuccess) return status;
+  if (std::exchange(refused.is_read, true) || status != refused.status) refused.status = cudaSuccess;
+  refused.read_in = current_check();
+  return status;
 }
 
 cudaError_t library::record_free(void* address, bool stream_ordered, const real_call& release) {

@@ -10,6 +10,9 @@ namespace library {
 CUCTX_DETAIL_LOCAL cudaError_t record_launch(cuctx::detail::launch_request request, bool is_handle,
                                              void** values, const cuctx::detail::real_call& enqueue);
 
+/// Is given what cudaGetLastError returns, and returns it.
+CUCTX_DETAIL_LOCAL cudaError_t note_last_error(cudaError_t status);
+
 CUCTX_DETAIL_LOCAL cudaError_t record_free(void* address, bool stream_ordered,
                                            const cuctx::detail::real_call& release);
 

@@ -3,9 +3,9 @@
 #include <dlfcn.h>
 
 #include "../library/stacks/counts.hpp"
-#include "../library/stacks/native_report.hpp"
 #include "../library/stacks/native_store.hpp"
 #include "../library/stacks/owners.hpp"
+#include "../library/stacks/shown_frames.hpp"
 
 using namespace cuctx::detail;
 using namespace library;

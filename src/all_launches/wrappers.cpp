@@ -48,6 +48,7 @@ launch_request kernel_request(const void* function, const launch_shape& shape, c
 
 CUCTX_WRAP_ALL(, cudaStreamLegacy)
 CUCTX_WRAP_ALL(_ptsz, cudaStreamPerThread)
+CUCTX_WRAP(cudaGetLastError, , (), return library::note_last_error(__real_cudaGetLastError());)
 CUCTX_WRAP(cudaFree, , (void* address), return library::record_free(address, false, [&] { return __real_cudaFree(address); });)
 CUCTX_WRAP(cudaFreeHost, , (void* address), return library::record_free(address, false, [&] { return __real_cudaFreeHost(address); });)
 // clang-format on

@@ -114,3 +114,14 @@ int main() {
   if (CUCTX_TRY(cudaErrorInvalidValue) == cudaSuccess) calls(nullptr);
   CUCTX_CHECK(cudaErrorInvalidSymbol);
 }
+
+template <int Size>
+struct sized {
+  int count;
+};
+CUCTX_DESCRIBE(sized<1 << 2>, count);
+
+struct described {
+  int count;
+};
+CUCTX_DESCRIBE(described, count);

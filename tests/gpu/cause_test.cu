@@ -119,7 +119,28 @@ TEST_CASE("an allocation sized in elements") {
   CUCTX_CHECK(cudaMalloc(&data, std::size_t{rows} * width));
   const cuctx::report r = fault_of([&] { CUCTX_CHECK(set_all<<<rows, 256>>>(data, rows, width)); });
   CHECK(hint_list(r.hints) == "out-of-allocation:likely");
-  CHECK(has(r.hints.at(0).evidence, "67108864 bytes, which is rows * width. It was sized in elements"));
+  CHECK(has(r.hints.at(0).evidence, "67108864 bytes, which is rows * width, as if it was sized in elements"));
+}
+
+TEST_CASE("a launch in the arguments of a checked one lends it no arguments") {
+  need_gpu();
+  float* data = device_array<float>(1);
+  const auto prepared = [&] { return set_at<<<1, 1>>>(data, 0), data; };
+  const cuctx::report r = fault_of([&] { CUCTX_CHECK(set_at<<<1, 1>>>(prepared(), std::int64_t{1} << 36)); });
+  CHECK(r.blame.launches.at(0).kind == cuctx::launch_kind::expression);
+  CHECK(r.blame.launches.at(0).arguments.empty());
+}
+
+TEST_CASE("in sync mode a trailing check warns of a broken declaration") {
+  need_gpu();
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  std::string heard;
+  cuctx::set_handler([&](const cuctx::report& r) { heard += hint_list(r.hints); });
+  float* data = device_array<float>(8);
+  CUCTX_SCOPE("step", cuctx::tensor("data", data + 1, {4}).aligned(16));
+  set_at<<<1, 1>>>(data + 1, 0);
+  CUCTX_CHECK_LAUNCH();
+  CHECK(heard == "misaligned-pointer:likely");
 }
 
 TEST_CASE("a driver call in a thread with no context") {

@@ -17,7 +17,10 @@ struct blas_user {
     cublasSetStream(handle, stream);
   }
 
-  void scale(float* x) const { CUCTX_CHECK(cublasSscal(handle, 1024, &one, x, 1)); }
+  void scale(float* x) const {
+    float factor = 1;
+    CUCTX_CHECK(cublasSscal(handle, 1024, &factor, x, 1));
+  }
 
   void multiply(cublasOperation_t first, int m, int n, int k, int lda, int ldb, int ldc, float* c) const {
     const float* in = data;

@@ -75,6 +75,19 @@ TEST_CASE_FIXTURE(faulted_launch, "an allocation of as many bytes as the launch 
     number("count", 16 * mib);
     CHECK(hints().empty());
   }
+  SUBCASE("is only possible beside a null pointer") {
+    add("out", cuctx::named_value::type::pointer, 0);
+    CHECK(hints() == "out-of-allocation:possible");
+  }
+  SUBCASE("is only possible beside another guess") {
+    in_struct(memory_kind::host);
+    CHECK(hints() == "host-pointer:possible out-of-allocation:possible");
+  }
+  SUBCASE("is only possible for a square matrix, or a thread for each element") {
+    SUBCASE("square") { number("side", 4096); }
+    SUBCASE("covered") { shape(16 * mib / 256, 256); }
+    CHECK(hints() == "out-of-allocation:possible");
+  }
   SUBCASE("is no cause of an assertion") {
     e.status.code = cuda_error::assertion;
     CHECK(hints() == "device-assert:proven");
@@ -102,6 +115,13 @@ TEST_CASE_FIXTURE(faulted_launch,
   CHECK(hints() == "out-of-allocation:possible");
   number("rows", 12 * mib);
   CHECK(hints().empty());
+}
+
+TEST_CASE_FIXTURE(faulted_launch, "a buffer may have one element for each group") {
+  pointer("scales", 8 * mib);
+  number("count", 64 * mib);
+  shape(64 * mib / 256, 256);
+  CHECK(hints() == "out-of-allocation:possible");
 }
 
 TEST_CASE_FIXTURE(faulted_launch, "a raw pointer to more elements than an int counts") {

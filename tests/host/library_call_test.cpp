@@ -117,6 +117,36 @@ TEST_CASE_FIXTURE(program, "a gemm whose arguments have just its types is record
   });
 }
 
+TEST_CASE_FIXTURE(program, "a gemm neither copies the program's objects nor converts them twice") {
+  struct buffer {
+    buffer() = default;
+    buffer(const buffer&) = delete;
+    buffer& operator=(const buffer&) = delete;
+    operator float*() { return ++conversions, values; }
+    float values[4] = {};
+    int conversions = 0;
+  } out;
+  gpu.faulting_kernel.reset();
+  CUCTX_CHECK(cublasSgemm(cublasHandle_t{}, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, data, 2, 0, 2, &one, out,
+                          2));  // NOLINT(modernize-use-nullptr)
+  CHECK(out.conversions == 1);
+  const auto through = [&](decltype(&cublasSgemm) gemm) {
+    return gemm(nullptr, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, data, 2, data, 2, &one, data, 2);
+  };
+  CUCTX_CHECK(through(cublasSgemm));
+  CHECK(other.queue->size() == 2);
+}
+
+TEST_CASE_FIXTURE(program, "a size that cuBLAS gets cut proves nothing of the others") {
+  const std::int64_t m = (std::int64_t{1} << 32) + 4;
+  const cuctx::report r = report_of([&] {
+    CUCTX_CHECK(cublasSgemm(cublasHandle_t{}, CUBLAS_OP_N, CUBLAS_OP_N, m, 2, 2, &one, data, 4, data, 2, &one,
+                            data, 2));
+  });
+  CHECK(has(hint_text(r.hints, "blas-argument"),
+            "likely: In cublasSgemm, m = 4294967300 doesn't fit an `int`"));
+}
+
 TEST_CASE_FIXTURE(program, "cuBLASLt's call takes a 0 for a null pointer") {
   expect_exact([&] {
     CUCTX_CHECK(cublasLtMatmul(cublasLtHandle_t{}, nullptr, &one, data, nullptr, data, nullptr, &one, data,
@@ -169,6 +199,15 @@ TEST_CASE_FIXTURE(program, "a collective gets no marks, and in sync mode a wait"
   const cuctx::mode_guard guard(cuctx::mode::sync);
   CHECK(verdict_of(report_of(reduce)) == "exact");
 }
+
+ncclResult_t ncclGroupStart() { return ncclSuccess; }
+
+TEST_CASE_FIXTURE(program, "a collective in a group stays a candidate in sync mode") {
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  CUCTX_CHECK(ncclGroupStart());
+  CUCTX_CHECK(ncclAllReduce(data, data, 4, ncclFloat, ncclSum, ncclComm_t{}, library_stream));
+  CHECK(has(fault_in([] {}).blame.launches.at(0).kernel, "ncclAllReduce"));
+}
 #endif
 
 TEST_CASE_FIXTURE(program,
@@ -210,15 +249,16 @@ TEST_CASE("a library's call is told from its set-up by its name") {
   using cuctx::detail::read_form;
   using form = cuctx::detail::text_form;
   for (const char* text : {"cublasSgetrfBatched(h, n)", "cufftExecC2C(p, a, b, 1)", "multiply(a, b)",
-                           "ncclAllGather(a, b)", "cusparseSpMV(h)"})
+                           "cudnnSetTensor(h)", "ncclAllGather(a, b)", "cusparseSpMV(h)"})
     CHECK_MESSAGE(read_form(text) == form::launches, text);
-  for (const char* text : {"cublasSetMathMode(h, m)", "cudnnCreateTensorDescriptor(&d)",
-                           "cusparseSpMV_bufferSize(h)", "ncclCommInitAll(c, 2, d)",
-                           "cublasLtMatmulAlgoGetHeuristic(h)", "cufftDestroy(p)", "ncclGroupStart()"})
+  for (const char* text :
+       {"cublasSetMathMode(h, m)", "cudnnCreateTensorDescriptor(&d)", "cusparseSpMV_bufferSize(h)",
+        "ncclCommInitAll(c, 2, d)", "cublasLtMatmulAlgoGetHeuristic(h)", "cufftDestroy(p)"})
     CHECK_MESSAGE(read_form(text) == form::library_setup, text);
   for (const char* text : {"cublasCreate(&h)", "cublasCreate_v2(&h)", "cufftPlanMany(&p)"})
     CHECK_MESSAGE(read_form(text) == form::library_handle, text);
   CHECK(read_form("::cufftSetStream(p, s)") == form::library_stream);
-  CHECK(read_form("ncclGroupEnd()") == form::library_group);
+  CHECK(read_form("ncclGroupEnd()") == form::group_end);
+  CHECK(read_form("ncclGroupStart()") == form::group_start);
   CHECK(read_form("status") == form::no_call);
 }

@@ -129,6 +129,28 @@ TEST_CASE("all_launches: a refused launch is explained by the check after it, an
         }).blame.launches.empty());
 }
 
+TEST_CASE("all_launches: a refusal that the program has read is blamed for no later error") {
+  need_gpu();
+  float* target = device_array<float>(64);
+  const auto query = [] { return cudaDeviceGetAttribute(nullptr, cudaDevAttrWarpSize, 0); };
+  const auto refuse = [&] { return fill<<<1, 1, 1 << 30>>>(target, 0), cudaGetLastError(); };
+  const cudaError_t refusal = refuse();
+  CHECK(report_of([&] { CUCTX_CHECK(refusal); }).blame.launches.size() == 1);
+  CHECK(report_of([&] { CUCTX_CHECK(refuse()); }).blame.launches.size() == 1);
+  REQUIRE(refuse() == cudaErrorInvalidValue);
+  CHECK(report_of([&] { CUCTX_CHECK(query()); }).blame.launches.empty());
+  refuse();
+  const cudaError_t later = query();
+  CHECK(report_of([&] { CUCTX_CHECK(later); }).blame.launches.empty());
+}
+
+TEST_CASE("all_launches: a dependent launch keeps its overlap where no kernel's file includes cuctx") {
+  need_gpu_unstarted();
+  const std::string said = run("./plain_dependents").output;
+  if (said == "needs sm_90\n") skip("needs sm_90 or later");
+  CHECK(said == "overlaps\n");
+}
+
 TEST_CASE("all_launches: a macro's launch has one record") {
   need_gpu();
   float* target = device_array<float>(64);
@@ -202,10 +224,10 @@ TEST_CASE("all_launches: a part of a workspace lies past its end") {
 TEST_CASE("all_launches: a workspace was sized for a smaller input") {
   need_gpu();
   const int count = 200 << 20;
-  float* workspace = device_array<float>(count / 10);
+  float* workspace = device_array<float>(count / 10 + 1);
   const cuctx::report r = fault_of([&] { fill<<<count / 256, 256>>>(workspace, count); });
   CHECK(hint_list(r.hints) == "out-of-allocation:likely");
-  CHECK(has(r.hints.at(0).evidence, "workspace has room for 20971520 elements"));
+  CHECK(has(r.hints.at(0).evidence, "workspace has room for 20971521 elements"));
 }
 
 TEST_CASE("all_launches: the example's bugs are blamed on their lines") {

@@ -67,7 +67,9 @@ add_executable(all_launches_tests programs/all_launches.cu)
 target_link_libraries(all_launches_tests PRIVATE test_support cuctx::all_launches)
 target_compile_options(all_launches_tests PRIVATE -O2)
 cuctx_add_cases(all_launches_tests gpu)
-add_dependencies(gpu_tests random_program_linked all_launches_tests ordinary)
+add_executable(plain_dependents programs/plain_dependents.cu)
+target_link_libraries(plain_dependents PRIVATE cuctx::all_launches)
+add_dependencies(gpu_tests plain_dependents random_program_linked all_launches_tests ordinary)
 
 # The second is built from the single header, with per-thread streams; the third as another version of cuctx.
 foreach(name IN ITEMS first second foreign)

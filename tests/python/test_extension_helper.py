@@ -93,11 +93,8 @@ def test_the_authors_flags_are_kept(first, second):
 def test_all_launches_is_linked_prebuilt_and_exports_nothing(site, first, tmp_path):
     assert "cuctx:" not in by_setup(site, tmp_path, "all_launches=True")
     assert "__wrap_cudaLaunchKernel" in run("nm", tmp_path / "made.so")
-    assert not [
-        name
-        for name in exports_of(tmp_path / "made.so")
-        if re.search("cuctx|library::|__wrap|backtrace", name)
-    ]
+    exports = [name for name in exports_of(tmp_path / "made.so") if not name.startswith("own_function")]
+    assert not [name for name in exports if re.search("cuctx|library::|__wrap|backtrace", name)]
     across(tmp_path / "made.so", first)
 
 

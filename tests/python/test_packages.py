@@ -103,7 +103,11 @@ def test_all_launches_by_hand_with_cuda_12_and_per_thread_streams(tmp_path):
         toolchain("cuda-12.1") / "bin" / "nvcc",
         *f"-std=c++17 -I{ROOT}/include -DCUCTX_SEPARATE -g -Xcompiler -fno-optimize-sibling-calls".split(),
         *[CONSUMER / "plain.cu", sources / "cuctx.cpp", sources / "all_launches.cpp"],
-        *["-Xlinker", f"@{sources}/all_launches/linker_options", "-lbacktrace"],
+        *[
+            "-Xlinker",
+            ",".join((sources / "all_launches" / "linker_options").read_text().split()),
+            "-lbacktrace",
+        ],
         *["--default-stream=per-thread", "-o", tmp_path / "plain"],
     )
     expect_plain_launch(tmp_path / "plain")

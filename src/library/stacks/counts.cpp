@@ -1,8 +1,8 @@
 #include "counts.hpp"
 
 #include "interned.hpp"
-#include "native_report.hpp"
 #include "owners.hpp"
+#include "shown_frames.hpp"
 
 using namespace cuctx::detail;
 using namespace library;

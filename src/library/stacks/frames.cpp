@@ -7,9 +7,9 @@
 
 #include "../pytorch/knowledge.hpp"
 #include "kept.hpp"
-#include "native_report.hpp"
 #include "native_store.hpp"
 #include "owners.hpp"
+#include "shown_frames.hpp"
 #include "sources.hpp"
 
 using namespace cuctx::detail;

@@ -15,7 +15,7 @@
 #include "../pytorch/scan.hpp"
 #include "interned.hpp"
 #include "kept.hpp"
-#include "native_report.hpp"
+#include "shown_frames.hpp"
 #include "sources.hpp"
 
 using namespace cuctx::detail;

@@ -18,7 +18,8 @@ enum class text_form : std::uint8_t {
   library_setup,
   library_handle,  ///< It makes a handle or a plan,
   library_stream,  ///< or gives one a stream.
-  library_group,   ///< It ends a group of NCCL's.
+  group_start,     ///< Of NCCL's.
+  group_end,
 };
 
 /// The place after the parenthesis that closes the one at `open`, or the end.
@@ -49,7 +50,9 @@ inline text_form library_form(std::string_view text) {
   if (name.empty()) name = text.substr(contains(text, "nccl") ? text.find("nccl") : text.size());
   name = name.substr(0, name.find('('));
   if (contains(name, "SetStream")) return text_form::library_stream;
-  if (contains(name, "GroupEnd")) return text_form::library_group;
+  if (contains(name, "GroupStart")) return text_form::group_start;
+  if (contains(name, "GroupEnd")) return text_form::group_end;
+  if (name == "cudnnSetTensor") return text_form::launches;
   if (ends_with(name, "Create") || contains(name, "Create_v") || starts_with(name, "cufftPlan"))
     return text_form::library_handle;
   for (const char* part : {"Create", "Destroy", "Get", "Set", "Init", "Plan", "Find", "Finalize", "Estimate",

@@ -33,9 +33,10 @@ struct thread_state;
 struct enclosing_launch {
   std::uint64_t order;
   slot* in_slot;
-  open_launch* lacking_arguments;  // A kernel's launch whose arguments only a watch can see.
+  open_launch* lacking_arguments;  // A kernel's launch whose arguments its macro couldn't see.
   launch_kind kind;
   bool knows_exec;
+  open_launch* given_arguments = nullptr;  // The same, once a stub or a wrapper has told them.
 };
 
 /// A launch between its two marks.

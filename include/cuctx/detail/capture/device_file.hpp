@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "../base/default_mode.hpp"
 #include "../base/runtime.hpp"
 
 CUCTX_BEGIN
@@ -19,6 +20,7 @@ struct device_file {
   const void* marker_address;
   const void* assertions;  // Its link to the channel of assertions; null if it has none.
   device_file* next;
+  mode default_mode;
   std::atomic<bool> unloaded;
   std::atomic<void*> library;                         // The driver's handle of its module, once asked for.
   std::atomic<std::uint64_t> ready_in[max_contexts];  // The id of each context that has loaded it.
@@ -56,8 +58,14 @@ __device__ void (*address_of_marker)(unsigned*, unsigned, unsigned*) = cuctx_mar
 
 template <class File>
 struct file_of {
-  static inline device_file value{
-      cuctx_mark<File>, static_cast<const void*>(&address_of_marker<File>), nullptr, nullptr, {}, {}, {}};
+  static inline device_file value{cuctx_mark<File>,
+                                  static_cast<const void*>(&address_of_marker<File>),
+                                  nullptr,
+                                  nullptr,
+                                  CUCTX_DETAIL_MODE,
+                                  {},
+                                  {},
+                                  {}};
 
   file_of() noexcept {
     while (!device_files.compare_exchange_weak(value.next, &value)) {

@@ -19,7 +19,7 @@ struct field_sink {
 
 /// A walk of fields is told the derived struct on whose behalf it runs, and what that one lists itself.
 struct no_derived {
-  using described = void;
+  using cuctx_described = void;
   static constexpr bool lists(const char*) { return false; }
 };
 
@@ -39,7 +39,11 @@ constexpr bool is_listed(const char* names, const char* name) {
 /// False for `P<float`, which is what the preprocessor makes of `P<float, int>`.
 constexpr bool is_whole_type(const char* text) {
   int angles = 0;
-  for (; *text != '\0' && *text != '('; ++text) angles += *text == '<' ? 1 : *text == '>' ? -1 : 0;
+  for (; *text != '\0' && *text != '('; ++text) {
+    const bool is_operator = *text == '<' && (text[1] == '<' || text[1] == '=');
+    angles += is_operator ? 0 : *text == '<' ? 1 : *text == '>' ? -1 : 0;
+    if (is_operator) ++text;
+  }
   return angles <= 0 || *text == '(';
 }
 
@@ -89,11 +93,11 @@ CUCTX_DETAIL_TYPES_END
   static_assert(::cuctx::detail::is_whole_type(#type),                                                   \
                 "a type with a comma needs parentheses: CUCTX_DESCRIBE((pair<float, int>), fields...)"); \
   template <CUCTX_DETAIL_BARE(parameters), class CuctxDerived>                                           \
-  std::enable_if_t<!std::is_same_v<typename CuctxDerived::described, CUCTX_DETAIL_BARE(type)>>           \
+  std::enable_if_t<!std::is_same_v<typename CuctxDerived::cuctx_described, CUCTX_DETAIL_BARE(type)>>     \
   cuctx_describe(::cuctx_describe_tag, const CUCTX_DETAIL_BARE(type) * cuctx_struct,                     \
                  CuctxSink && cuctx_sink, CuctxDerived) {                                                \
     struct cuctx_own {                                                                                   \
-      using described [[maybe_unused]] = CUCTX_DETAIL_BARE(type);                                        \
+      using cuctx_described [[maybe_unused]] = CUCTX_DETAIL_BARE(type);                                  \
       static constexpr bool lists(const char* cuctx_name) {                                              \
         return CuctxDerived::lists(cuctx_name) ||                                                        \
                ::cuctx::detail::is_listed(CUCTX_DETAIL_QUOTE(__VA_ARGS__), cuctx_name);                  \

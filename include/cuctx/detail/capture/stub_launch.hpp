@@ -23,10 +23,13 @@ struct stub_launch {
 
 /// Makes the launch.
 inline std::atomic<cudaError_t (*)(const stub_launch&)> launch_listener{nullptr};
+/// Then the linker's wrapper hears of it instead.
+inline std::atomic<bool> has_all_launches{false};
 
 inline cudaError_t launch_from_stub(const stub_launch& launch) {
   const auto listener = launch_listener.load(std::memory_order_relaxed);
-  return listener != nullptr ? listener(launch) : launch();
+  return listener != nullptr && !has_all_launches.load(std::memory_order_relaxed) ? listener(launch)
+                                                                                  : launch();
 }
 
 }  // namespace CUCTX_DETAIL_LOCAL detail

@@ -41,6 +41,8 @@ class decoder {
     launch.scopes.reserve(last_counts_[2]);
     if (head.kernel != nullptr) launch.kernel = head.kernel->name;
     const bool sees_arguments = sections(payload, head.where, launch);
+    // They are those of one of its kernels.
+    if (head.kind == launch_kind::expression && !head.is_library) launch.arguments.clear();
     if (head.kernel != nullptr && contains(head.kernel->symbol, "Ul") &&
         !head.kernel->has_only_device_lambdas) {
       // CUCTX_LAUNCH knows the type of a closure that is itself an argument.

@@ -188,8 +188,22 @@ inline finding invalid_free(const evidence& e) {
              "goes back to that allocator.");
 }
 
+/// "DeviceScan", from "cub::DeviceScan::ExclusiveSum(...)", with or without the namespace; else nothing.
+inline std::string_view cub_algorithm_in(std::string_view expression) {
+  const std::string_view callee = expression.substr(0, expression.find('('));
+  const std::string_view owner = last_name(callee.substr(0, callee.rfind("::", callee.find('<'))));
+  return contains(callee, "::") && starts_with(owner, "Device") && owner != "Device" ? owner
+                                                                                     : std::string_view();
+}
+
 inline finding invalid_device(const evidence& e) {
   if (cuda_code(e) != cuda_error::invalid_device || !e.device || e.stale) return {};
+  if (!cub_algorithm_in(e.noticed.expression).empty()) {
+    return likely(
+        "stale-error",
+        "CUB gives this error when an earlier unchecked call has left one pending, and clears that one.",
+        "Check the calls and launches before this one.");
+  }
   const argument_info* asked = call_argument(e, "device");
   const int count = e.device->count;
   if (asked != nullptr && asked->value.integer() >= 0 && asked->value.integer() < count) return {};

@@ -9,21 +9,25 @@ inline constexpr const char* wide_offset_advice =
     "Compute offsets in 64 bits, from the first factor on: `int64_t i = int64_t{blockIdx.x} * blockDim.x + "
     "threadIdx.x;`.";
 
+inline bool has_wide_count(const launch_info& launch) {
+  for (const argument_info& argument : launch.arguments) {
+    if (is_integer(argument.value) && argument.parameter.bytes == 8) return true;
+  }
+  return false;
+}
+
 inline finding huge_tensor(const suspect_launch& s, const operand& o) {
   if (o.tensor == nullptr || s.checking() || !s.address_matters() || o.tensor->element_bytes == 0) return {};
   const std::uint64_t bytes = reach_of(*o.tensor).above;
   const std::uint64_t elements = bytes / o.tensor->element_bytes;
   constexpr std::uint64_t limit = std::uint64_t{1} << 31;
   if (bytes <= limit) return {};
-  bool has_wide_count = false;
-  for (const argument_info& argument : s.launch.arguments) {
-    has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
-  }
-  return found(s.weigh(elements > limit && !has_wide_count ? confidence::likely : confidence::possible, &o),
-               "int32-overflow",
-               words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
-                     elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
-               wide_offset_advice);
+  return found(
+      s.weigh(elements > limit && !has_wide_count(s.launch) ? confidence::likely : confidence::possible, &o),
+      "int32-overflow",
+      words("{} spans {} {}, and an `int` offset ends at 2147483647.", operand_phrase(o),
+            elements > limit ? elements : bytes, elements > limit ? "elements" : "bytes"),
+      wide_offset_advice);
 }
 
 /// A raw pointer shows only its allocation, of which the kernel may use a small part.
@@ -32,14 +36,12 @@ inline finding huge_allocation(const suspect_launch& s) {
   for (const operand& o : s.operands) {
     const std::uint64_t room = room_of(o);
     if (room <= limit) continue;
-    bool has_wide_count = false;
-    for (const argument_info& argument : s.launch.arguments)
-      has_wide_count = has_wide_count || (is_integer(argument.value) && argument.parameter.bytes == 8);
     const named_count count =
         find_count(s.launch, [&](std::uint64_t value) { return value > limit && value <= room; });
     if (count.value == 0 && o.address != o.memory->base) continue;
     return found(
-        count.value == room && !has_wide_count ? confidence::likely : confidence::possible, "int32-overflow",
+        count.value == room && !has_wide_count(s.launch) ? confidence::likely : confidence::possible,
+        "int32-overflow",
         words("{} has room for {} elements{}, and an `int` offset ends at 2147483647.", operand_phrase(o),
               room, count.value != 0 ? words(", {} is {}", count.name, count.value) : ""),
         wide_offset_advice);

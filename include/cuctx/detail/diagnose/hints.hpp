@@ -38,7 +38,7 @@ inline constexpr operand_rule operand_rules[] = {
 
 inline constexpr argument_rule argument_rules[] = {narrowed_argument, huge_grid, blas_overrun};
 
-/// For a stray address. Each is tried only while there is no likely cause.
+/// For a stray address. They are tried only where there is no likely cause.
 inline constexpr argument_rule guesses[] = {short_shared, unusable_inner_address, short_allocation,
                                             huge_allocation, unguarded_tail};
 
@@ -77,8 +77,17 @@ inline std::vector<hint> argument_hints(const evidence& e, const launch_info& la
   for (const argument_rule test : argument_rules) offer(hints, test(s));
   if (s.checking() || !s.address_matters() || launch.kind != launch_kind::kernel || !launch.op.empty())
     return hints;
-  for (const argument_rule guess : guesses) {
-    if (hints.empty() || hints[0].confidence == confidence::possible) offer(hints, guess(s));
+  if (!hints.empty() && hints[0].confidence != confidence::possible) return hints;
+  std::vector<hint> guessed;
+  for (const argument_rule guess : guesses) offer(guessed, guess(s));
+  // A null may be optional, and it may be the cause.
+  bool has_rival = guessed.size() > 1 && guessed[1].confidence == confidence::likely;
+  for (const operand& o : s.operands)
+    has_rival =
+        has_rival || (o.address == 0 && o.tensor == nullptr && o.name() != "nullptr" && o.name() != "NULL");
+  for (hint& h : guessed) {
+    if (has_rival) h.confidence = confidence::possible;
+    offer(hints, std::move(h));
   }
   return hints;
 }

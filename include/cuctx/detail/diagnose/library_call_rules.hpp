@@ -48,6 +48,19 @@ inline finding blas_argument(const evidence& e) {
     return found(starts_with(callee, e.noticed.function) ? confidence::proven : confidence::likely,
                  "blas-argument", words("In {}, {}.", e.noticed.function, facts), fix);
   };
+  // The values are those that the program gave, before they became `int`.
+  for (const argument_info& argument : e.noticed.arguments) {
+    const named_value& value = argument.value;
+    if (value.kind == named_value::type::pointer || starts_with(value.name, "stride") ||
+        starts_with(value.name, "workspace"))
+      continue;
+    if (!is_integer(value)) return {};
+    if (value.integer() != static_cast<std::int32_t>(value.bits)) {
+      return likely("blas-argument",
+                    words("In {}, {} doesn't fit an `int`.", e.noticed.function, setting_phrase(argument)),
+                    "Split the work, or call the function's `_64` twin.");
+    }
+  }
   for (const argument_info& argument : e.noticed.arguments) {
     const std::string& name = argument.value.name;
     if (starts_with(name, "trans") && argument.value.bits > 2)
@@ -115,16 +128,12 @@ inline finding blas_overrun(const suspect_launch& s) {
 }
 
 inline finding short_workspace(const evidence& e) {
-  // "DeviceScan::", with or without its namespace.
-  const std::string_view callee =
-      std::string_view(e.noticed.expression).substr(0, e.noticed.expression.find('('));
-  const std::string_view owner = last_name(callee.substr(0, callee.rfind("::", callee.find('<'))));
+  const std::string_view owner = cub_algorithm_in(e.noticed.expression);
   if (cuda_code(e) != cuda_error::invalid_value || e.stale || !e.blame.launches.empty() ||
-      !e.noticed.function.empty() || !contains(callee, "::") || !starts_with(owner, "Device") ||
-      owner == "Device")
+      !e.noticed.function.empty() || owner.empty())
     return {};
   return found(
-      contains(callee, "cub::") ? confidence::likely : confidence::possible, "short-workspace",
+      contains(e.noticed.expression, "cub::") ? confidence::likely : confidence::possible, "short-workspace",
       words("CUB's {} gives this error when its temporary storage is smaller than it needs.", owner),
       "Ask for the size with a null storage pointer and all other arguments the same, the number of items "
       "too. Then allocate that many bytes, and pass that size.");

@@ -147,6 +147,9 @@ inline finding unusable_inner_address(const suspect_launch& s) {
                           ? "A lambda that uses a member captures `this`: capture `*this`, or copy the "
                             "member to a local variable "
                             "first. Capture nothing by reference, and no pointer to the host's memory."
+                      : starts_with(s.launch.kernel, "cub::")
+                          ? "Check the workspace, the iterators and the functors that this call was given: "
+                            "all must point to memory from `cudaMalloc`."
                           : "Copy what that field points to into memory from `cudaMalloc`, and store that "
                             "address. CUCTX_DESCRIBE "
                             "gives reports the names of the fields.");

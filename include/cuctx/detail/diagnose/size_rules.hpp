@@ -94,12 +94,20 @@ inline finding short_allocation(const suspect_launch& s) {
     if (count.value == 0 && threads_along(s.launch, 0) == o.memory->bytes)
       count = {o.memory->bytes, "the number of threads"};
     if (count.value != 0 && o.address == o.memory->base && overruns(count.value)) {
-      return likely(
-          "out-of-allocation",
-          words("{}: its allocation has {} bytes, which is {}. It was sized in elements where bytes were "
-                "meant.",
-                subject, count.value, count.name),
-          words("Allocate {} bytes: multiply the count by `sizeof` the element.", count.value * unit));
+      // The count may be meant in bytes, or match by chance.
+      bool is_doubtful = covers(s.launch, 0, room) || contains(lower_case(count.name), "byte");
+      for (const argument_info& side : s.launch.arguments)
+        is_doubtful = is_doubtful ||
+                      (is_integer(side.value) && capped_product(side.value.bits, side.value.bits) == room);
+      finding h =
+          found(is_doubtful ? confidence::possible : confidence::likely, "out-of-allocation",
+                words("{}: its allocation has {} bytes, which is {}, as if it was sized in elements where "
+                      "bytes were meant.",
+                      subject, count.value, count.name),
+                words("Allocate {} bytes: multiply the count by `sizeof` the element.", count.value * unit));
+      if (!is_doubtful) return h;
+      weak = std::move(h);
+      continue;
     }
     count = find_count(s.launch,
                        [&](std::uint64_t value) { return overruns(value) && covers(s.launch, 0, value); });
@@ -110,7 +118,9 @@ inline finding short_allocation(const suspect_launch& s) {
     if (count.value == 0 && s.operands.size() == 1) count = find_count(s.launch, overruns);
     // One that is far smaller is a table or a result.
     if (count.value == 0 || count.value / 64 > room) continue;
-    const bool is_strong = is_covered && !may_have_indices(s, o);
+    // There may be one for each group of elements.
+    const bool is_strong =
+        is_covered && !may_have_indices(s, o) && (count.value % room != 0 || count.value / room < 8);
     finding h = found(is_strong ? confidence::likely : confidence::possible, "out-of-allocation",
                       words("{}, in an allocation of {} bytes, and {} is {}.", subject, o.memory->bytes,
                             count.name, count.value),
@@ -123,7 +133,7 @@ inline finding short_allocation(const suspect_launch& s) {
   return weak;
 }
 
-// Most kernels do test their index, and nothing shows whether this one does.
+// Most kernels do test their index. Only one that isn't told the number of rows can't.
 inline finding unguarded_tail(const suspect_launch& s) {
   for (int axis = 0; axis < 3; ++axis) {
     const std::uint64_t threads = threads_along(s.launch, axis);
@@ -150,8 +160,7 @@ inline finding unguarded_tail(const suspect_launch& s) {
     std::string last;
     last.swap(names.back());
     names.pop_back();
-    return found(overrun->tensor != nullptr && !may_have_indices(s, *overrun) ? confidence::likely
-                                                                              : confidence::possible,
+    return found(given == 0 && !may_have_indices(s, *overrun) ? confidence::likely : confidence::possible,
                  "out-of-bounds",
                  words("The launch's {} threads along {} pass the {} rows of {}{}. Unless the kernel stops "
                        "the last {}, they leave the memory of {}.",

@@ -48,6 +48,7 @@ CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) {
     launch_plan plan{request, site_of(site.text), site.line, site.default_mode};
     plan.is_library = true;
     plan.may_mark = made.may_mark;
+    plan.may_wait = made.may_mark || !this_thread().in_group;
     made.fault = admit(library_way(), plan, made.opened);
   });
 }
@@ -78,7 +79,10 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
     }
     thread_state& thread = this_thread();
     const bool waits = mode_in_force(thread, site.default_mode) == mode::sync;
-    if (form != text_form::library_group) {
+    if (form == text_form::group_start || form == text_form::group_end) {
+      thread.in_group = form == text_form::group_start;
+      if (thread.in_group) return;
+    } else {
       const launch_request request =
           request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);
       launch_plan plan{request, where, site.line, site.default_mode};

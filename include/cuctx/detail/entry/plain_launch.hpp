@@ -25,17 +25,23 @@ inline bool is_launch_of(const open_launch& opened, const launch_shape& shape) {
 
 /// Gives the open launch of a macro its arguments. False if `sync` mode refuses them.
 inline bool complete_launch(thread_state& thread, launch_request request, bool is_handle, void** values) {
-  open_launch& opened = *thread.enclosing.lacking_arguments;
+  enclosing_launch& outer = thread.enclosing;
+  // The kernel before this one was launched by its arguments, so the marks enclose both.
+  if (outer.given_arguments != nullptr)
+    rename_launch(*outer.given_arguments, launch_kind::expression, nullptr);
+  if (outer.lacking_arguments == nullptr || values == nullptr) return true;
+  open_launch& opened = *outer.lacking_arguments;
+  const auto give = [&] { outer.given_arguments = std::exchange(outer.lacking_arguments, nullptr); };
   kernel_arguments arguments;
   const known_kernel* kernel = nullptr;
   attempt([&] {
     const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
     const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
     if (launched == nullptr || !is_launch_of(opened, request.shape)) return;
-    if (launched->is_typed && launched->parameters.empty()) thread.enclosing.lacking_arguments = nullptr;
+    if (launched->is_typed && launched->parameters.empty()) give();
     if (written == nullptr) return;
     rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
-    if (add_arguments(opened, *kernel, *written)) thread.enclosing.lacking_arguments = nullptr;
+    if (add_arguments(opened, *kernel, *written)) give();
     request.arguments.written = written;
   });
   call* current = innermost_call;

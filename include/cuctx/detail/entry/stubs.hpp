@@ -19,6 +19,7 @@ CUCTX_DETAIL_DEFINE void call::meet_stub(const known_kernel* kernel, dim3 grid, 
 
 inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block) {
   call* current = innermost_call != nullptr && innermost_call->site.enabled ? innermost_call : nullptr;
+  heard_mode = file.default_mode;
   if (current == nullptr && !all_stubs_matter.load(std::memory_order_relaxed)) return;
   heard_stub = stub;
   attempt([&] {
@@ -29,19 +30,18 @@ inline void hear_stub(device_file& file, const char* stub, dim3 grid, dim3 block
 
 inline cudaError_t hear_launch(const stub_launch& launch) {
   thread_state* thread = nullptr;
-  if (all_launches.load(std::memory_order_relaxed) != nullptr || !attempt([&] { thread = &this_thread(); }))
-    return launch();
+  if (!attempt([&] { thread = &this_thread(); })) return launch();
   const launch_request request =
       request_for(launch_kind::kernel, launch.stream != nullptr ? launch.stream : launch.default_stream,
                   launch.function, shape_of(launch.grid, launch.block, launch.shared_bytes));
-  if (thread->enclosing.lacking_arguments != nullptr) {
+  if (thread->enclosing.order != 0 && thread->enclosing.kind == launch_kind::kernel) {
     return complete_launch(*thread, request, CUDART_VERSION >= 13000, launch.arguments)
                ? launch()
                : cudaErrorInvalidValue;
   }
   const cudaError_t status = launch();
-  if (CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, CUCTX_DETAIL_MODE) == mode::sync) &&
-      status == cudaSuccess && thread->enclosing.order == 0)
+  if (CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, heard_mode) == mode::sync) && status == cudaSuccess &&
+      thread->enclosing.order == 0)
     attempt([&] { keep_for_check(*thread, request, launch.arguments); });
   return status;
 }

@@ -41,7 +41,10 @@ CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, 
     (slot_reader(*s), s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream));
   const relaxed_capture relaxed;
   const auto status = static_cast<cudaError_t>(driver().cuEventSynchronize(last->ended));
-  if (s != nullptr && status == cudaSuccess) s->settled = true;
+  if (status != cudaSuccess) return status;
+  if (s != nullptr) s->settled = true;
+  warn_of_work({request, site_of(where.text), where.line, mode::sync, false, last->kernel},
+               stream_use::running);
   return status;
 }
 

@@ -60,7 +60,7 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
   plan.launch_mode = mode_in_force(thread, plan.launch_mode);
   plan.kernel = way.kernel(context);
   plan.synchronize =
-      stream != nullptr && !plan.is_past &&
+      stream != nullptr && !plan.is_past && plan.may_wait &&
       (plan.launch_mode == mode::sync ||
        (!chosen.sync_patterns.empty() && thread.mode == no_mode && is_singled_out(plan, thread)));
   if (plan.synchronize && use == stream_use::running) {

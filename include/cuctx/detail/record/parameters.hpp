@@ -32,8 +32,9 @@ struct launched_kernel {
 /// By the address of their `known_kernel`.
 inline std::atomic<const launched_kernel*> lasting_kernels[256];
 
-/// The name of the stub that is about to launch, if its file includes cuctx.
+/// The name of the stub that is about to launch, if its file includes cuctx, and that file's default mode.
 inline thread_local const char* heard_stub = nullptr;
+inline thread_local mode heard_mode = mode::trace;
 
 CUCTX_DETAIL_END
 

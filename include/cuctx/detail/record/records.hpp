@@ -24,6 +24,7 @@ struct launch_plan {
   const stack_keeper* keeper = nullptr;  // Takes the stack unless a watch's does.
   bool is_library = false;
   bool may_mark = true;
+  bool may_wait = true;
 };
 
 /// Null unless stacks are kept.

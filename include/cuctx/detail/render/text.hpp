@@ -200,7 +200,7 @@ inline void show_noticed(page& out, const report& r) {
   const blame_info& blame = r.blame;
   const bool own_line = blame.launches.size() == 1 && blame.launches[0].line == r.noticed.line &&
                         blame.launches[0].file == r.noticed.file;
-  if (r.occasion == occasion::state ||
+  if (r.occasion == occasion::state || is_warning(r) ||
       (blame.verdict == verdict::call && own_line && r.noticed.arguments.empty()))
     return;
   if (own_line && blame.launches[0].launch_mode == mode::sync && !r.first_noticed &&

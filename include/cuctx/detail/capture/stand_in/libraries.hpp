@@ -1,9 +1,9 @@
 // Stand-ins for those calls of NVIDIA's libraries whose arguments tell their stream.
 //
 // No library's header is included: the real functions are found through the types of their arguments, and a
-// library's stand-ins are visible only in a file that has included it. Where the parameters are typed, the
-// real function would win over an overload, so those stand-ins are objects. The others are overloads, which
-// win because a pointer needs converting to `void*`. A call that none of them gets is recorded by its text.
+// library's stand-ins are visible only in a file that has included it. They are overloads, which win if any
+// argument needs converting, as a `float*` to `const float*` does. A gemm's are objects, which always do. A
+// call that none of them gets is recorded by its text.
 #pragma once
 
 #include "../fields.hpp"
@@ -14,6 +14,7 @@ CUCTX_DETAIL_BEGIN
 /// Once it has been forwarded, a 0 is no null pointer any more.
 template <class Integer>
 struct integer_or_null {
+  explicit integer_or_null(Integer given) : value(given) {}
   template <class T, std::enable_if_t<std::is_pointer_v<T> || std::is_arithmetic_v<T>, int> = 0>
   operator T() const {
     return as_parameter<T>(value);
@@ -22,7 +23,8 @@ struct integer_or_null {
 };
 
 template <class T>
-using maybe_null = std::conditional_t<std::is_integral_v<T>, integer_or_null<T>, T>;
+using maybe_null =
+    std::conditional_t<std::is_integral_v<std::decay_t<T>>, integer_or_null<std::decay_t<T>>, T>;
 
 template <class T>
 library_argument argument_of(const T& value) {
@@ -92,6 +94,34 @@ auto library_work(const char* signature, Real real, const Given&... given) {
   return status;
 }
 
+template <bool Wanted, class... Given>
+using if_scalars = std::enable_if_t<(std::is_scalar_v<std::decay_t<Given>> && ...) == Wanted, int>;
+
+template <class Real>
+struct gemm_stand_in {
+  template <class... Given, if_scalars<true, Given...> = 0>
+  auto operator()(Given... given) const {
+    return library_work<on::cublas>(signature, Real(), given...);
+  }
+  /// An object of the program's must be neither copied nor converted twice.
+  template <class... Given, if_scalars<false, Given...> = 0>
+  auto operator()(Given&&... given) const {
+    if constexpr (std::is_invocable_v<Real, Given&&...>) {
+      return Real()(static_cast<Given&&>(given)...);
+    } else {
+      return Real()(static_cast<maybe_null<Given&&>>(given)...);
+    }
+  }
+  template <class Status, class... Parameters>
+  using function = Status (*)(Parameters...);
+  template <class Status, class... Parameters>
+  operator function<Status, Parameters...>() const {
+    return [](Parameters... given) { return Real()(given...); };
+  }
+
+  const char* signature;
+};
+
 // The program's own conversions happen in here, where they would be warnings that it can't mend.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wconversion"
@@ -100,48 +130,43 @@ auto library_work(const char* signature, Real real, const Given&... given) {
 // clang-format off
 #define CUCTX_DETAIL_REAL(name) \
   namespace real { struct name##_function { \
-    template <class... Given> auto operator()(const Given&... given) const -> decltype(name(given...)) { return name(given...); } \
+    template <class... Given> auto operator()(Given&&... given) const -> decltype(name(static_cast<Given&&>(given)...)) { return name(static_cast<Given&&>(given)...); } \
   }; }
-#define CUCTX_DETAIL_LIBRARY_OBJECT(library, name, parameters) \
+#define CUCTX_DETAIL_LIBRARY_OBJECT(name, parameters) \
   CUCTX_DETAIL_REAL(name) \
-  namespace library##_stand_in { \
-    [[maybe_unused]] inline constexpr struct name##_type { \
-      template <class... Given> auto operator()(Given... given) const { return library_work<on::library>(#name parameters, real::name##_function(), given...); } \
-    } name{}; \
-  }
+  namespace cublas_objects { [[maybe_unused]] inline constexpr gemm_stand_in<real::name##_function> name{#name parameters}; }
 #define CUCTX_DETAIL_LIBRARY_OVERLOAD(library, where, name, parameters) \
   CUCTX_DETAIL_REAL(name) \
   namespace library##_overloads { \
-    template <class... Given, std::enable_if_t<(std::is_scalar_v<Given> && ...), int> = 0> \
+    template <class... Given, if_scalars<true, Given...> = 0> \
     auto name(Given... given) -> decltype(real::name##_function()(maybe_null<Given>{given}...)) { return library_work<on::where>(#name parameters, real::name##_function(), given...); } \
   }
 
 #define CUCTX_DETAIL_GEMM " - transa transb m n k - A lda B ldb - C ldc"
-#define CUCTX_DETAIL_REAL_BLAS(X, type) \
-  X(cublas, cublas##type##axpy_v2, " - n - x incx y incy") X(cublas, cublas##type##scal_v2, " - n - x incx") \
-  X(cublas, cublas##type##copy_v2, " - n x incx y incy") X(cublas, cublas##type##dot_v2, " - n x incx y incy") \
-  X(cublas, cublas##type##nrm2_v2, " - n x incx") X(cublas, cublas##type##asum_v2, " - n x incx") \
-  X(cublas, cublas##type##gemv_v2, " - trans m n - A lda x incx - y incy") X(cublas, cublas##type##geam, "") \
-  X(cublas, cublas##type##ger_v2, "") X(cublas, cublas##type##syrk_v2, "") X(cublas, cublas##type##trsm_v2, "")
 #define CUCTX_DETAIL_GEMMS(X, type, version) \
-  X(cublas, cublas##type##gemm##version, CUCTX_DETAIL_GEMM) \
-  X(cublas, cublas##type##gemmBatched, " - transa transb m n k - Aarray lda Barray ldb - Carray ldc batchCount") \
-  X(cublas, cublas##type##gemmStridedBatched, " - transa transb m n k - A lda strideA B ldb strideB - C ldc strideC batchCount")
+  X(cublas##type##gemm##version, CUCTX_DETAIL_GEMM) \
+  X(cublas##type##gemmBatched, " - transa transb m n k - Aarray lda Barray ldb - Carray ldc batchCount") \
+  X(cublas##type##gemmStridedBatched, " - transa transb m n k - A lda strideA B ldb strideB - C ldc strideC batchCount")
 #define CUCTX_DETAIL_CUBLAS(X) \
-  CUCTX_DETAIL_REAL_BLAS(X, S) CUCTX_DETAIL_REAL_BLAS(X, D) CUCTX_DETAIL_GEMMS(X, S, _v2) CUCTX_DETAIL_GEMMS(X, D, _v2) \
+  CUCTX_DETAIL_GEMMS(X, S, _v2) CUCTX_DETAIL_GEMMS(X, D, _v2) \
   CUCTX_DETAIL_GEMMS(X, C, _v2) CUCTX_DETAIL_GEMMS(X, Z, _v2) CUCTX_DETAIL_GEMMS(X, H, ) \
-  X(cublas, cublasSgemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc") \
-  X(cublas, cublasGemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc computeType") \
-  X(cublas, cublasGemmBatchedEx, " - transa transb m n k - Aarray Atype lda Barray Btype ldb - Carray Ctype ldc batchCount computeType") \
-  X(cublas, cublasGemmStridedBatchedEx, " - transa transb m n k - A Atype lda strideA B Btype ldb strideB - C Ctype ldc strideC batchCount computeType")
-#define CUCTX_DETAIL_SOLVERS(X, type) \
-  X(cusolver, cusolverDn##type##getrf, "") X(cusolver, cusolverDn##type##getrs, "") X(cusolver, cusolverDn##type##potrf, "") \
-  X(cusolver, cusolverDn##type##potrs, "") X(cusolver, cusolverDn##type##geqrf, "") X(cusolver, cusolverDn##type##gesvd, "") \
-  X(cusolver, cusolverDn##type##syevd, "")
-#define CUCTX_DETAIL_CUSOLVER(X) CUCTX_DETAIL_SOLVERS(X, S) CUCTX_DETAIL_SOLVERS(X, D)
+  X(cublasSgemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc") \
+  X(cublasGemmEx, " - transa transb m n k - A Atype lda B Btype ldb - C Ctype ldc computeType") \
+  X(cublasGemmBatchedEx, " - transa transb m n k - Aarray Atype lda Barray Btype ldb - Carray Ctype ldc batchCount computeType") \
+  X(cublasGemmStridedBatchedEx, " - transa transb m n k - A Atype lda strideA B Btype ldb strideB - C Ctype ldc strideC batchCount computeType")
 
 CUCTX_DETAIL_CUBLAS(CUCTX_DETAIL_LIBRARY_OBJECT)
-CUCTX_DETAIL_CUSOLVER(CUCTX_DETAIL_LIBRARY_OBJECT)
+#define CUCTX_DETAIL_ONE(name, parameters) \
+  CUCTX_DETAIL_LIBRARY_OVERLOAD(cublas, cublas, cublasS##name, parameters) CUCTX_DETAIL_LIBRARY_OVERLOAD(cublas, cublas, cublasD##name, parameters)
+CUCTX_DETAIL_ONE(axpy_v2, " - n - x incx y incy") CUCTX_DETAIL_ONE(scal_v2, " - n - x incx") CUCTX_DETAIL_ONE(copy_v2, " - n x incx y incy")
+CUCTX_DETAIL_ONE(dot_v2, " - n x incx y incy") CUCTX_DETAIL_ONE(nrm2_v2, " - n x incx") CUCTX_DETAIL_ONE(asum_v2, " - n x incx")
+CUCTX_DETAIL_ONE(gemv_v2, " - trans m n - A lda x incx - y incy")
+CUCTX_DETAIL_ONE(geam, "") CUCTX_DETAIL_ONE(ger_v2, "") CUCTX_DETAIL_ONE(syrk_v2, "") CUCTX_DETAIL_ONE(trsm_v2, "")
+#undef CUCTX_DETAIL_ONE
+#define CUCTX_DETAIL_ONE(name) \
+  CUCTX_DETAIL_LIBRARY_OVERLOAD(cusolver, cusolver, cusolverDnS##name, "") CUCTX_DETAIL_LIBRARY_OVERLOAD(cusolver, cusolver, cusolverDnD##name, "")
+CUCTX_DETAIL_ONE(getrf) CUCTX_DETAIL_ONE(getrs) CUCTX_DETAIL_ONE(potrf) CUCTX_DETAIL_ONE(potrs) CUCTX_DETAIL_ONE(geqrf) CUCTX_DETAIL_ONE(gesvd) CUCTX_DETAIL_ONE(syevd)
+#undef CUCTX_DETAIL_ONE
 CUCTX_DETAIL_LIBRARY_OVERLOAD(cublas, last_argument, cublasLtMatmul, " - - - A - B - - C - D - - workspace workspaceSizeInBytes")
 #define CUCTX_DETAIL_ONE(name) CUCTX_DETAIL_LIBRARY_OVERLOAD(cudnn, cudnn, cudnn##name, "")
 CUCTX_DETAIL_ONE(BackendExecute) CUCTX_DETAIL_ONE(AddTensor) CUCTX_DETAIL_ONE(TransformTensor) CUCTX_DETAIL_ONE(ReduceTensor)
@@ -172,9 +197,9 @@ CUCTX_DETAIL_ONE(Send, " sendbuff count - peer") CUCTX_DETAIL_ONE(Recv, " recvbu
 #define CUCTX_DETAIL_NO_CUSPARSE_VER_MAJOR ~, CUCTX_DETAIL_NOTHING
 #define CUCTX_DETAIL_NO_NCCL_MAJOR ~, CUCTX_DETAIL_NOTHING
 
-#define CUCTX_DETAIL_USE_OBJECT(library, name, parameters) using ::cuctx::detail::library##_stand_in::name;
+#define CUCTX_DETAIL_USE_OBJECT(name, parameters) using ::cuctx::detail::cublas_objects::name;
 #define CUCTX_DETAIL_USE_CUBLAS() CUCTX_DETAIL_CUBLAS(CUCTX_DETAIL_USE_OBJECT) using namespace ::cuctx::detail::cublas_overloads;
-#define CUCTX_DETAIL_USE_CUSOLVER() CUCTX_DETAIL_CUSOLVER(CUCTX_DETAIL_USE_OBJECT)
+#define CUCTX_DETAIL_USE_CUSOLVER() using namespace ::cuctx::detail::cusolver_overloads;
 #define CUCTX_DETAIL_USE_CUDNN() using namespace ::cuctx::detail::cudnn_overloads;
 #define CUCTX_DETAIL_USE_CUSPARSE() using namespace ::cuctx::detail::cusparse_overloads;
 #define CUCTX_DETAIL_USE_NCCL() using namespace ::cuctx::detail::nccl_overloads;

@@ -1,4 +1,4 @@
-#include "native_report.hpp"
+#include "shown_frames.hpp"
 
 #include <sys/stat.h>
 
