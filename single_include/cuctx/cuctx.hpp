@@ -922,7 +922,7 @@ static const file_of<this_file> this_files_registration;
 }  // namespace CUCTX_DETAIL_LOCAL detail
 CUCTX_END
 
-#if defined(__NVCC__) && !defined(CUCTX_FALLBACK) && !defined(CUCTX_DISABLE)
+#if defined(__NVCC__) && defined(__CUDACC__) && !defined(CUCTX_FALLBACK) && !defined(CUCTX_DISABLE)
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" cudaError_t __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void*);
 
@@ -1749,7 +1749,8 @@ inline cudaError_t launch_from_stub(const stub_launch& launch) {
 }  // namespace CUCTX_DETAIL_LOCAL detail
 CUCTX_END
 
-#if defined(__NVCC__) && !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK) && !defined(CUCTX_DISABLE)
+#if defined(__NVCC__) && defined(__CUDACC__) && !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK) && \
+    !defined(CUCTX_DISABLE)
 #if CUDART_VERSION < 13000
 
 /// A stub names its kernel by a `char*`, which this overload suits best.
@@ -2002,6 +2003,135 @@ CUCTX_DETAIL_END
   ::cuctx::detail::call(::cuctx::detail::call_site{ \
       CUCTX_DETAIL_SITE_TEXT(text), __LINE__, CUCTX_DETAIL_MODE, ::cuctx::detail::on_failure::policy, true})
 #endif
+// Walks the fields of a described struct.
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+
+/// Brings the global namespace into argument-dependent lookup, so that a struct can be described there too.
+struct cuctx_describe_tag {};
+
+CUCTX_DETAIL_TYPES_BEGIN
+
+struct field_sink {
+  template <class T>
+  void operator()(const char*, const T&);
+};
+
+/// A walk of fields is told the derived struct on whose behalf it runs, and what that one lists itself.
+struct no_derived {
+  using cuctx_described = void;
+  static constexpr bool lists(const char*) { return false; }
+};
+
+/// Whether `name` is among the `names` that commas part.
+constexpr bool is_listed(const char* names, const char* name) {
+  for (const char* at = name;; ++names) {
+    if (*names == ',' || *names == '\0') {
+      if (at != nullptr && *at == '\0') return true;
+      if (*names == '\0') return false;
+      at = name;
+    } else if (at != nullptr && (*names != ' ' || at != name)) {
+      at = *at == *names ? at + 1 : nullptr;
+    }
+  }
+}
+
+/// False for `P<float`, which is what the preprocessor makes of `P<float, int>`.
+constexpr bool is_whole_type(const char* text) {
+  int angles = 0;
+  for (; *text != '\0' && *text != '('; ++text) {
+    const bool is_operator = *text == '<' && (text[1] == '<' || text[1] == '=');
+    angles += is_operator ? 0 : *text == '<' ? 1 : *text == '>' ? -1 : 0;
+    if (is_operator) ++text;
+  }
+  return angles <= 0 || *text == '(';
+}
+
+/// With a `Derived`, whether a base of it is.
+template <class T, class Derived = no_derived, class = void>
+constexpr bool is_described = false;
+template <class T, class Derived>
+constexpr bool is_described<T, Derived,
+                            std::void_t<decltype(cuctx_describe(
+                                cuctx_describe_tag{}, std::declval<const T*>(), field_sink{}, Derived{}))>> =
+    true;
+
+template <class Derived, class T, class Sink>
+CUCTX_DETAIL_INLINE void describe_base([[maybe_unused]] const T* fields, [[maybe_unused]] Sink& sink) {
+  if constexpr (is_described<T, Derived>) cuctx_describe(cuctx_describe_tag{}, fields, sink, Derived{});
+}
+
+template <class T, class = void>
+constexpr std::size_t components_from_w = 3;
+template <class T>
+constexpr std::size_t components_from_w<T, std::enable_if_t<std::is_same_v<decltype(T::w), decltype(T::x)>>> =
+    4;
+template <class T, class = void>
+constexpr std::size_t components_from_z = 2;
+template <class T>
+constexpr std::size_t components_from_z<T, std::enable_if_t<std::is_same_v<decltype(T::z), decltype(T::x)>>> =
+    components_from_w<T>;
+/// How many members a vector type has, such as `dim3` and `float4`; 0 for any other type.
+template <class T, class = void>
+constexpr std::size_t components_of = 0;
+template <class T>
+constexpr std::size_t components_of<T, std::enable_if_t<std::is_arithmetic_v<decltype(T::x)> &&
+                                                        std::is_same_v<decltype(T::y), decltype(T::x)>>> =
+    sizeof(T) == components_from_z<T> * sizeof(decltype(T::x)) ? components_from_z<T> : 0;
+
+CUCTX_DETAIL_TYPES_END
+
+// Takes the parentheses off a type that has them.
+#define CUCTX_DETAIL_BARE(...) CUCTX_DETAIL_DROP_MARK(CUCTX_DETAIL_MARK __VA_ARGS__)
+#define CUCTX_DETAIL_MARK(...) CUCTX_DETAIL_MARK __VA_ARGS__
+#define CUCTX_DETAIL_DROP_MARK(...) CUCTX_DETAIL_PASTE_MARK(__VA_ARGS__)
+#define CUCTX_DETAIL_PASTE_MARK(...) CUCTX_DETAIL_NO_##__VA_ARGS__
+#define CUCTX_DETAIL_NO_CUCTX_DETAIL_MARK
+
+// A struct's own walk is no candidate when it asks for its base's, so the nearest described base is chosen.
+#define CUCTX_DETAIL_DESCRIBE(parameters, type, ...)                                                     \
+  static_assert(::cuctx::detail::is_whole_type(#type),                                                   \
+                "a type with a comma needs parentheses: CUCTX_DESCRIBE((pair<float, int>), fields...)"); \
+  template <CUCTX_DETAIL_BARE(parameters), class CuctxDerived>                                           \
+  std::enable_if_t<!std::is_same_v<typename CuctxDerived::cuctx_described, CUCTX_DETAIL_BARE(type)>>     \
+  cuctx_describe(::cuctx_describe_tag, const CUCTX_DETAIL_BARE(type) * cuctx_struct,                     \
+                 CuctxSink && cuctx_sink, CuctxDerived) {                                                \
+    struct cuctx_own {                                                                                   \
+      using cuctx_described [[maybe_unused]] = CUCTX_DETAIL_BARE(type);                                  \
+      static constexpr bool lists(const char* cuctx_name) {                                              \
+        return CuctxDerived::lists(cuctx_name) ||                                                        \
+               ::cuctx::detail::is_listed(CUCTX_DETAIL_QUOTE(__VA_ARGS__), cuctx_name);                  \
+      }                                                                                                  \
+    };                                                                                                   \
+    ::cuctx::detail::describe_base<cuctx_own>(cuctx_struct, cuctx_sink);                                 \
+    CUCTX_DETAIL_SCAN_256(CUCTX_DETAIL_FIELDS(__VA_ARGS__, (), ~, ~))                                    \
+  }                                                                                                      \
+  static_assert(true)
+
+// The preprocessor has no recursion. Each field leaves a deferred call for the next one, which one of the
+// nested rescans picks up; the `()` after the last field selects the step that ends the walk.
+#define CUCTX_DETAIL_FIELDS(field, next, ...)                                          \
+  if constexpr (!CuctxDerived::lists(#field)) cuctx_sink(#field, cuctx_struct->field); \
+  CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_NOTHING()()(next, __VA_ARGS__)
+#define CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_SECOND_OF(CUCTX_DETAIL_AT_END next, CUCTX_DETAIL_GO_ON, ~)
+#define CUCTX_DETAIL_AT_END() ~, CUCTX_DETAIL_STOP
+#define CUCTX_DETAIL_GO_ON() CUCTX_DETAIL_FIELDS
+#define CUCTX_DETAIL_STOP() CUCTX_DETAIL_NOTHING
+#define CUCTX_DETAIL_NOTHING(...)
+#define CUCTX_DETAIL_SECOND_OF(...) CUCTX_DETAIL_SECOND(__VA_ARGS__)
+#define CUCTX_DETAIL_SECOND(first, second, ...) second
+#define CUCTX_DETAIL_SCAN_1(...) __VA_ARGS__
+#define CUCTX_DETAIL_SCAN_4(...) \
+  CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(__VA_ARGS__))))
+#define CUCTX_DETAIL_SCAN_16(...) \
+  CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(__VA_ARGS__))))
+#define CUCTX_DETAIL_SCAN_64(...) \
+  CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(__VA_ARGS__))))
+#define CUCTX_DETAIL_SCAN_256(...) \
+  CUCTX_DETAIL_SCAN_64(CUCTX_DETAIL_SCAN_64(CUCTX_DETAIL_SCAN_64(__VA_ARGS__)))
 
 #if !defined(CUCTX_FALLBACK)
 // Stand-ins for the driver's launches, copies and memsets.
@@ -2307,135 +2437,6 @@ CUCTX_DETAIL_STAND_INS_END
 // argument needs converting, as a `float*` to `const float*` does. A gemm's are objects, which always do. A
 // call that none of them gets is recorded by its text.
 
-// Walks the fields of a described struct.
-
-#include <cstddef>
-#include <type_traits>
-#include <utility>
-
-
-/// Brings the global namespace into argument-dependent lookup, so that a struct can be described there too.
-struct cuctx_describe_tag {};
-
-CUCTX_DETAIL_TYPES_BEGIN
-
-struct field_sink {
-  template <class T>
-  void operator()(const char*, const T&);
-};
-
-/// A walk of fields is told the derived struct on whose behalf it runs, and what that one lists itself.
-struct no_derived {
-  using cuctx_described = void;
-  static constexpr bool lists(const char*) { return false; }
-};
-
-/// Whether `name` is among the `names` that commas part.
-constexpr bool is_listed(const char* names, const char* name) {
-  for (const char* at = name;; ++names) {
-    if (*names == ',' || *names == '\0') {
-      if (at != nullptr && *at == '\0') return true;
-      if (*names == '\0') return false;
-      at = name;
-    } else if (at != nullptr && (*names != ' ' || at != name)) {
-      at = *at == *names ? at + 1 : nullptr;
-    }
-  }
-}
-
-/// False for `P<float`, which is what the preprocessor makes of `P<float, int>`.
-constexpr bool is_whole_type(const char* text) {
-  int angles = 0;
-  for (; *text != '\0' && *text != '('; ++text) {
-    const bool is_operator = *text == '<' && (text[1] == '<' || text[1] == '=');
-    angles += is_operator ? 0 : *text == '<' ? 1 : *text == '>' ? -1 : 0;
-    if (is_operator) ++text;
-  }
-  return angles <= 0 || *text == '(';
-}
-
-/// With a `Derived`, whether a base of it is.
-template <class T, class Derived = no_derived, class = void>
-constexpr bool is_described = false;
-template <class T, class Derived>
-constexpr bool is_described<T, Derived,
-                            std::void_t<decltype(cuctx_describe(
-                                cuctx_describe_tag{}, std::declval<const T*>(), field_sink{}, Derived{}))>> =
-    true;
-
-template <class Derived, class T, class Sink>
-CUCTX_DETAIL_INLINE void describe_base([[maybe_unused]] const T* fields, [[maybe_unused]] Sink& sink) {
-  if constexpr (is_described<T, Derived>) cuctx_describe(cuctx_describe_tag{}, fields, sink, Derived{});
-}
-
-template <class T, class = void>
-constexpr std::size_t components_from_w = 3;
-template <class T>
-constexpr std::size_t components_from_w<T, std::enable_if_t<std::is_same_v<decltype(T::w), decltype(T::x)>>> =
-    4;
-template <class T, class = void>
-constexpr std::size_t components_from_z = 2;
-template <class T>
-constexpr std::size_t components_from_z<T, std::enable_if_t<std::is_same_v<decltype(T::z), decltype(T::x)>>> =
-    components_from_w<T>;
-/// How many members a vector type has, such as `dim3` and `float4`; 0 for any other type.
-template <class T, class = void>
-constexpr std::size_t components_of = 0;
-template <class T>
-constexpr std::size_t components_of<T, std::enable_if_t<std::is_arithmetic_v<decltype(T::x)> &&
-                                                        std::is_same_v<decltype(T::y), decltype(T::x)>>> =
-    sizeof(T) == components_from_z<T> * sizeof(T::x) ? components_from_z<T> : 0;
-
-CUCTX_DETAIL_TYPES_END
-
-// Takes the parentheses off a type that has them.
-#define CUCTX_DETAIL_BARE(...) CUCTX_DETAIL_DROP_MARK(CUCTX_DETAIL_MARK __VA_ARGS__)
-#define CUCTX_DETAIL_MARK(...) CUCTX_DETAIL_MARK __VA_ARGS__
-#define CUCTX_DETAIL_DROP_MARK(...) CUCTX_DETAIL_PASTE_MARK(__VA_ARGS__)
-#define CUCTX_DETAIL_PASTE_MARK(...) CUCTX_DETAIL_NO_##__VA_ARGS__
-#define CUCTX_DETAIL_NO_CUCTX_DETAIL_MARK
-
-// A struct's own walk is no candidate when it asks for its base's, so the nearest described base is chosen.
-#define CUCTX_DETAIL_DESCRIBE(parameters, type, ...)                                                     \
-  static_assert(::cuctx::detail::is_whole_type(#type),                                                   \
-                "a type with a comma needs parentheses: CUCTX_DESCRIBE((pair<float, int>), fields...)"); \
-  template <CUCTX_DETAIL_BARE(parameters), class CuctxDerived>                                           \
-  std::enable_if_t<!std::is_same_v<typename CuctxDerived::cuctx_described, CUCTX_DETAIL_BARE(type)>>     \
-  cuctx_describe(::cuctx_describe_tag, const CUCTX_DETAIL_BARE(type) * cuctx_struct,                     \
-                 CuctxSink && cuctx_sink, CuctxDerived) {                                                \
-    struct cuctx_own {                                                                                   \
-      using cuctx_described [[maybe_unused]] = CUCTX_DETAIL_BARE(type);                                  \
-      static constexpr bool lists(const char* cuctx_name) {                                              \
-        return CuctxDerived::lists(cuctx_name) ||                                                        \
-               ::cuctx::detail::is_listed(CUCTX_DETAIL_QUOTE(__VA_ARGS__), cuctx_name);                  \
-      }                                                                                                  \
-    };                                                                                                   \
-    ::cuctx::detail::describe_base<cuctx_own>(cuctx_struct, cuctx_sink);                                 \
-    CUCTX_DETAIL_SCAN_256(CUCTX_DETAIL_FIELDS(__VA_ARGS__, (), ~, ~))                                    \
-  }                                                                                                      \
-  static_assert(true)
-
-// The preprocessor has no recursion. Each field leaves a deferred call for the next one, which one of the
-// nested rescans picks up; the `()` after the last field selects the step that ends the walk.
-#define CUCTX_DETAIL_FIELDS(field, next, ...)                                          \
-  if constexpr (!CuctxDerived::lists(#field)) cuctx_sink(#field, cuctx_struct->field); \
-  CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_NOTHING()()(next, __VA_ARGS__)
-#define CUCTX_DETAIL_STEP_FOR(next) CUCTX_DETAIL_SECOND_OF(CUCTX_DETAIL_AT_END next, CUCTX_DETAIL_GO_ON, ~)
-#define CUCTX_DETAIL_AT_END() ~, CUCTX_DETAIL_STOP
-#define CUCTX_DETAIL_GO_ON() CUCTX_DETAIL_FIELDS
-#define CUCTX_DETAIL_STOP() CUCTX_DETAIL_NOTHING
-#define CUCTX_DETAIL_NOTHING(...)
-#define CUCTX_DETAIL_SECOND_OF(...) CUCTX_DETAIL_SECOND(__VA_ARGS__)
-#define CUCTX_DETAIL_SECOND(first, second, ...) second
-#define CUCTX_DETAIL_SCAN_1(...) __VA_ARGS__
-#define CUCTX_DETAIL_SCAN_4(...) \
-  CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(CUCTX_DETAIL_SCAN_1(__VA_ARGS__))))
-#define CUCTX_DETAIL_SCAN_16(...) \
-  CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(CUCTX_DETAIL_SCAN_4(__VA_ARGS__))))
-#define CUCTX_DETAIL_SCAN_64(...) \
-  CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(CUCTX_DETAIL_SCAN_16(__VA_ARGS__))))
-#define CUCTX_DETAIL_SCAN_256(...) \
-  CUCTX_DETAIL_SCAN_64(CUCTX_DETAIL_SCAN_64(CUCTX_DETAIL_SCAN_64(__VA_ARGS__)))
 
 CUCTX_DETAIL_BEGIN
 
@@ -2476,7 +2477,7 @@ namespace on {
   struct library { \
     static constexpr bool may_mark = true; \
     template <class Handle, class... Rest> \
-    static cudaStream_t stream(const Handle& handle, const Rest&...) { return stream_from([&](cudaStream_t* to) { return getter(handle, to); }); } \
+    static cudaStream_t stream(const Handle& handle, const Rest&...) { return stream_from([&](cudaStream_t* to) { return getter(static_cast<maybe_null<Handle>>(handle), to); }); } \
   };
 CUCTX_DETAIL_STREAM_OF(cublas, cublasGetStream_v2)
 CUCTX_DETAIL_STREAM_OF(cudnn, cudnnGetStream)
@@ -3912,7 +3913,7 @@ CUCTX_DETAIL_INLINE void write_scope_item(wire_writer& out, std::string_view nam
     value.address != nullptr ? out.put(name, number_of(value.address)) : out.put(name, value.text);
   } else if constexpr (is_text<T> && item_kind<T> != item::pointer) {
     out.put(std::is_same_v<T, formatted> && name.empty() ? "message" : name, text_in(value));
-  } else if constexpr (is_data) {
+  } else if constexpr (is_data) {  // NOLINT(bugprone-branch-clone): a formatter comes before components.
     write_data<false>(out, name, value);
   } else if constexpr (std::is_enum_v<T>) {
     out.put(name, number_of(value));
@@ -5116,9 +5117,11 @@ inline int misaligned_dimension(const tensor_info& tensor, std::uint64_t alignme
   std::uint64_t run = 0;
   for (int d = 0; layout_known(tensor) && (d = dimension_above(tensor, stride)) >= 0;) {
     stride = magnitude(tensor.strides[static_cast<std::size_t>(d)]);
-    const bool is_dense = run == 0 || (stride == run && !dense_too);
+    const bool is_dense = run == 0 || (stride <= run && !dense_too);
     if (!is_dense && stride * tensor.element_bytes % alignment != 0) return d;
-    run = capped_product(stride, magnitude(tensor.shape[static_cast<std::size_t>(d)]));
+    // Rows may overlap.
+    run = (run != 0 ? run : stride) +
+          capped_product(stride, magnitude(tensor.shape[static_cast<std::size_t>(d)] - 1));
   }
   return -1;
 }
@@ -5435,7 +5438,7 @@ inline bool ends_a_range(const launch_info& launch, const argument_info& end, co
   for (const argument_info& argument : launch.arguments) {
     const std::uint64_t start = address_of(launch, argument);
     if (start == 0 || start >= next.address || argument.tensor >= 0 ||
-        argument.parameter.element != end.parameter.element)
+        (argument.parameter.element != end.parameter.element && end.parameter.bytes != 0))
       continue;
     for (const scope_info& scope : launch.scopes) {
       for (const tensor_info& tensor : scope.tensors) {
@@ -6617,6 +6620,7 @@ struct incident {
   occasion why = occasion::failure;
   bool stale = false;                   ///< The error was pending before the call.
   const launch_plan* launch = nullptr;  ///< One that CUDA refused, or that cuctx checks.
+  bool is_launch_assumed = false;       ///< Only its status ties it to the check.
   void* function = nullptr;             ///< The driver's handle of its kernel.
   bool capturing = false;
   std::uint32_t checks = 0;
@@ -9396,7 +9400,7 @@ struct thread_state : scope_stack, platform::release_flag {
   std::uint64_t serial = 0;  // Unlike the id, never reused.
   int mode = no_mode;
   bool ruling = false;
-  bool in_group = false;  // Of NCCL's, as far as checks tell.
+  int open_groups = 0;  // Of NCCL's, as far as checks tell.
   context_entry* context = nullptr;
   enclosing_launch enclosing{};
   unchecked_launch* unchecked = nullptr;
@@ -11780,21 +11784,32 @@ struct linked_launches {
 };
 inline std::atomic<const linked_launches*> all_launches{nullptr};
 
-/// The arguments of a macro's launch may launch kernels of their own, before it.
-inline bool is_launch_of(const open_launch& opened, const launch_shape& shape) {
-  const record_head* head = opened.in_capture != nullptr ? &opened.in_capture->head
-                            : opened.in_slot != nullptr  ? &opened.in_slot->head
-                                                         : nullptr;
-  return head != nullptr && head->kind == launch_kind::kernel &&
-         std::memcmp(&head->shape, &shape, sizeof shape) == 0;
+/// Null if it has no record.
+inline const record_head* head_of(const open_launch& opened) {
+  return opened.in_capture != nullptr ? &opened.in_capture->head
+         : opened.in_slot != nullptr  ? &opened.in_slot->head
+                                      : nullptr;
+}
+
+/// Whether it is the launch that a macro has open. The arguments of that one may launch kernels before it,
+/// and then the marks enclose an expression.
+inline bool is_macros_launch(thread_state& thread, const launch_shape& shape) {
+  enclosing_launch& outer = thread.enclosing;
+  if (outer.order == 0 || outer.kind != launch_kind::kernel) return false;
+  const open_launch* opened =
+      outer.lacking_arguments != nullptr ? outer.lacking_arguments : outer.given_arguments;
+  const record_head* head = opened != nullptr ? head_of(*opened) : nullptr;
+  if (head == nullptr) return true;
+  const bool is_own = std::memcmp(&head->shape, &shape, sizeof shape) == 0;
+  if (!is_own && outer.lacking_arguments != nullptr)
+    outer.given_arguments = std::exchange(outer.lacking_arguments, nullptr);
+  if (outer.given_arguments != nullptr) rename_launch(*opened, launch_kind::expression, nullptr);
+  return is_own;
 }
 
 /// Gives the open launch of a macro its arguments. False if `sync` mode refuses them.
 inline bool complete_launch(thread_state& thread, launch_request request, bool is_handle, void** values) {
   enclosing_launch& outer = thread.enclosing;
-  // The kernel before this one was launched by its arguments, so the marks enclose both.
-  if (outer.given_arguments != nullptr)
-    rename_launch(*outer.given_arguments, launch_kind::expression, nullptr);
   if (outer.lacking_arguments == nullptr || values == nullptr) return true;
   open_launch& opened = *outer.lacking_arguments;
   const auto give = [&] { outer.given_arguments = std::exchange(outer.lacking_arguments, nullptr); };
@@ -11803,7 +11818,8 @@ inline bool complete_launch(thread_state& thread, launch_request request, bool i
   attempt([&] {
     const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
     const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
-    if (launched == nullptr || !is_launch_of(opened, request.shape)) return;
+    if (launched == nullptr || head_of(opened) == nullptr || head_of(opened)->kind != launch_kind::kernel)
+      return;
     if (launched->is_typed && launched->parameters.empty()) give();
     if (written == nullptr) return;
     rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);
@@ -11909,7 +11925,7 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
   const launch_request request =
       request_for(launch_kind::kernel, launch.stream != nullptr ? launch.stream : launch.default_stream,
                   launch.function, shape_of(launch.grid, launch.block, launch.shared_bytes));
-  if (thread->enclosing.order != 0 && thread->enclosing.kind == launch_kind::kernel) {
+  if (is_macros_launch(*thread, request.shape)) {
     return complete_launch(*thread, request, CUDART_VERSION >= 13000, launch.arguments)
                ? launch()
                : cudaErrorInvalidValue;
@@ -13078,10 +13094,13 @@ inline receipt receipt_of(const launch_info& launch, const tensor_info& tensor) 
       if (inner.address == tensor.address || covers(tensor, inner.address))
         doubt = "its address is only in a struct or closure that isn't described";
     }
+    if (is_integer(argument.value) && covers(tensor, argument.value.bits))
+      doubt = "its address is passed as an integer";
     is_cut = is_cut || argument.addresses_cut;
     const parameter_info& parameter = argument.parameter;
     if (address != 0 && parameter.kind == parameter_info::type::pointer &&
-        parameter.element == dtype::opaque && parameter.alignment == sizeof(void*))
+        parameter.element == dtype::opaque &&
+        (parameter.alignment == sizeof(void*) || (parameter.bytes == 0 && own == nullptr)))
       hidden = "an argument points to what may be more pointers";
   }
   if (is_cut) hidden = "some arguments were cut";
@@ -13907,7 +13926,7 @@ CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) {
     launch_plan plan{request, site_of(site.text), site.line, site.default_mode};
     plan.is_library = true;
     plan.may_mark = made.may_mark;
-    plan.may_wait = made.may_mark || !this_thread().in_group;
+    plan.may_wait = made.may_mark || this_thread().open_groups == 0;
     made.fault = admit(library_way(), plan, made.opened);
   });
 }
@@ -13939,8 +13958,8 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
     thread_state& thread = this_thread();
     const bool waits = mode_in_force(thread, site.default_mode) == mode::sync;
     if (form == text_form::group_start || form == text_form::group_end) {
-      thread.in_group = form == text_form::group_start;
-      if (thread.in_group) return;
+      thread.open_groups += form == text_form::group_start ? 1 : thread.open_groups > 0 ? -1 : 0;
+      if (thread.open_groups != 0) return;
     } else {
       const launch_request request =
           request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);
@@ -18159,6 +18178,9 @@ inline std::vector<hint> explain(evidence& e) {
   std::vector<hint> hints;
   for (const rule test : setup_rules) offer(hints, test(e));
   for (const rule test : failure_rules) offer(hints, test(e));
+  if (e.blame.verdict == verdict::call && !e.blame.assumptions.empty()) {
+    for (hint& h : hints) h.confidence = at_most(confidence::likely, h.confidence);
+  }
   for (hint& h : from_arguments) offer(hints, std::move(h));
   // Recursion is weak evidence beside a bad argument.
   finding deep = stack_overflow(e);
@@ -18258,8 +18280,8 @@ class warner {
     if (finding broken = received.doubt != nullptr ? broken_declaration(s_, tensor, q_.checks) : finding()) {
       broken->confidence = confidence::possible;
       broken->evidence += words(" The launch may not use it: {}.", received.doubt);
-      warn(broken->id + received.doubt, "a declaration is broken, in a tensor that the launch may use",
-           std::move(broken));
+      const std::string reason = broken->id + received.doubt;
+      warn(reason, "a declaration is broken, in a tensor that the launch may use", std::move(broken));
     }
     // A shape that was given without strides is contiguous, and has none once it is cut.
     if (!strides_known(tensor) && !tensor.strides.empty()) {
@@ -18997,6 +19019,8 @@ class live_witness final : public witness {
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
       if (incident_.launch != nullptr) observe_launch(q.blame);
+      if (incident_.is_launch_assumed)
+        add_once(q.blame.assumptions, "the status is the one that this launch left");
     }
     return {};
   }
@@ -19281,7 +19305,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x17b0aa77;
+constexpr unsigned long long layout_digest = 0x0dd8f479;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -19410,7 +19434,7 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
     state->outer = state->inner = state;
     state->mode = no_mode;
     state->enclosing = {};
-    state->in_group = false;
+    state->open_groups = 0;
     if (state->unchecked != nullptr) state->unchecked->is_new = false;
     state->own_work = 0;
     state->borrowed.clear();

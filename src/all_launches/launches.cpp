@@ -56,6 +56,7 @@ void find_refused(incident& i, bool is_pending) {
                       ((is_pending || i.macro->progress.checks_launch) && refused.read_in == check);
   if (!is_own || std::exchange(refused.status, cudaSuccess) != i.status.code || !refused.plan) return;
   i.launch = &*refused.plan;
+  i.is_launch_assumed = refused.made_in != check && !contains(i.expression, "(");
   const context_entry* context = current_context(this_thread()).entry;
   if (context != nullptr && refused.function != nullptr && i.launch->kernel->resolved_in == context->id)
     i.function = refused.function;
@@ -77,12 +78,20 @@ void check_before(const launch_plan& plan, stream_use use) {
   if (warning_for(first, use)) warn_of_work(plan, use);
 }
 
+/// As far as cuctx knows.
+bool is_idle(const context_entry& context) {
+  for (const lane* l = context.lanes; l != nullptr; l = l->next) {
+    if (has_work_left(*l)) return false;
+  }
+  return true;
+}
+
 /// Any end mark but the dependent marker would part a dependent launch from the kernel before it, and a plain
 /// launch can't say that one follows. Loading waits for running kernels, as that of the program's first one
 /// does.
 void keep_overlap(context_entry& context, launch_shape& shape) {
   static std::atomic<bool> has_dependents{false};
-  if (context.lane_count == 0 && context.tried_ptx_in != context.id && has_dependent_launches(context))
+  if (context.tried_ptx_in != context.id && has_dependent_launches(context) && is_idle(context))
     load_ptx_marker(context);
   if ((shape.flags & launch_shape::dependent) != 0) has_dependents = true;
   if (has_dependents && marker_in(context, &loaded_marker::dependent) == nullptr)
@@ -125,13 +134,13 @@ cudaError_t library::record_launch(launch_request request, bool is_handle, void*
                                    const real_call& enqueue) {
   thread_state* thread = nullptr;
   if (!attempt([&] { thread = &this_thread(); }) || thread->own_work != 0) return enqueue();
-  if (thread->enclosing.order != 0 && thread->enclosing.kind == cuctx::launch_kind::kernel) {
+  if (refused.is_read) refused.status = cudaSuccess;
+  if (is_macros_launch(*thread, request.shape)) {
     const bool is_kernel = is_handle || thread->enclosing.lacking_arguments == nullptr ||
                            platform::in_same_binary(request.function, request.function);
     return complete_launch(*thread, request, is_handle, is_kernel ? values : nullptr) ? enqueue()
                                                                                       : cudaErrorInvalidValue;
   }
-  if (refused.is_read) refused.status = cudaSuccess;
 
   kernel_arguments arguments;
   const launched_kernel* launched = nullptr;
@@ -154,7 +163,7 @@ cudaError_t library::record_launch(launch_request request, bool is_handle, void*
 }
 
 cudaError_t library::note_last_error(cudaError_t status) {
-  if (status == cudaSuccess || refused.status == cudaSuccess) return status;
+  if (refused.status == cudaSuccess) return status;
   if (std::exchange(refused.is_read, true) || status != refused.status) refused.status = cudaSuccess;
   refused.read_in = current_check();
   return status;

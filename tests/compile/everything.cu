@@ -125,3 +125,10 @@ struct described {
   int count;
 };
 CUCTX_DESCRIBE(described, count);
+
+struct packed_point {
+  unsigned x : 16, y : 16;
+  int depth;
+};
+__global__ void plot(packed_point) {}
+void plot_origin() { CUCTX_LAUNCH(plot, {1, 1}, packed_point{}); }

@@ -44,7 +44,7 @@ struct in_sync_mode {
     constexpr int rows = 9;
     constexpr int width = 70;
     constexpr int pitch = 73;
-    std::mt19937 random(7);
+    std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
     const T ignored[] = {static_cast<T>(-100), static_cast<T>(-1), 120, 121};
     std::vector<T> host(rows * pitch, static_cast<T>(high));
     for (std::size_t i = 0; i < host.size(); ++i) {

@@ -63,13 +63,14 @@ TEST_CASE("checked library calls that have ended leave a kernel's fault exact") 
   const reduction work;
   const cufftHandle plan = checked_plan();
   auto* signal = reinterpret_cast<cufftComplex*>(blas.data);
-  CHECK(blamed(fault_of([&] {
-          for (int index = 0; index < 9; ++index) {
-            blas.multiply(CUBLAS_OP_N, 64, 64, 64, 64, 64, 64, blas.data + 8192);
-            CUCTX_CHECK(cufftExecC2C(plan, signal, signal, CUFFT_FORWARD));
-            work.run(index, index == 8 ? fault::bad_store : fault::none);
-          }
-        })) == 8);
+  const cuctx::report r = fault_of([&] {
+    for (int index = 0; index < 9; ++index) {
+      blas.multiply(CUBLAS_OP_N, 64, 64, 64, 64, 64, 64, blas.data + 8192);
+      CUCTX_CHECK(cufftExecC2C(plan, signal, signal, CUFFT_FORWARD));
+      work.run(index, index == 8 ? fault::bad_store : fault::none);
+    }
+  });
+  CHECK(blamed(r) == 8);
 }
 
 TEST_CASE("a library call on a stream that cuctx can't learn stays a candidate") {

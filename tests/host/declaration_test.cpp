@@ -129,6 +129,20 @@ TEST_CASE_FIXTURE(in_sync_mode, "a tensor that starts where another ends is chec
   CHECK(warned().empty());
 }
 
+TEST_CASE_FIXTURE(in_sync_mode, "windows that overlap have no gap to be aligned after") {
+  CHECK(refusal_of(tensor("windows", reals, {10, 8}, {2, 1}).aligned(16)).empty());
+  CHECK(has(refusal_of(tensor("windows", reals, {2, 10, 8}, {27, 2, 1}).aligned(16)), "misaligned-pointer"));
+}
+
+TEST_CASE_FIXTURE(in_sync_mode, "a tensor behind an integer or a void* gets a warning") {
+  reals[3] = NAN;
+  CUCTX_SCOPE("step", tensor("x", reals, {8}).finite());
+  CUCTX_LAUNCH(take<std::uintptr_t>, {1, 1}, 1, reinterpret_cast<std::uintptr_t>(reals));
+  CHECK(has(warned(), "its address is passed as an integer"));
+  CUCTX_LAUNCH(take<const void*>, {1, 1}, 1, ids);
+  CHECK(has(warned(), "points to what may be more pointers"));
+}
+
 TEST_CASE_FIXTURE(in_sync_mode, "the end of a range isn't taken for a neighbour of another dtype") {
   const float* second = reals + 32;
   CUCTX_SCOPE("arena", tensor("a", reals, {32}), tensor("b", second, cuctx::dtype::int64, {4}));

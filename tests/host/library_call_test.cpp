@@ -135,6 +135,8 @@ TEST_CASE_FIXTURE(program, "a gemm neither copies the program's objects nor conv
   };
   CUCTX_CHECK(through(cublasSgemm));
   CHECK(other.queue->size() == 2);
+  CUCTX_CHECK(cublasSgemm(0, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, data, 2, data, 2, &one, data,
+                          2));  // NOLINT(modernize-use-nullptr)
 }
 
 TEST_CASE_FIXTURE(program, "a size that cuBLAS gets cut proves nothing of the others") {
@@ -201,10 +203,13 @@ TEST_CASE_FIXTURE(program, "a collective gets no marks, and in sync mode a wait"
 }
 
 ncclResult_t ncclGroupStart() { return ncclSuccess; }
+ncclResult_t ncclGroupEnd() { return ncclSuccess; }
 
 TEST_CASE_FIXTURE(program, "a collective in a group stays a candidate in sync mode") {
   const cuctx::mode_guard guard(cuctx::mode::sync);
   CUCTX_CHECK(ncclGroupStart());
+  CUCTX_CHECK(ncclGroupStart());
+  CUCTX_CHECK(ncclGroupEnd());
   CUCTX_CHECK(ncclAllReduce(data, data, 4, ncclFloat, ncclSum, ncclComm_t{}, library_stream));
   CHECK(has(fault_in([] {}).blame.launches.at(0).kernel, "ncclAllReduce"));
 }

@@ -69,7 +69,7 @@ TEST_CASE("all_launches: a plain launch has its name, line, turn and typed argum
 TEST_CASE("all_launches: a kernel of Thrust's is blamed on the program's line") {
   need_gpu();
   // They must outlive the fault: Thrust's destructors throw.
-  const auto& indices = *new thrust::device_vector<float>(256, static_cast<float>(far));
+  static const auto& indices = *new thrust::device_vector<float>(256, static_cast<float>(far));
   float* out = device_array<float>(1);
   constexpr int line = __LINE__ + 1;
   CHECK_THROWS(thrust::for_each(indices.begin(), indices.end(), scatter{out}));
@@ -135,7 +135,7 @@ TEST_CASE("all_launches: a refusal that the program has read is blamed for no la
   const auto query = [] { return cudaDeviceGetAttribute(nullptr, cudaDevAttrWarpSize, 0); };
   const auto refuse = [&] { return fill<<<1, 1, 1 << 30>>>(target, 0), cudaGetLastError(); };
   const cudaError_t refusal = refuse();
-  CHECK(report_of([&] { CUCTX_CHECK(refusal); }).blame.launches.size() == 1);
+  CHECK(hint_list(report_of([&] { CUCTX_CHECK(refusal); }).hints) == "shared-memory-too-large:likely");
   CHECK(report_of([&] { CUCTX_CHECK(refuse()); }).blame.launches.size() == 1);
   REQUIRE(refuse() == cudaErrorInvalidValue);
   CHECK(report_of([&] { CUCTX_CHECK(query()); }).blame.launches.empty());
@@ -161,6 +161,16 @@ TEST_CASE("all_launches: a macro's launch has one record") {
   });
   CHECK(r.blame.streams.at(0).done == 2);
   CHECK(culprit(r).arguments.at(0).value.name == "target + far");
+}
+
+TEST_CASE("all_launches: a launch in the arguments of a checked one has a record of its own") {
+  need_gpu();
+  float* target = device_array<float>(64);
+  const cudaLaunchConfig_t config{2, 2, 0, nullptr, nullptr, 0};
+  const auto prepared = [&] {
+    return cudaLaunchKernelEx(&config, store_at, target, far, dim3(1), 1.0F), target;
+  };
+  CHECK(culprit(fault_of([&] { CUCTX_CHECK(fill<<<1, 1>>>(prepared(), 1)); })).kernel == "store_at");
 }
 
 TEST_CASE("all_launches: in sync mode the next check fails") {

@@ -14,11 +14,14 @@ __global__ void first() {
 
 __global__ void second() { atomicExch(&has_started, 1); }
 
+void checked_copy();
+
 int main() {
   cudaFuncAttributes code{};
   cudaFuncGetAttributes(&code, first);
   cudaFuncGetAttributes(&code, second);
   if (code.ptxVersion < 90) return std::puts("needs sm_90"), 0;
+  checked_copy();
   cudaStream_t stream = nullptr;
   cudaStreamCreate(&stream);
   cudaLaunchAttribute dependent{};

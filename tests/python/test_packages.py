@@ -67,7 +67,7 @@ def test_find_package_in_a_project_with_only_cuda(cmake_prefix, tmp_path):
 def expect_plain_launch(program):
     text = run(program)
     assert re.search(r"refused .*<<<\(0,1,1\), \(1,1,1\)>>> at plain.cu:8", text)
-    assert "idle<<<0, 1>>>(7);" in text
+    assert "return cudaLaunchKernel(" in text
 
 
 def test_all_launches_from_an_installation(cmake_prefix, tmp_path):

@@ -1,6 +1,7 @@
 #include "explain.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cuctx/detail/diagnose/hints.hpp>
 #include <cuctx/detail/record/kernel_arguments.hpp>
 #include <cuctx/detail/render/stack_text.hpp>

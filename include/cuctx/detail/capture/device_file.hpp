@@ -83,7 +83,7 @@ static const file_of<this_file> this_files_registration;
 }  // namespace CUCTX_DETAIL_LOCAL detail
 CUCTX_END
 
-#if defined(__NVCC__) && !defined(CUCTX_FALLBACK) && !defined(CUCTX_DISABLE)
+#if defined(__NVCC__) && defined(__CUDACC__) && !defined(CUCTX_FALLBACK) && !defined(CUCTX_DISABLE)
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" cudaError_t __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void*);
 

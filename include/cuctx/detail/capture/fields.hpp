@@ -77,7 +77,7 @@ constexpr std::size_t components_of = 0;
 template <class T>
 constexpr std::size_t components_of<T, std::enable_if_t<std::is_arithmetic_v<decltype(T::x)> &&
                                                         std::is_same_v<decltype(T::y), decltype(T::x)>>> =
-    sizeof(T) == components_from_z<T> * sizeof(T::x) ? components_from_z<T> : 0;
+    sizeof(T) == components_from_z<T> * sizeof(decltype(T::x)) ? components_from_z<T> : 0;
 
 CUCTX_DETAIL_TYPES_END
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "call.hpp"
+#include "fields.hpp"
 
 #if !defined(CUCTX_FALLBACK)
 #include "stand_in/driver.hpp"

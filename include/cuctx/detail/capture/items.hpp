@@ -237,7 +237,7 @@ CUCTX_DETAIL_INLINE void write_scope_item(wire_writer& out, std::string_view nam
     value.address != nullptr ? out.put(name, number_of(value.address)) : out.put(name, value.text);
   } else if constexpr (is_text<T> && item_kind<T> != item::pointer) {
     out.put(std::is_same_v<T, formatted> && name.empty() ? "message" : name, text_in(value));
-  } else if constexpr (is_data) {
+  } else if constexpr (is_data) {  // NOLINT(bugprone-branch-clone): a formatter comes before components.
     write_data<false>(out, name, value);
   } else if constexpr (std::is_enum_v<T>) {
     out.put(name, number_of(value));

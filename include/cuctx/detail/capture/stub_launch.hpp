@@ -35,7 +35,8 @@ inline cudaError_t launch_from_stub(const stub_launch& launch) {
 }  // namespace CUCTX_DETAIL_LOCAL detail
 CUCTX_END
 
-#if defined(__NVCC__) && !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK) && !defined(CUCTX_DISABLE)
+#if defined(__NVCC__) && defined(__CUDACC__) && !defined(__CUDA_ARCH__) && !defined(CUCTX_FALLBACK) && \
+    !defined(CUCTX_DISABLE)
 #if CUDART_VERSION < 13000
 
 /// A stub names its kernel by a `char*`, which this overload suits best.

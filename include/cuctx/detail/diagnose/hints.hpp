@@ -144,6 +144,9 @@ inline std::vector<hint> explain(evidence& e) {
   std::vector<hint> hints;
   for (const rule test : setup_rules) offer(hints, test(e));
   for (const rule test : failure_rules) offer(hints, test(e));
+  if (e.blame.verdict == verdict::call && !e.blame.assumptions.empty()) {
+    for (hint& h : hints) h.confidence = at_most(confidence::likely, h.confidence);
+  }
   for (hint& h : from_arguments) offer(hints, std::move(h));
   // Recursion is weak evidence beside a bad argument.
   finding deep = stack_overflow(e);

@@ -83,8 +83,8 @@ class warner {
     if (finding broken = received.doubt != nullptr ? broken_declaration(s_, tensor, q_.checks) : finding()) {
       broken->confidence = confidence::possible;
       broken->evidence += words(" The launch may not use it: {}.", received.doubt);
-      warn(broken->id + received.doubt, "a declaration is broken, in a tensor that the launch may use",
-           std::move(broken));
+      const std::string reason = broken->id + received.doubt;
+      warn(reason, "a declaration is broken, in a tensor that the launch may use", std::move(broken));
     }
     // A shape that was given without strides is contiguous, and has none once it is cut.
     if (!strides_known(tensor) && !tensor.strides.empty()) {

@@ -48,7 +48,7 @@ CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) {
     launch_plan plan{request, site_of(site.text), site.line, site.default_mode};
     plan.is_library = true;
     plan.may_mark = made.may_mark;
-    plan.may_wait = made.may_mark || !this_thread().in_group;
+    plan.may_wait = made.may_mark || this_thread().open_groups == 0;
     made.fault = admit(library_way(), plan, made.opened);
   });
 }
@@ -80,8 +80,8 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
     thread_state& thread = this_thread();
     const bool waits = mode_in_force(thread, site.default_mode) == mode::sync;
     if (form == text_form::group_start || form == text_form::group_end) {
-      thread.in_group = form == text_form::group_start;
-      if (thread.in_group) return;
+      thread.open_groups += form == text_form::group_start ? 1 : thread.open_groups > 0 ? -1 : 0;
+      if (thread.open_groups != 0) return;
     } else {
       const launch_request request =
           request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);

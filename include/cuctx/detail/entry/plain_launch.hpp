@@ -14,21 +14,32 @@ struct linked_launches {
 };
 inline std::atomic<const linked_launches*> all_launches{nullptr};
 
-/// The arguments of a macro's launch may launch kernels of their own, before it.
-inline bool is_launch_of(const open_launch& opened, const launch_shape& shape) {
-  const record_head* head = opened.in_capture != nullptr ? &opened.in_capture->head
-                            : opened.in_slot != nullptr  ? &opened.in_slot->head
-                                                         : nullptr;
-  return head != nullptr && head->kind == launch_kind::kernel &&
-         std::memcmp(&head->shape, &shape, sizeof shape) == 0;
+/// Null if it has no record.
+inline const record_head* head_of(const open_launch& opened) {
+  return opened.in_capture != nullptr ? &opened.in_capture->head
+         : opened.in_slot != nullptr  ? &opened.in_slot->head
+                                      : nullptr;
+}
+
+/// Whether it is the launch that a macro has open. The arguments of that one may launch kernels before it,
+/// and then the marks enclose an expression.
+inline bool is_macros_launch(thread_state& thread, const launch_shape& shape) {
+  enclosing_launch& outer = thread.enclosing;
+  if (outer.order == 0 || outer.kind != launch_kind::kernel) return false;
+  const open_launch* opened =
+      outer.lacking_arguments != nullptr ? outer.lacking_arguments : outer.given_arguments;
+  const record_head* head = opened != nullptr ? head_of(*opened) : nullptr;
+  if (head == nullptr) return true;
+  const bool is_own = std::memcmp(&head->shape, &shape, sizeof shape) == 0;
+  if (!is_own && outer.lacking_arguments != nullptr)
+    outer.given_arguments = std::exchange(outer.lacking_arguments, nullptr);
+  if (outer.given_arguments != nullptr) rename_launch(*opened, launch_kind::expression, nullptr);
+  return is_own;
 }
 
 /// Gives the open launch of a macro its arguments. False if `sync` mode refuses them.
 inline bool complete_launch(thread_state& thread, launch_request request, bool is_handle, void** values) {
   enclosing_launch& outer = thread.enclosing;
-  // The kernel before this one was launched by its arguments, so the marks enclose both.
-  if (outer.given_arguments != nullptr)
-    rename_launch(*outer.given_arguments, launch_kind::expression, nullptr);
   if (outer.lacking_arguments == nullptr || values == nullptr) return true;
   open_launch& opened = *outer.lacking_arguments;
   const auto give = [&] { outer.given_arguments = std::exchange(outer.lacking_arguments, nullptr); };
@@ -37,7 +48,8 @@ inline bool complete_launch(thread_state& thread, launch_request request, bool i
   attempt([&] {
     const launched_kernel* launched = launched_by(*opened.context, request.function, is_handle);
     const section_head* written = launched != nullptr ? arguments.write(*launched, values, nullptr) : nullptr;
-    if (launched == nullptr || !is_launch_of(opened, request.shape)) return;
+    if (launched == nullptr || head_of(opened) == nullptr || head_of(opened)->kind != launch_kind::kernel)
+      return;
     if (launched->is_typed && launched->parameters.empty()) give();
     if (written == nullptr) return;
     rename_launch(opened, launch_kind::kernel, kernel = launched->kernel);

@@ -11,7 +11,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x17b0aa77;
+constexpr unsigned long long layout_digest = 0x0dd8f479;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -140,7 +140,7 @@ CUCTX_DETAIL_DEFINE thread_state& join_thread() {
     state->outer = state->inner = state;
     state->mode = no_mode;
     state->enclosing = {};
-    state->in_group = false;
+    state->open_groups = 0;
     if (state->unchecked != nullptr) state->unchecked->is_new = false;
     state->own_work = 0;
     state->borrowed.clear();

@@ -34,7 +34,7 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
   const launch_request request =
       request_for(launch_kind::kernel, launch.stream != nullptr ? launch.stream : launch.default_stream,
                   launch.function, shape_of(launch.grid, launch.block, launch.shared_bytes));
-  if (thread->enclosing.order != 0 && thread->enclosing.kind == launch_kind::kernel) {
+  if (is_macros_launch(*thread, request.shape)) {
     return complete_launch(*thread, request, CUDART_VERSION >= 13000, launch.arguments)
                ? launch()
                : cudaErrorInvalidValue;

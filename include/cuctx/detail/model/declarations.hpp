@@ -51,10 +51,13 @@ inline receipt receipt_of(const launch_info& launch, const tensor_info& tensor) 
       if (inner.address == tensor.address || covers(tensor, inner.address))
         doubt = "its address is only in a struct or closure that isn't described";
     }
+    if (is_integer(argument.value) && covers(tensor, argument.value.bits))
+      doubt = "its address is passed as an integer";
     is_cut = is_cut || argument.addresses_cut;
     const parameter_info& parameter = argument.parameter;
     if (address != 0 && parameter.kind == parameter_info::type::pointer &&
-        parameter.element == dtype::opaque && parameter.alignment == sizeof(void*))
+        parameter.element == dtype::opaque &&
+        (parameter.alignment == sizeof(void*) || (parameter.bytes == 0 && own == nullptr)))
       hidden = "an argument points to what may be more pointers";
   }
   if (is_cut) hidden = "some arguments were cut";

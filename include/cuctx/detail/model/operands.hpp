@@ -50,7 +50,7 @@ inline bool ends_a_range(const launch_info& launch, const argument_info& end, co
   for (const argument_info& argument : launch.arguments) {
     const std::uint64_t start = address_of(launch, argument);
     if (start == 0 || start >= next.address || argument.tensor >= 0 ||
-        argument.parameter.element != end.parameter.element)
+        (argument.parameter.element != end.parameter.element && end.parameter.bytes != 0))
       continue;
     for (const scope_info& scope : launch.scopes) {
       for (const tensor_info& tensor : scope.tensors) {

@@ -100,9 +100,11 @@ inline int misaligned_dimension(const tensor_info& tensor, std::uint64_t alignme
   std::uint64_t run = 0;
   for (int d = 0; layout_known(tensor) && (d = dimension_above(tensor, stride)) >= 0;) {
     stride = magnitude(tensor.strides[static_cast<std::size_t>(d)]);
-    const bool is_dense = run == 0 || (stride == run && !dense_too);
+    const bool is_dense = run == 0 || (stride <= run && !dense_too);
     if (!is_dense && stride * tensor.element_bytes % alignment != 0) return d;
-    run = capped_product(stride, magnitude(tensor.shape[static_cast<std::size_t>(d)]));
+    // Rows may overlap.
+    run = (run != 0 ? run : stride) +
+          capped_product(stride, magnitude(tensor.shape[static_cast<std::size_t>(d)] - 1));
   }
   return -1;
 }

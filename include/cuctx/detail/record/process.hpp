@@ -61,7 +61,7 @@ struct thread_state : scope_stack, platform::release_flag {
   std::uint64_t serial = 0;  // Unlike the id, never reused.
   int mode = no_mode;
   bool ruling = false;
-  bool in_group = false;  // Of NCCL's, as far as checks tell.
+  int open_groups = 0;  // Of NCCL's, as far as checks tell.
   context_entry* context = nullptr;
   enclosing_launch enclosing{};
   unchecked_launch* unchecked = nullptr;

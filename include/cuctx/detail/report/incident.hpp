@@ -23,6 +23,7 @@ struct incident {
   occasion why = occasion::failure;
   bool stale = false;                   ///< The error was pending before the call.
   const launch_plan* launch = nullptr;  ///< One that CUDA refused, or that cuctx checks.
+  bool is_launch_assumed = false;       ///< Only its status ties it to the check.
   void* function = nullptr;             ///< The driver's handle of its kernel.
   bool capturing = false;
   std::uint32_t checks = 0;

@@ -40,6 +40,8 @@ class live_witness final : public witness {
     } else if (q.occasion != occasion::audit && !q.stale) {
       q.blame.verdict = verdict::call;
       if (incident_.launch != nullptr) observe_launch(q.blame);
+      if (incident_.is_launch_assumed)
+        add_once(q.blame.assumptions, "the status is the one that this launch left");
     }
     return {};
   }

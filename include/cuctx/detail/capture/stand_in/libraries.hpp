@@ -48,7 +48,7 @@ namespace on {
   struct library { \
     static constexpr bool may_mark = true; \
     template <class Handle, class... Rest> \
-    static cudaStream_t stream(const Handle& handle, const Rest&...) { return stream_from([&](cudaStream_t* to) { return getter(handle, to); }); } \
+    static cudaStream_t stream(const Handle& handle, const Rest&...) { return stream_from([&](cudaStream_t* to) { return getter(static_cast<maybe_null<Handle>>(handle), to); }); } \
   };
 CUCTX_DETAIL_STREAM_OF(cublas, cublasGetStream_v2)
 CUCTX_DETAIL_STREAM_OF(cudnn, cudnnGetStream)
