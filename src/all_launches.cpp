@@ -16,6 +16,7 @@
 #include "all_launches/wrappers.cpp"
 #include "library/stacks/argument_names.cpp"
 #include "library/stacks/counts.cpp"
+#include "library/stacks/native_build_folder.cpp"
 #include "library/stacks/native_debug_info.cpp"
 #include "library/stacks/native_file.cpp"
 #include "library/stacks/native_fork_gate.cpp"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import ROOT, WARNINGS, made_once, run
+from tools import ROOT, TOOLKIT, WARNINGS, made_once, run
 
 PROGRAMS = ROOT / "tests" / "programs"
 STACKS = ROOT / "src" / "library" / "stacks"
@@ -20,7 +20,14 @@ def probe(shared):
     """A folder with libprobe.so, and in `plain` the same without libbacktrace."""
 
     def build(folder):
-        flags = [*COMPILE, "-O2", "-fPIC", "-fvisibility=hidden"]
+        flags = [
+            *COMPILE,
+            f"-I{ROOT}/include",
+            f"-isystem{TOOLKIT}/include",
+            "-O2",
+            "-fPIC",
+            "-fvisibility=hidden",
+        ]
         varying = STACKS / "native_debug_info.cpp"
         common = sorted(set(STACKS.glob("native_*.cpp")) - {varying})
         run(*flags, "-c", *common, PROGRAMS / "native_probe.cpp", cwd=folder)
@@ -88,6 +95,30 @@ def test_debug_information_gives_lines_and_inlined_calls(built, flags):
     assert set(column(paths["names"], "line")) == {0}
     place = run("addr2line", "-e", program, hex(path["frames"][2]["offset"]))
     assert place.split()[0].endswith(f"native_lines.cpp:{line_in('exported')}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_found"),
+    [
+        ("-g", True),
+        ("-O2 -g1", True),
+        ("-O2 -gdwarf-4", True),
+        ("-g -fdebug-prefix-map={}=.", False),
+        ("-g -gz", False),
+    ],
+)
+def test_a_relative_source_is_placed_in_the_folder_of_its_own_build(probe, tmp_path, flags, is_found):
+    for name in ["other", "build", "src"]:
+        (tmp_path / name).mkdir()
+    shutil.copy(PROGRAMS / "native_lines.cpp", tmp_path / "src")
+    (tmp_path / "other" / "first.cpp").write_text("int first() { return 1; }")
+    run(*COMPILE, "-g", "-c", "first.cpp", cwd=tmp_path / "other")
+    sources = ["../other/first.o", "../src/native_lines.cpp", f"-I{PROGRAMS}"]
+    link = [f"-L{probe}", "-lprobe", f"-Wl,-rpath,{probe}"]
+    build = tmp_path / "build"
+    run(*COMPILE, *flags.format(build).split(), *sources, *link, "-o", tmp_path / "lines", cwd=build)
+    files = set(column(paths_of(tmp_path / "lines")["lines"], "file", 3))
+    assert files == {(f"{build}/" if is_found else "") + "../src/native_lines.cpp"}
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@
 #include <new>
 #include <utility>
 
+#include "native_build_folder.hpp"
 #include "native_debug_info.hpp"
 #include "native_file.hpp"
 #include "native_stack.hpp"
@@ -59,7 +60,12 @@ std::vector<native_frame> frames_of(native_call call, bool with_lines) {
   if (!is_file_of(*call.binary, file)) return {native_frame{}};
   auto frames = with_lines ? binary.info.frames_at(file, call.offset) : std::vector<native_frame>(1);
   if (frames.back().function.empty()) frames.back().function = file.exported_name(call.offset);
-  for (native_frame& frame : frames) frame.function = demangled(std::move(frame.function));
+  for (native_frame& frame : frames) {
+    frame.function = demangled(std::move(frame.function));
+    if (frame.file.empty() || frame.file[0] == '/') continue;
+    const std::string folder = build_folder_at(file, call.offset);
+    if (!folder.empty() && folder[0] == '/') frame.file.insert(0, folder + '/');
+  }
   return binary.calls[key] = std::move(frames);
 }
 

@@ -14,19 +14,19 @@ struct stub_launch {
   dim3 block;
   void** arguments;
   std::size_t shared_bytes;
-  cudaStream_t stream;
-  cudaStream_t default_stream;
-  cudaError_t (*runtime)(const void*, dim3, dim3, void**, std::size_t, cudaStream_t);
+  stream_type stream;
+  stream_type default_stream;
+  error_type (*runtime)(const void*, dim3, dim3, void**, std::size_t, stream_type);
 
-  cudaError_t operator()() const { return runtime(function, grid, block, arguments, shared_bytes, stream); }
+  error_type operator()() const { return runtime(function, grid, block, arguments, shared_bytes, stream); }
 };
 
 /// Makes the launch.
-inline std::atomic<cudaError_t (*)(const stub_launch&)> launch_listener{nullptr};
+inline std::atomic<error_type (*)(const stub_launch&)> launch_listener{nullptr};
 /// Then the linker's wrapper hears of it instead.
 inline std::atomic<bool> has_all_launches{false};
 
-inline cudaError_t launch_from_stub(const stub_launch& launch) {
+inline error_type launch_from_stub(const stub_launch& launch) {
   const auto listener = launch_listener.load(std::memory_order_relaxed);
   return listener != nullptr && !has_all_launches.load(std::memory_order_relaxed) ? listener(launch)
                                                                                   : launch();
