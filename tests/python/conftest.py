@@ -46,24 +46,12 @@ def source(shared):
 
 @pytest.fixture(scope="session")
 def site(shared, request):
-    """The package, installed from CUCTX_TEST_WHEEL, or from a wheel that is built from its source archive."""
+    """The package, installed from CUCTX_TEST_WHEEL, or else from a git URL."""
 
     def install(folder):
-        wheel = os.environ.get("CUCTX_TEST_WHEEL")
-        if wheel is None:
-            source = request.getfixturevalue("source")
-            run(
-                sys.executable,
-                "-m",
-                "build",
-                "--no-isolation",
-                "-Ccmake.build-type=None",
-                "-o",
-                shared / "dist",
-                source,
-            )
-            (wheel,) = (shared / "dist").glob("*.whl")
-        run(sys.executable, "-m", "pip", "install", "-q", "--no-index", "--target", folder, wheel)
+        package = os.environ.get("CUCTX_TEST_WHEEL") or f"git+file://{request.getfixturevalue('source')}"
+        options = ["-q", "--no-index", "--no-build-isolation", "--target", folder]
+        run(sys.executable, "-m", "pip", "install", *options, package, SKBUILD_CMAKE_BUILD_TYPE="None")
 
     return made_once(shared / "site", install)
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+import tarfile
 
 import pytest
 
@@ -188,10 +189,15 @@ def test_the_library_and_the_command_need_no_fmt_library(site):
         assert "fmt::" not in run("nm", "--dynamic", "--undefined-only", "--demangle", binary)
 
 
-def test_pip_from_a_git_url(source, tmp_path):
-    install = ["install", "-q", "--no-build-isolation", "--target", tmp_path, f"git+file://{source}"]
-    run(sys.executable, "-m", "pip", *install, SKBUILD_CMAKE_BUILD_TYPE="None")
-    assert run(tmp_path / "bin" / "cuctx", "--version", PYTHONPATH=tmp_path).startswith("cuctx 0.")
+def test_pip_installs_the_command(site):
+    assert run(site / "bin" / "cuctx", "--version", PYTHONPATH=site).startswith("cuctx 0.")
+
+
+def test_the_source_archive_has_all_that_a_clone_has(source, tmp_path):
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "-o", tmp_path, source)
+    with tarfile.open(*tmp_path.glob("*.tar.gz")) as archive:
+        packed = {name.partition("/")[2] for name in archive.getnames()}
+    assert set(run("git", "ls-files", cwd=source).splitlines()) - packed == set()
 
 
 def test_the_version_is_the_same_everywhere():
