@@ -9606,6 +9606,14 @@ inline found_context current_context(thread_state& thread) {
   return {thread.context, status};
 }
 
+/// The work may have ended its context already. Then the status is the sticky error, and the entry is there
+/// if the context was entered before.
+inline found_context context_of_past_work(thread_state& thread) {
+  found_context found = current_context(thread);
+  if (is_sticky(static_cast<int>(found.status))) found.entry = find_context(this_history(), current_handle());
+  return found;
+}
+
 /// Like the runtime itself, binds the device's primary context to a thread that has none.
 inline found_context bound_context(thread_state& thread) {
   const found_context found = current_context(thread);
@@ -10719,7 +10727,7 @@ CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream
   CUcontext owner = nullptr;
   if (stream != nullptr) driver().cuStreamGetCtx(stream, &owner);
   const context_visit visit(owner);
-  context_entry* context = current_context(thread).entry;
+  context_entry* context = (stream != nullptr ? current_context(thread) : context_of_past_work(thread)).entry;
   if (context == nullptr) return nullptr;
 
   const locked held(h.lock);
@@ -11755,22 +11763,38 @@ inline bool renews_record(thread_state& thread, const site* where) {
 inline slot* record_past_work(thread_state& thread, launch_plan plan, const known_kernel* kernel = nullptr) {
   struct way : way_in {
     const known_kernel* known;
+    bool is_watched;
     const known_kernel* kernel(context_entry&) const { return known; }
+    found_context context(thread_state& t) const {
+      return is_watched ? current_context(t) : context_of_past_work(t);
+    }
   };
   const launch_request& request = plan.request;
   if (request.stream == nullptr && (plan.watched || plan.is_library) && renews_record(thread, plan.where))
     return nullptr;
   open_launch opened;
   plan.is_past = true;
-  admit(way{{}, kernel}, plan, opened, thread);
+  admit(way{{}, kernel, plan.watched}, plan, opened, thread);
   close_bracket(opened, ending::enqueued);
-  return opened.thread != nullptr ? opened.in_slot : nullptr;
+  if (opened.thread != nullptr && opened.in_slot != nullptr) return opened.in_slot;
+  if (request.stream == nullptr || !is_sticky(static_cast<int>(current_context(thread).status)))
+    return nullptr;
+  // A dead context doesn't tell a stream's id.
+  launch_request on_unknown_stream = request;
+  on_unknown_stream.stream = nullptr;
+  launch_plan again{on_unknown_stream, plan.where, plan.line, plan.launch_mode, plan.watched};
+  again.is_library = plan.is_library;
+  return record_past_work(thread, again, kernel);
 }
 
 /// It waits for all blocking streams. A wait for the device would end any capture, and nothing tells of one.
 inline cudaError_t drain_default_stream() {
-  const bool may_wait = current_handle() != nullptr && use_of(cudaStreamLegacy) == stream_use::running;
-  return may_wait ? drain(cudaStreamLegacy) : cudaSuccess;
+  if (current_handle() == nullptr) return cudaSuccess;
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  // It fails beside a blocking stream's capture, and once the driver knows of a fault.
+  const auto status = static_cast<cudaError_t>(driver().cuStreamIsCapturing(cudaStreamLegacy, &capture));
+  if (status != cudaSuccess) return is_sticky(status) ? status : cudaSuccess;
+  return capture == CU_STREAM_CAPTURE_STATUS_NONE ? drain(cudaStreamLegacy) : cudaSuccess;
 }
 
 CUCTX_DETAIL_END
@@ -11843,14 +11867,18 @@ CUCTX_DETAIL_BEGIN
 CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_request& request,
                                              void** values) {
   const own_work mine(thread);
-  context_entry* context = current_context(thread).entry;
-  if (context == nullptr || use_of(request.stream) != stream_use::running) return;
+  const stream_use use = use_of(request.stream);
+  auto [context, status] = context_of_past_work(thread);
+  if (context == nullptr || (use != stream_use::running && status == CUDA_SUCCESS)) return;
   if (thread.unchecked == nullptr) thread.unchecked = lasting<unchecked_launch>();
   unchecked_launch& last = *thread.unchecked;
   const relaxed_capture relaxed;
-  if (std::exchange(last.context_id, context->id) != context->id)
-    driver().cuEventCreate(&last.ended, CU_EVENT_DISABLE_TIMING);
-  last.is_new = driver().cuEventRecord(last.ended, request.stream) == CUDA_SUCCESS;
+  if (std::exchange(last.context_id, context->id) != context->id) {
+    last.ended = nullptr;
+    status = driver().cuEventCreate(&last.ended, CU_EVENT_DISABLE_TIMING);
+  }
+  if (status == CUDA_SUCCESS) status = driver().cuEventRecord(last.ended, request.stream);
+  last.is_new = status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
   last.request = request;
   const launched_kernel* launched = launched_by(*context, request.function, CUDART_VERSION >= 13000);
   last.kernel = launched != nullptr ? launched->kernel : nullptr;
@@ -11863,7 +11891,7 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
 /// A launch that cuctx hasn't heard is waited for only if the check is CUCTX_CHECK_LAUNCH.
 CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, const call_site& where) {
   const own_work mine(thread);
-  const context_entry* context = is_driver_loaded() ? current_context(thread).entry : nullptr;
+  const auto [context, known] = is_driver_loaded() ? context_of_past_work(thread) : found_context{};
   unchecked_launch* last = thread.unchecked;
   if (context == nullptr || last == nullptr || !std::exchange(last->is_new, false) ||
       last->context_id != context->id)
@@ -11874,7 +11902,8 @@ CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, 
   if (s != nullptr)
     (slot_reader(*s), s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream));
   const relaxed_capture relaxed;
-  const auto status = static_cast<cudaError_t>(driver().cuEventSynchronize(last->ended));
+  const auto status =
+      static_cast<cudaError_t>(known != CUDA_SUCCESS ? known : driver().cuEventSynchronize(last->ended));
   if (status != cudaSuccess) return status;
   if (s != nullptr) s->settled = true;
   warn_of_work({request, site_of(where.text), where.line, mode::sync, false, last->kernel},
@@ -11930,10 +11959,16 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
                ? launch()
                : cudaErrorInvalidValue;
   }
+  if (!CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, heard_mode) == mode::sync) ||
+      thread->enclosing.order != 0)
+    return launch();
+  // After a fault it would be too late to enter the context.
+  attempt([&] {
+    const own_work mine(*thread);
+    if (is_driver_loaded()) current_context(*thread);
+  });
   const cudaError_t status = launch();
-  if (CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, heard_mode) == mode::sync) && status == cudaSuccess &&
-      thread->enclosing.order == 0)
-    attempt([&] { keep_for_check(*thread, request, launch.arguments); });
+  if (status == cudaSuccess) attempt([&] { keep_for_check(*thread, request, launch.arguments); });
   return status;
 }
 
@@ -13953,6 +13988,9 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
     std::atomic<std::uint8_t>& seen = this_process().library_setups[library];
     if (form == text_form::library_handle || form == text_form::library_stream) {
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
+      // After a fault it would be too late to enter the context.
+      const own_work mine;
+      if (is_driver_loaded()) current_context(this_thread());
       return;
     }
     thread_state& thread = this_thread();

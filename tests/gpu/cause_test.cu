@@ -167,6 +167,16 @@ TEST_CASE("in sync mode a checked <<<>>> is refused for a broken declaration, an
   CHECK(read_back(data + 1) == 0);
 }
 
+TEST_CASE("in sync mode a trailing check blames a launch whose fault only the driver knows") {
+  need_gpu();
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  pause<<<1, 1>>>(20, stray_address());
+  REQUIRE(cuctx::detail::driver().cuStreamSynchronize(CU_STREAM_LEGACY) == CUDA_ERROR_ILLEGAL_ADDRESS);
+  const cuctx::report r = report_of([] { CUCTX_CHECK_LAUNCH(); });
+  REQUIRE(r.blame.launches.size() == 1);
+  CHECK(r.blame.launches[0].kernel == "test::pause<0>");
+}
+
 TEST_CASE("in sync mode CUCTX_CHECK_LAUNCH waits for the launch before it") {
   need_gpu();
   const cuctx::mode_guard guard(cuctx::mode::sync);

@@ -2,6 +2,8 @@
 #include <cublas_v2.h>
 #include <cufft.h>
 
+#include <cuctx/detail/cuda/driver.hpp>
+
 #include "support/work.cuh"
 
 using namespace test;
@@ -106,6 +108,20 @@ TEST_CASE("in sync mode a cuFFT call throws at its own line") {
   const cuctx::report r =
       report_of([&] { CUCTX_CHECK(cufftExecC2C(plan, signal, signal + far, CUFFT_FORWARD)); });
   CHECK(r.blame.launches.at(0).line == r.noticed.line);
+}
+
+TEST_CASE("in sync mode a cuFFT call is blamed though its fault is known before it returns") {
+  need_gpu();
+  const cufftHandle plan = checked_plan();
+  auto* signal = device_array<cufftComplex>(1024);
+  const auto transform = [&] {
+    const cufftResult status = cufftExecC2C(plan, signal, signal + far, CUFFT_FORWARD);
+    return cuctx::detail::driver().cuStreamSynchronize(CU_STREAM_LEGACY), status;
+  };
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  const cuctx::report r = report_of([&] { CUCTX_CHECK(transform()); });
+  REQUIRE(r.blame.launches.size() == 1);
+  CHECK(r.blame.launches[0].line == r.noticed.line);
 }
 
 TEST_CASE("in sync mode library calls break no capture") {

@@ -241,6 +241,40 @@ TEST_CASE_FIXTURE(program, "a plan that no check has given a stream is taken to 
   CHECK(has(r.text(), "no unchecked call gave a library's handle another stream"));
 }
 
+TEST_CASE_FIXTURE(program, "a call whose fault is known before it returns is blamed") {
+  gpu.renew(gpu.default_stream);
+  library_stream = cudaStreamLegacy;
+  cufftHandle plan = 0;
+  CUCTX_CHECK(cufftPlan1d(&plan, 4, CUFFT_R2C, 1));
+  const auto transform = [&] {
+    const cufftResult status = cufftExecR2C(plan, data, nullptr);
+    return gpu.synchronize(library_stream), status;
+  };
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  const cuctx::report r = report_of([&] { CUCTX_CHECK(transform()); });
+  REQUIRE(r.blame.launches.size() == 1);
+  CHECK(r.blame.launches[0].line == r.noticed.line);
+}
+
+TEST_CASE_FIXTURE(program, "a bystander isn't exact beside a call whose fault is known before it returns") {
+  CUCTX_LAUNCH(bystander, {1, 1, 0, own.handle()}, 1);
+  gpu.advance_to(*own.queue, 1);
+  const auto transform = [&] {
+    const cufftResult status = cufftExecR2C(0, data, nullptr);
+    return gpu.synchronize(library_stream), status;
+  };
+  const cuctx::report r = fault_in([&] { CUCTX_CHECK(transform()); });
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(has(r.blame.launches.back().kernel, "transform"));
+}
+
+TEST_CASE_FIXTURE(program, "in sync mode CUCTX_CHECK_LAUNCH tells of a fault that only the driver knows") {
+  gpu.renew(gpu.default_stream);
+  gpu.fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  CHECK(report_of([] { CUCTX_CHECK_LAUNCH(); }).status.code == cudaErrorIllegalAddress);
+}
+
 TEST_CASE_FIXTURE(program, "a refused gemm shows its arguments") {
   const cuctx::report r = report_of([&] {
     CUCTX_CHECK(cublasSgemm(cublasHandle_t{}, CUBLAS_OP_T, CUBLAS_OP_N, 4, 2, 3, &one, data, 3, data, 3, &one,

@@ -166,6 +166,7 @@ class simulated_driver {
            return answer(address, reinterpret_cast<std::uintptr_t>(host));
          })},
         {"cuStreamIsCapturing", entry([](CUstream stream, CUstreamCaptureStatus* status) {
+           if (instance_->fault != CUDA_SUCCESS) return instance_->fault.load();
            return answer(status, stream_of(stream).capture != nullptr);
          })},
         {"cuStreamGetId", entry([](CUstream stream, unsigned long long* id) {

@@ -75,6 +75,9 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
     std::atomic<std::uint8_t>& seen = this_process().library_setups[library];
     if (form == text_form::library_handle || form == text_form::library_stream) {
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
+      // After a fault it would be too late to enter the context.
+      const own_work mine;
+      if (is_driver_loaded()) current_context(this_thread());
       return;
     }
     thread_state& thread = this_thread();

@@ -9,14 +9,18 @@ CUCTX_DETAIL_BEGIN
 CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_request& request,
                                              void** values) {
   const own_work mine(thread);
-  context_entry* context = current_context(thread).entry;
-  if (context == nullptr || use_of(request.stream) != stream_use::running) return;
+  const stream_use use = use_of(request.stream);
+  auto [context, status] = context_of_past_work(thread);
+  if (context == nullptr || (use != stream_use::running && status == CUDA_SUCCESS)) return;
   if (thread.unchecked == nullptr) thread.unchecked = lasting<unchecked_launch>();
   unchecked_launch& last = *thread.unchecked;
   const relaxed_capture relaxed;
-  if (std::exchange(last.context_id, context->id) != context->id)
-    driver().cuEventCreate(&last.ended, CU_EVENT_DISABLE_TIMING);
-  last.is_new = driver().cuEventRecord(last.ended, request.stream) == CUDA_SUCCESS;
+  if (std::exchange(last.context_id, context->id) != context->id) {
+    last.ended = nullptr;
+    status = driver().cuEventCreate(&last.ended, CU_EVENT_DISABLE_TIMING);
+  }
+  if (status == CUDA_SUCCESS) status = driver().cuEventRecord(last.ended, request.stream);
+  last.is_new = status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
   last.request = request;
   const launched_kernel* launched = launched_by(*context, request.function, CUDART_VERSION >= 13000);
   last.kernel = launched != nullptr ? launched->kernel : nullptr;
@@ -29,7 +33,7 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
 /// A launch that cuctx hasn't heard is waited for only if the check is CUCTX_CHECK_LAUNCH.
 CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, const call_site& where) {
   const own_work mine(thread);
-  const context_entry* context = is_driver_loaded() ? current_context(thread).entry : nullptr;
+  const auto [context, known] = is_driver_loaded() ? context_of_past_work(thread) : found_context{};
   unchecked_launch* last = thread.unchecked;
   if (context == nullptr || last == nullptr || !std::exchange(last->is_new, false) ||
       last->context_id != context->id)
@@ -40,7 +44,8 @@ CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, 
   if (s != nullptr)
     (slot_reader(*s), s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream));
   const relaxed_capture relaxed;
-  const auto status = static_cast<cudaError_t>(driver().cuEventSynchronize(last->ended));
+  const auto status =
+      static_cast<cudaError_t>(known != CUDA_SUCCESS ? known : driver().cuEventSynchronize(last->ended));
   if (status != cudaSuccess) return status;
   if (s != nullptr) s->settled = true;
   warn_of_work({request, site_of(where.text), where.line, mode::sync, false, last->kernel},

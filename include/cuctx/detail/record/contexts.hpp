@@ -117,6 +117,14 @@ inline found_context current_context(thread_state& thread) {
   return {thread.context, status};
 }
 
+/// The work may have ended its context already. Then the status is the sticky error, and the entry is there
+/// if the context was entered before.
+inline found_context context_of_past_work(thread_state& thread) {
+  found_context found = current_context(thread);
+  if (is_sticky(static_cast<int>(found.status))) found.entry = find_context(this_history(), current_handle());
+  return found;
+}
+
 /// Like the runtime itself, binds the device's primary context to a thread that has none.
 inline found_context bound_context(thread_state& thread) {
   const found_context found = current_context(thread);

@@ -94,7 +94,7 @@ CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream
   CUcontext owner = nullptr;
   if (stream != nullptr) driver().cuStreamGetCtx(stream, &owner);
   const context_visit visit(owner);
-  context_entry* context = current_context(thread).entry;
+  context_entry* context = (stream != nullptr ? current_context(thread) : context_of_past_work(thread)).entry;
   if (context == nullptr) return nullptr;
 
   const locked held(h.lock);

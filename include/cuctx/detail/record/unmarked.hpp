@@ -27,22 +27,38 @@ inline bool renews_record(thread_state& thread, const site* where) {
 inline slot* record_past_work(thread_state& thread, launch_plan plan, const known_kernel* kernel = nullptr) {
   struct way : way_in {
     const known_kernel* known;
+    bool is_watched;
     const known_kernel* kernel(context_entry&) const { return known; }
+    found_context context(thread_state& t) const {
+      return is_watched ? current_context(t) : context_of_past_work(t);
+    }
   };
   const launch_request& request = plan.request;
   if (request.stream == nullptr && (plan.watched || plan.is_library) && renews_record(thread, plan.where))
     return nullptr;
   open_launch opened;
   plan.is_past = true;
-  admit(way{{}, kernel}, plan, opened, thread);
+  admit(way{{}, kernel, plan.watched}, plan, opened, thread);
   close_bracket(opened, ending::enqueued);
-  return opened.thread != nullptr ? opened.in_slot : nullptr;
+  if (opened.thread != nullptr && opened.in_slot != nullptr) return opened.in_slot;
+  if (request.stream == nullptr || !is_sticky(static_cast<int>(current_context(thread).status)))
+    return nullptr;
+  // A dead context doesn't tell a stream's id.
+  launch_request on_unknown_stream = request;
+  on_unknown_stream.stream = nullptr;
+  launch_plan again{on_unknown_stream, plan.where, plan.line, plan.launch_mode, plan.watched};
+  again.is_library = plan.is_library;
+  return record_past_work(thread, again, kernel);
 }
 
 /// It waits for all blocking streams. A wait for the device would end any capture, and nothing tells of one.
 inline cudaError_t drain_default_stream() {
-  const bool may_wait = current_handle() != nullptr && use_of(cudaStreamLegacy) == stream_use::running;
-  return may_wait ? drain(cudaStreamLegacy) : cudaSuccess;
+  if (current_handle() == nullptr) return cudaSuccess;
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  // It fails beside a blocking stream's capture, and once the driver knows of a fault.
+  const auto status = static_cast<cudaError_t>(driver().cuStreamIsCapturing(cudaStreamLegacy, &capture));
+  if (status != cudaSuccess) return is_sticky(status) ? status : cudaSuccess;
+  return capture == CU_STREAM_CAPTURE_STATUS_NONE ? drain(cudaStreamLegacy) : cudaSuccess;
 }
 
 CUCTX_DETAIL_END
