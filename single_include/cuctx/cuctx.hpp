@@ -1877,6 +1877,11 @@ class call {
     static_assert(!std::is_same_v<Status, no_status>,
                   "cuctx doesn't know this status type: specialize cuctx::status_traits for it");
     if (CUCTX_DETAIL_UNLIKELY(!succeeded(result.status))) {
+#if !defined(CUCTX_FALLBACK)
+      if constexpr (constexpr int library = working_library<Status>(); library >= 0) {
+        if (!progress.saw_library && !progress.open) after_library_call(library, false);
+      }
+#endif
       fail_with(result.status);
     } else if (CUCTX_DETAIL_UNLIKELY(progress.open)) {
       static_cast<void>(finish_void());
@@ -1886,7 +1891,7 @@ class call {
       if constexpr (std::is_same_v<Status, error_type>) {
         if (CUCTX_DETAIL_UNLIKELY(progress.checks_launch)) return after_launch_check();
       } else if constexpr (constexpr int library = working_library<Status>(); library >= 0) {
-        if (!progress.saw_library) after_library_call(library);
+        if (!progress.saw_library) after_library_call(library, true);
       }
 #endif
     }
@@ -1963,7 +1968,7 @@ class call {
   error_type report_pending(error_type pending);
   void abandon() noexcept;
   void record_hidden_work() noexcept;
-  void after_library_call(int library);
+  void after_library_call(int library, bool has_succeeded);
   error_type after_launch_check();
   error_type failed(error_type status) { return fail_with(status), status; }
 
@@ -10727,7 +10732,8 @@ CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream
   CUcontext owner = nullptr;
   if (stream != nullptr) driver().cuStreamGetCtx(stream, &owner);
   const context_visit visit(owner);
-  context_entry* context = (stream != nullptr ? current_context(thread) : context_of_past_work(thread)).entry;
+  const bool is_contexts_own = stream == nullptr || stream == CU_STREAM_LEGACY;
+  context_entry* context = (is_contexts_own ? context_of_past_work(thread) : current_context(thread)).entry;
   if (context == nullptr) return nullptr;
 
   const locked held(h.lock);
@@ -10754,6 +10760,14 @@ CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream
   return l;
 }
 
+/// For a dead context, which doesn't tell a stream's id. The handles of other streams may have been reused.
+CUCTX_DETAIL_RARE inline lane* default_streams_lane(const context_entry& context, std::uint64_t& stream_id) {
+  lane* l = context.lanes.load();
+  while (l != nullptr && l->holder != CU_STREAM_LEGACY) l = l->next;
+  if (l != nullptr) stream_id = l->stream_id;
+  return l;
+}
+
 CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
@@ -10762,7 +10776,8 @@ CUCTX_DETAIL_BEGIN
 inline lane* lane_for(thread_state& thread, const context_entry& context, CUstream stream,
                       std::uint64_t& stream_id) {
   unsigned long long id = unknown_stream_id(context);
-  if (stream != nullptr && driver().cuStreamGetId(stream, &id) != CUDA_SUCCESS) return nullptr;
+  if (stream != nullptr && driver().cuStreamGetId(stream, &id) != CUDA_SUCCESS)
+    return stream == CU_STREAM_LEGACY ? default_streams_lane(context, stream_id) : nullptr;
   stream_id = id;
   lane* known = find_lane(this_history(), id);
   return known != nullptr ? known : assign_lane(thread, stream, id);
@@ -11227,7 +11242,8 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
   context_entry& context = *found.entry;
   const settings& chosen = this_process().chosen;
   CUstream stream = plan.request.stream;
-  const stream_use use = use_of(stream);
+  // Only past work comes here with a dead context, which has no capture left.
+  const stream_use use = found.status == CUDA_SUCCESS ? use_of(stream) : stream_use::running;
   plan.launch_mode = mode_in_force(thread, plan.launch_mode);
   plan.kernel = way.kernel(context);
   plan.synchronize =
@@ -13977,8 +13993,8 @@ CUCTX_DETAIL_DEFINE void call::close_library_call(library_call& made, bool has_s
   for (std::size_t i = 0; i < made.count && i < max_noted; ++i) noted_values[i] = made.arguments[i].value;
 }
 
-/// The call has returned, and didn't tell its stream.
-CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
+/// The call has returned, and didn't tell its stream. One that failed in a dead context may have ended it.
+CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeeded) {
   if (!site.enabled || progress.reported) return;
   cudaError_t waited = cudaSuccess;
   attempt([&] {
@@ -13987,6 +14003,7 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
     if (form == text_form::library_setup || form == text_form::no_call) return;
     std::atomic<std::uint8_t>& seen = this_process().library_setups[library];
     if (form == text_form::library_handle || form == text_form::library_stream) {
+      if (!has_succeeded) return;
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
       // After a fault it would be too late to enter the context.
       const own_work mine;
@@ -13994,11 +14011,14 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
       return;
     }
     thread_state& thread = this_thread();
-    const bool waits = mode_in_force(thread, site.default_mode) == mode::sync;
+    const bool waits = has_succeeded && mode_in_force(thread, site.default_mode) == mode::sync;
     if (form == text_form::group_start || form == text_form::group_end) {
-      thread.open_groups += form == text_form::group_start ? 1 : thread.open_groups > 0 ? -1 : 0;
+      thread.open_groups += form == text_form::group_start ? int{has_succeeded}
+                            : thread.open_groups > 0       ? -1
+                                                           : 0;
       if (thread.open_groups != 0) return;
-    } else {
+    } else if (has_succeeded ||
+               (is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status)))) {
       const launch_request request =
           request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);
       launch_plan plan{request, where, site.line, site.default_mode};

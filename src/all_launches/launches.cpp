@@ -52,11 +52,11 @@ void find_refused(incident& i, bool is_pending) {
   if (refused.status == cudaSuccess || i.status.library != "cuda") return;
   // Another call may fail in the same way, after the program has dealt with the refusal.
   const char* check = i.macro->site.text;
-  const bool is_own = refused.made_in == check || !contains(i.expression, "(") ||
-                      ((is_pending || i.macro->progress.checks_launch) && refused.read_in == check);
+  const bool reads_it = (is_pending || i.macro->progress.checks_launch) && refused.read_in == check;
+  const bool is_own = reads_it || refused.made_in == check || !contains(i.expression, "(");
   if (!is_own || std::exchange(refused.status, cudaSuccess) != i.status.code || !refused.plan) return;
   i.launch = &*refused.plan;
-  i.is_launch_assumed = refused.made_in != check && !contains(i.expression, "(");
+  i.is_launch_assumed = !reads_it;
   const context_entry* context = current_context(this_thread()).entry;
   if (context != nullptr && refused.function != nullptr && i.launch->kernel->resolved_in == context->id)
     i.function = refused.function;

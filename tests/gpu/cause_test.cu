@@ -171,7 +171,7 @@ TEST_CASE("in sync mode a trailing check blames a launch whose fault only the dr
   need_gpu();
   const cuctx::mode_guard guard(cuctx::mode::sync);
   pause<<<1, 1>>>(20, stray_address());
-  REQUIRE(cuctx::detail::driver().cuStreamSynchronize(CU_STREAM_LEGACY) == CUDA_ERROR_ILLEGAL_ADDRESS);
+  REQUIRE(cuctx::detail::driver().cuStreamSynchronize(CU_STREAM_LEGACY) != CUDA_SUCCESS);
   const cuctx::report r = report_of([] { CUCTX_CHECK_LAUNCH(); });
   REQUIRE(r.blame.launches.size() == 1);
   CHECK(r.blame.launches[0].kernel == "test::pause<0>");

@@ -124,6 +124,16 @@ TEST_CASE("in sync mode a cuFFT call is blamed though its fault is known before 
   CHECK(r.blame.launches[0].line == r.noticed.line);
 }
 
+TEST_CASE("a cuFFT call that fails behind a kernel on the default stream leaves it exact") {
+  need_gpu();
+  const cufftHandle plan = checked_plan();
+  auto* signal = device_array<cufftComplex>(1024);
+  const reduction work;
+  work.run(3, fault::bad_store);
+  REQUIRE(cudaDeviceSynchronize() != cudaSuccess);
+  CHECK(blamed(report_of([&] { CUCTX_CHECK(cufftExecC2C(plan, signal, signal, CUFFT_FORWARD)); })) == 3);
+}
+
 TEST_CASE("in sync mode library calls break no capture") {
   need_gpu();
   const cuctx::mode_guard guard(cuctx::mode::sync);

@@ -213,6 +213,16 @@ TEST_CASE_FIXTURE(program, "a collective in a group stays a candidate in sync mo
   CUCTX_CHECK(ncclAllReduce(data, data, 4, ncclFloat, ncclSum, ncclComm_t{}, library_stream));
   CHECK(has(fault_in([] {}).blame.launches.at(0).kernel, "ncclAllReduce"));
 }
+
+TEST_CASE_FIXTURE(program, "a group is over when its end has failed") {
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  const auto ncclGroupEnd = [] { return ncclInvalidUsage; };
+  CUCTX_CHECK(ncclGroupStart());
+  report_of([&] { CUCTX_CHECK(ncclGroupEnd()); });
+  const cuctx::report r = report_of(
+      [&] { CUCTX_CHECK(ncclAllReduce(data, data, 4, ncclFloat, ncclSum, ncclComm_t{}, library_stream)); });
+  CHECK(verdict_of(r) == "exact");
+}
 #endif
 
 TEST_CASE_FIXTURE(program,
@@ -266,6 +276,29 @@ TEST_CASE_FIXTURE(program, "a bystander isn't exact beside a call whose fault is
   const cuctx::report r = fault_in([&] { CUCTX_CHECK(transform()); });
   CHECK(verdict_of(r) == "candidates");
   CHECK(has(r.blame.launches.back().kernel, "transform"));
+}
+
+TEST_CASE_FIXTURE(program, "a bystander isn't exact beside a call that fails by its own fault") {
+  CUCTX_LAUNCH(bystander, {1, 1, 0, own.handle()}, 1);
+  gpu.advance_to(*own.queue, 1);
+  const auto transform = [&] {
+    cufftExecR2C(0, data, nullptr);
+    return gpu.synchronize(library_stream), CUFFT_EXEC_FAILED;
+  };
+  const cuctx::report r = report_of([&] { CUCTX_CHECK(transform()); });
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(has(r.blame.launches.back().kernel, "transform"));
+}
+
+TEST_CASE_FIXTURE(program, "a call that fails behind a kernel on the default stream leaves it exact") {
+  gpu.renew(gpu.default_stream);
+  cufftHandle plan = 0;
+  CUCTX_CHECK(cufftPlan1d(&plan, 4, CUFFT_R2C, 1));
+  CUCTX_LAUNCH(bystander, {1, 1}, library_kernel);
+  const auto transform = [&] { return gpu.synchronize(cudaStreamLegacy), CUFFT_EXEC_FAILED; };
+  const cuctx::report r = report_of([&] { CUCTX_CHECK(transform()); });
+  REQUIRE(verdict_of(r) == "exact");
+  CHECK(has(r.blame.launches[0].kernel, "bystander"));
 }
 
 TEST_CASE_FIXTURE(program, "in sync mode CUCTX_CHECK_LAUNCH tells of a fault that only the driver knows") {

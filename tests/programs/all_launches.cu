@@ -136,7 +136,7 @@ TEST_CASE("all_launches: a refusal that the program has read is blamed for no la
   const auto refuse = [&] { return fill<<<1, 1, 1 << 30>>>(target, 0), cudaGetLastError(); };
   const cudaError_t refusal = refuse();
   CHECK(hint_list(report_of([&] { CUCTX_CHECK(refusal); }).hints) == "shared-memory-too-large:likely");
-  CHECK(report_of([&] { CUCTX_CHECK(refuse()); }).blame.launches.size() == 1);
+  CHECK(hint_list(report_of([&] { CUCTX_CHECK(refuse()); }).hints) == "shared-memory-too-large:likely");
   REQUIRE(refuse() == cudaErrorInvalidValue);
   CHECK(report_of([&] { CUCTX_CHECK(query()); }).blame.launches.empty());
   refuse();

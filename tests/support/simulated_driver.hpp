@@ -171,6 +171,7 @@ class simulated_driver {
          })},
         {"cuStreamGetId", entry([](CUstream stream, unsigned long long* id) {
            if (stream_of(stream).capture != nullptr) std::abort();
+           if (instance_->fault != CUDA_SUCCESS) return instance_->fault.load();
            return answer(id, stream_of(stream).id);
          })},
         {"cuStreamWriteValue32_v2",

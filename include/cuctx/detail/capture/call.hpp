@@ -103,6 +103,11 @@ class call {
     static_assert(!std::is_same_v<Status, no_status>,
                   "cuctx doesn't know this status type: specialize cuctx::status_traits for it");
     if (CUCTX_DETAIL_UNLIKELY(!succeeded(result.status))) {
+#if !defined(CUCTX_FALLBACK)
+      if constexpr (constexpr int library = working_library<Status>(); library >= 0) {
+        if (!progress.saw_library && !progress.open) after_library_call(library, false);
+      }
+#endif
       fail_with(result.status);
     } else if (CUCTX_DETAIL_UNLIKELY(progress.open)) {
       static_cast<void>(finish_void());
@@ -112,7 +117,7 @@ class call {
       if constexpr (std::is_same_v<Status, error_type>) {
         if (CUCTX_DETAIL_UNLIKELY(progress.checks_launch)) return after_launch_check();
       } else if constexpr (constexpr int library = working_library<Status>(); library >= 0) {
-        if (!progress.saw_library) after_library_call(library);
+        if (!progress.saw_library) after_library_call(library, true);
       }
 #endif
     }
@@ -189,7 +194,7 @@ class call {
   error_type report_pending(error_type pending);
   void abandon() noexcept;
   void record_hidden_work() noexcept;
-  void after_library_call(int library);
+  void after_library_call(int library, bool has_succeeded);
   error_type after_launch_check();
   error_type failed(error_type status) { return fail_with(status), status; }
 

@@ -64,8 +64,8 @@ CUCTX_DETAIL_DEFINE void call::close_library_call(library_call& made, bool has_s
   for (std::size_t i = 0; i < made.count && i < max_noted; ++i) noted_values[i] = made.arguments[i].value;
 }
 
-/// The call has returned, and didn't tell its stream.
-CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
+/// The call has returned, and didn't tell its stream. One that failed in a dead context may have ended it.
+CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeeded) {
   if (!site.enabled || progress.reported) return;
   cudaError_t waited = cudaSuccess;
   attempt([&] {
@@ -74,6 +74,7 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
     if (form == text_form::library_setup || form == text_form::no_call) return;
     std::atomic<std::uint8_t>& seen = this_process().library_setups[library];
     if (form == text_form::library_handle || form == text_form::library_stream) {
+      if (!has_succeeded) return;
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
       // After a fault it would be too late to enter the context.
       const own_work mine;
@@ -81,11 +82,14 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library) {
       return;
     }
     thread_state& thread = this_thread();
-    const bool waits = mode_in_force(thread, site.default_mode) == mode::sync;
+    const bool waits = has_succeeded && mode_in_force(thread, site.default_mode) == mode::sync;
     if (form == text_form::group_start || form == text_form::group_end) {
-      thread.open_groups += form == text_form::group_start ? 1 : thread.open_groups > 0 ? -1 : 0;
+      thread.open_groups += form == text_form::group_start ? int{has_succeeded}
+                            : thread.open_groups > 0       ? -1
+                                                           : 0;
       if (thread.open_groups != 0) return;
-    } else {
+    } else if (has_succeeded ||
+               (is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status)))) {
       const launch_request request =
           request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);
       launch_plan plan{request, where, site.line, site.default_mode};

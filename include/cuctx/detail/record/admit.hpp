@@ -56,7 +56,8 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
   context_entry& context = *found.entry;
   const settings& chosen = this_process().chosen;
   CUstream stream = plan.request.stream;
-  const stream_use use = use_of(stream);
+  // Only past work comes here with a dead context, which has no capture left.
+  const stream_use use = found.status == CUDA_SUCCESS ? use_of(stream) : stream_use::running;
   plan.launch_mode = mode_in_force(thread, plan.launch_mode);
   plan.kernel = way.kernel(context);
   plan.synchronize =

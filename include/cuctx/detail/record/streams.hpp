@@ -94,7 +94,8 @@ CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream
   CUcontext owner = nullptr;
   if (stream != nullptr) driver().cuStreamGetCtx(stream, &owner);
   const context_visit visit(owner);
-  context_entry* context = (stream != nullptr ? current_context(thread) : context_of_past_work(thread)).entry;
+  const bool is_contexts_own = stream == nullptr || stream == CU_STREAM_LEGACY;
+  context_entry* context = (is_contexts_own ? context_of_past_work(thread) : current_context(thread)).entry;
   if (context == nullptr) return nullptr;
 
   const locked held(h.lock);
@@ -121,6 +122,14 @@ CUCTX_DETAIL_RARE inline lane* assign_lane(thread_state& thread, CUstream stream
   return l;
 }
 
+/// For a dead context, which doesn't tell a stream's id. The handles of other streams may have been reused.
+CUCTX_DETAIL_RARE inline lane* default_streams_lane(const context_entry& context, std::uint64_t& stream_id) {
+  lane* l = context.lanes.load();
+  while (l != nullptr && l->holder != CU_STREAM_LEGACY) l = l->next;
+  if (l != nullptr) stream_id = l->stream_id;
+  return l;
+}
+
 CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_BEGIN
@@ -129,7 +138,8 @@ CUCTX_DETAIL_BEGIN
 inline lane* lane_for(thread_state& thread, const context_entry& context, CUstream stream,
                       std::uint64_t& stream_id) {
   unsigned long long id = unknown_stream_id(context);
-  if (stream != nullptr && driver().cuStreamGetId(stream, &id) != CUDA_SUCCESS) return nullptr;
+  if (stream != nullptr && driver().cuStreamGetId(stream, &id) != CUDA_SUCCESS)
+    return stream == CU_STREAM_LEGACY ? default_streams_lane(context, stream_id) : nullptr;
   stream_id = id;
   lane* known = find_lane(this_history(), id);
   return known != nullptr ? known : assign_lane(thread, stream, id);
