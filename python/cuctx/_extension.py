@@ -117,9 +117,10 @@ def _compiler(request: _Request, cuda_headers: str) -> list[str]:
 
 
 def _serving(archives: list[_archives.Archive], compiler: list[str], toolchain: Toolchain) -> list[Path]:
+    mismatch = toolchain.obstacle(Toolchain.of_package())
     paths = []
     for archive in archives:
-        obstacle = toolchain.obstacle(Toolchain.of_package()) or archive.obstacle
+        obstacle = mismatch or archive.obstacle
         path = _archives.cached_path(archive, toolchain) if obstacle else archive.prebuilt
         if not path.exists():
             _say(f"the prebuilt code can't serve: {obstacle}. Compiling it once, into {path.parent}")

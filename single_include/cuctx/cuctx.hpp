@@ -1251,6 +1251,11 @@ class wire_writer {
   std::uint8_t declarations_ = 0;
 };
 
+/// It describes the next item.
+CUCTX_DETAIL_INLINE void write_head(wire_writer& out, const parameter_head& head) {
+  if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+}
+
 CUCTX_DETAIL_TYPES_END
 
 // The fallback needs no fmt, and uses it if the program has included it.
@@ -3777,7 +3782,7 @@ template <class T>
 CUCTX_DETAIL_INLINE void write_parameter(wire_writer& out, std::uint8_t given_bytes = 0) {
   parameter_head head = parameter_of<T>();
   head.given_bytes = given_bytes;
-  if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+  write_head(out, head);
 }
 
 /// Its size, and its first elements if they are numbers.
@@ -3888,8 +3893,7 @@ void write_unlisted(wire_writer& out, const T* fields) {
   bool any = false;
   for (const std::uint64_t word : words) any |= may_be_address(word);
   if (!any) return;
-  const parameter_head unknown{0, 0, item::opaque, dtype::opaque, 0};
-  if (out.start(item::parameter, {}, sizeof unknown)) out.bytes(&unknown, sizeof unknown);
+  write_head(out, {0, 0, item::opaque, dtype::opaque, 0});
   out.put_opaque("(unlisted)", words, sizeof(T), false);
 }
 
@@ -9619,6 +9623,12 @@ inline found_context context_of_past_work(thread_state& thread) {
   return found;
 }
 
+/// Before work that is recorded afterwards: once that has faulted, it is too late.
+CUCTX_DETAIL_RARE inline void enter_current_context(thread_state& thread) {
+  const own_work mine(thread);
+  if (is_driver_loaded()) current_context(thread);
+}
+
 /// Like the runtime itself, binds the device's primary context to a thread that has none.
 inline found_context bound_context(thread_state& thread) {
   const found_context found = current_context(thread);
@@ -11673,10 +11683,6 @@ class kernel_arguments {
     return (bits ^ sign) - sign;
   }
 
-  static void write_head(wire_writer& out, const parameter_head& head) {
-    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
-  }
-
   static void write_one(wire_writer& out, std::string_view name, const parameter_head& head,
                         const char* value) {
     number n{head.kind,
@@ -11978,11 +11984,7 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
   if (!CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, heard_mode) == mode::sync) ||
       thread->enclosing.order != 0)
     return launch();
-  // After a fault it would be too late to enter the context.
-  attempt([&] {
-    const own_work mine(*thread);
-    if (is_driver_loaded()) current_context(*thread);
-  });
+  attempt([&] { enter_current_context(*thread); });
   const cudaError_t status = launch();
   if (status == cudaSuccess) attempt([&] { keep_for_check(*thread, request, launch.arguments); });
   return status;
@@ -13966,8 +13968,7 @@ CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) {
   } written;
   wire_writer out(written.items, sizeof written.items);
   each_named(made, [&](std::string_view name, const library_argument& argument) {
-    const parameter_head head{argument.bytes, 0, argument.value.kind, dtype::opaque, 0};
-    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+    write_head(out, {argument.bytes, 0, argument.value.kind, dtype::opaque, 0});
     out.put(name, argument.value);
   });
   written.head = {section::arguments, static_cast<std::uint16_t>(sizeof(section_head) + out.size()), 0};
@@ -14005,17 +14006,13 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
     if (form == text_form::library_handle || form == text_form::library_stream) {
       if (!has_succeeded) return;
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
-      // After a fault it would be too late to enter the context.
-      const own_work mine;
-      if (is_driver_loaded()) current_context(this_thread());
-      return;
+      return enter_current_context(this_thread());
     }
     thread_state& thread = this_thread();
     const bool waits = has_succeeded && mode_in_force(thread, site.default_mode) == mode::sync;
     if (form == text_form::group_start || form == text_form::group_end) {
-      thread.open_groups += form == text_form::group_start ? int{has_succeeded}
-                            : thread.open_groups > 0       ? -1
-                                                           : 0;
+      if (form == text_form::group_start && has_succeeded) ++thread.open_groups;
+      if (form == text_form::group_end && thread.open_groups > 0) --thread.open_groups;
       if (thread.open_groups != 0) return;
     } else if (has_succeeded ||
                (is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status)))) {

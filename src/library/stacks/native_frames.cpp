@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "native_build_folder.hpp"
@@ -60,11 +61,12 @@ std::vector<native_frame> frames_of(native_call call, bool with_lines) {
   if (!is_file_of(*call.binary, file)) return {native_frame{}};
   auto frames = with_lines ? binary.info.frames_at(file, call.offset) : std::vector<native_frame>(1);
   if (frames.back().function.empty()) frames.back().function = file.exported_name(call.offset);
+  std::optional<std::string> folder;
   for (native_frame& frame : frames) {
     frame.function = demangled(std::move(frame.function));
     if (frame.file.empty() || frame.file[0] == '/') continue;
-    const std::string folder = build_folder_at(file, call.offset);
-    if (!folder.empty() && folder[0] == '/') frame.file.insert(0, folder + '/');
+    if (!folder) folder = build_folder_at(file, call.offset);
+    if (!folder->empty() && folder->front() == '/') frame.file.insert(0, *folder + '/');
   }
   return binary.calls[key] = std::move(frames);
 }

@@ -96,7 +96,7 @@ template <class T>
 CUCTX_DETAIL_INLINE void write_parameter(wire_writer& out, std::uint8_t given_bytes = 0) {
   parameter_head head = parameter_of<T>();
   head.given_bytes = given_bytes;
-  if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+  write_head(out, head);
 }
 
 /// Its size, and its first elements if they are numbers.
@@ -207,8 +207,7 @@ void write_unlisted(wire_writer& out, const T* fields) {
   bool any = false;
   for (const std::uint64_t word : words) any |= may_be_address(word);
   if (!any) return;
-  const parameter_head unknown{0, 0, item::opaque, dtype::opaque, 0};
-  if (out.start(item::parameter, {}, sizeof unknown)) out.bytes(&unknown, sizeof unknown);
+  write_head(out, {0, 0, item::opaque, dtype::opaque, 0});
   out.put_opaque("(unlisted)", words, sizeof(T), false);
 }
 

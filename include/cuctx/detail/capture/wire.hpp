@@ -196,4 +196,9 @@ class wire_writer {
   std::uint8_t declarations_ = 0;
 };
 
+/// It describes the next item.
+CUCTX_DETAIL_INLINE void write_head(wire_writer& out, const parameter_head& head) {
+  if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+}
+
 CUCTX_DETAIL_TYPES_END

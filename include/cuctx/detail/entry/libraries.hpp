@@ -37,8 +37,7 @@ CUCTX_DETAIL_DEFINE void call::open_library_call(library_call& made) {
   } written;
   wire_writer out(written.items, sizeof written.items);
   each_named(made, [&](std::string_view name, const library_argument& argument) {
-    const parameter_head head{argument.bytes, 0, argument.value.kind, dtype::opaque, 0};
-    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
+    write_head(out, {argument.bytes, 0, argument.value.kind, dtype::opaque, 0});
     out.put(name, argument.value);
   });
   written.head = {section::arguments, static_cast<std::uint16_t>(sizeof(section_head) + out.size()), 0};
@@ -76,17 +75,13 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
     if (form == text_form::library_handle || form == text_form::library_stream) {
       if (!has_succeeded) return;
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
-      // After a fault it would be too late to enter the context.
-      const own_work mine;
-      if (is_driver_loaded()) current_context(this_thread());
-      return;
+      return enter_current_context(this_thread());
     }
     thread_state& thread = this_thread();
     const bool waits = has_succeeded && mode_in_force(thread, site.default_mode) == mode::sync;
     if (form == text_form::group_start || form == text_form::group_end) {
-      thread.open_groups += form == text_form::group_start ? int{has_succeeded}
-                            : thread.open_groups > 0       ? -1
-                                                           : 0;
+      if (form == text_form::group_start && has_succeeded) ++thread.open_groups;
+      if (form == text_form::group_end && thread.open_groups > 0) --thread.open_groups;
       if (thread.open_groups != 0) return;
     } else if (has_succeeded ||
                (is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status)))) {

@@ -42,11 +42,7 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
   if (!CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, heard_mode) == mode::sync) ||
       thread->enclosing.order != 0)
     return launch();
-  // After a fault it would be too late to enter the context.
-  attempt([&] {
-    const own_work mine(*thread);
-    if (is_driver_loaded()) current_context(*thread);
-  });
+  attempt([&] { enter_current_context(*thread); });
   const cudaError_t status = launch();
   if (status == cudaSuccess) attempt([&] { keep_for_check(*thread, request, launch.arguments); });
   return status;

@@ -125,6 +125,12 @@ inline found_context context_of_past_work(thread_state& thread) {
   return found;
 }
 
+/// Before work that is recorded afterwards: once that has faulted, it is too late.
+CUCTX_DETAIL_RARE inline void enter_current_context(thread_state& thread) {
+  const own_work mine(thread);
+  if (is_driver_loaded()) current_context(thread);
+}
+
 /// Like the runtime itself, binds the device's primary context to a thread that has none.
 inline found_context bound_context(thread_state& thread) {
   const found_context found = current_context(thread);

@@ -61,10 +61,6 @@ class kernel_arguments {
     return (bits ^ sign) - sign;
   }
 
-  static void write_head(wire_writer& out, const parameter_head& head) {
-    if (out.start(item::parameter, {}, sizeof head)) out.bytes(&head, sizeof head);
-  }
-
   static void write_one(wire_writer& out, std::string_view name, const parameter_head& head,
                         const char* value) {
     number n{head.kind,
