@@ -33,6 +33,16 @@ constexpr int store_line = __LINE__ + 2;
   store_at<<<1, 1, 0, stream>>>(target, place, dim3(3, 2, 1), 0.5F);
 }
 
+template <class Body>
+__global__ void for_each_thread(int count, Body body) {
+  if (static_cast<int>(threadIdx.x) < count) body(threadIdx.x);
+}
+
+constexpr int closure_line = __LINE__ + 2;
+[[gnu::noinline]] void clear(float* out, int count) {
+  for_each_thread<<<1, 32>>>(count, [=] __device__(unsigned i) { out[i] = 0; });
+}
+
 struct scatter {
   float* out;
   __device__ void operator()(float index) const { out[static_cast<long long>(index)] = 1; }
@@ -64,6 +74,14 @@ TEST_CASE("all_launches: a plain launch has its name, line, turn and typed argum
   CHECK(launch.arguments[1].value.integer() == far);
   CHECK(launch.arguments[3].value.integer() == 2);
   CHECK(launch.arguments[5].value.real == 0.5);
+}
+
+TEST_CASE("all_launches: a kernel that takes a lambda is blamed on its launch's line") {
+  need_gpu();
+  float* out = device_array<float>(32);
+  const cuctx::report r = fault_of([&] { clear(out + far, 32); });
+  CHECK(culprit(r).line == closure_line);
+  CHECK(culprit(r).arguments.at(0).value.name == "count");
 }
 
 TEST_CASE("all_launches: a kernel of Thrust's is blamed on the program's line") {

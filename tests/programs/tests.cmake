@@ -65,7 +65,7 @@ target_link_libraries(random_program_linked PRIVATE random_program_code cuctx::a
 
 add_executable(all_launches_tests programs/all_launches.cu)
 target_link_libraries(all_launches_tests PRIVATE test_support cuctx::all_launches)
-target_compile_options(all_launches_tests PRIVATE -O2)
+target_compile_options(all_launches_tests PRIVATE -O2 --extended-lambda)
 cuctx_add_cases(all_launches_tests gpu)
 add_executable(plain_dependents programs/plain_dependents.cu programs/checked_copy.cpp)
 target_link_libraries(plain_dependents PRIVATE cuctx::all_launches)

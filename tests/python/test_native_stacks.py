@@ -121,6 +121,27 @@ def test_a_relative_source_is_placed_in_the_folder_of_its_own_build(probe, tmp_p
     assert files == {(f"{build}/" if is_found else "") + "../src/native_lines.cpp"}
 
 
+@pytest.mark.parametrize("flags", ["-g", "-O2 -O0 -gdwarf-4"])
+def test_a_function_after_one_that_two_files_define_has_its_line(probe, tmp_path, flags):
+    shared = "inline int shared() { return 2; }\n"
+    (tmp_path / "other.cpp").write_text(shared + "int other() { return shared(); }")
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner" / "after.hpp").write_text("\n\ninline auto* after(int) { return take_path(); }")
+    (tmp_path / "main.cpp").write_text(
+        f'#include "native_probe.hpp"\n{shared}#include "inner/after.hpp"\n'
+        "template <int> auto* last(int n) { return after(n); }\n"
+        'int main() { print_path("lines", last<0>(shared())); }'
+    )
+    link = [f"-I{PROGRAMS}", f"-L{probe}", "-lprobe", f"-Wl,-rpath,{probe}"]
+    run(*COMPILE, *flags.split(), "main.cpp", "other.cpp", *link, "-o", "lines", cwd=tmp_path)
+    path = paths_of(tmp_path / "lines")["lines"]
+    assert column(path, "line", 3) == [3, 4, 5]
+    assert [Path(file) for file in column(path, "file", 2)] == [
+        tmp_path / "inner/after.hpp",
+        tmp_path / "main.cpp",
+    ]
+
+
 @pytest.mark.parametrize(
     ("flags", "functions"),
     [

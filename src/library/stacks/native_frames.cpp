@@ -11,11 +11,11 @@
 #include <optional>
 #include <utility>
 
-#include "native_build_folder.hpp"
 #include "native_debug_info.hpp"
 #include "native_file.hpp"
 #include "native_stack.hpp"
 #include "native_store.hpp"
+#include "native_units.hpp"
 
 namespace library {
 namespace {
@@ -60,7 +60,12 @@ std::vector<native_frame> frames_of(native_call call, bool with_lines) {
   const binary_file file(std::string(call.binary->path).c_str());
   if (!is_file_of(*call.binary, file)) return {native_frame{}};
   auto frames = with_lines ? binary.info.frames_at(file, call.offset) : std::vector<native_frame>(1);
-  if (frames.back().function.empty()) frames.back().function = file.exported_name(call.offset);
+  native_frame& outermost = frames.back();
+  if (outermost.function.empty()) {
+    outermost.function = file.exported_name(call.offset);
+  } else if (outermost.file.empty()) {
+    add_missing_line(file, call.offset, outermost);
+  }
   std::optional<std::string> folder;
   for (native_frame& frame : frames) {
     frame.function = demangled(std::move(frame.function));

@@ -35,8 +35,9 @@ std::size_t fold_runtime(std::vector<frame_info>& stack, const std::string& kern
   if (end != 0 && end < stack.size()) {
     const std::string name = readable_kernel(stack[end].function);
     const std::string own = bare_name(name);
-    if (name == kernel ||
-        contains(text_after(stack[end - 1].function, "__device_stub_"), words("{}{}", own.size(), own)))
+    // A stub has the kernel's mangled name in its own, and a template's wrapper the plain one.
+    const std::string_view stub = text_after(stack[end - 1].function, "__device_stub_");
+    if (name == kernel || contains(stub, words("{}{}", own.size(), own)) || starts_with(stub, own + '<'))
       ++end;
   }
   for (std::size_t i = 0; i < end; ++i) {

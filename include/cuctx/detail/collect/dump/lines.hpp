@@ -1,5 +1,5 @@
-// Finds an instruction's source line in a module's .debug_line: DWARF 2 to 4, with NVIDIA's opcode for
-// inlining.
+// Finds an instruction's source line in a .debug_line: DWARF 2 to 4, with NVIDIA's opcode for inlining, and
+// DWARF 5 as GCC writes it.
 #pragma once
 
 #include "../elf.hpp"
@@ -60,7 +60,8 @@ class line_unit {
  public:
   static constexpr std::size_t most_inlined = 64;
 
-  explicit line_unit(std::string_view bytes) : in_(bytes) {}
+  /// `names` is the .debug_line_str.
+  explicit line_unit(std::string_view bytes, byte_range names = {}) : in_(bytes), names_(names) {}
 
   /// Innermost first; empty if the unit doesn't cover `address`.
   std::vector<source_line_at> lines_at(std::uint64_t address) {
@@ -83,12 +84,13 @@ class line_unit {
     std::uint64_t caller = 0;  // The row at which it was inlined, counted from 1 in its sequence.
   };
   struct file_entry {
-    std::string_view name;
+    std::string name;
     std::uint64_t folder, bytes;
   };
 
   bool read_header() {
     const auto version = in_.fixed<std::uint16_t>();
+    in_.take(version == 5 ? 2 : 0);  // The sizes of an address and a segment.
     byte_cursor header(in_.take(in_.fixed<std::uint32_t>()));
     instruction_bytes_ = header.fixed<std::uint8_t>();
     header.take(version >= 4 ? 2 : 1);
@@ -96,13 +98,30 @@ class line_unit {
     line_range_ = header.fixed<std::uint8_t>();
     first_special_ = header.fixed<std::uint8_t>();
     operand_counts_ = header.take(first_special_ - 1U);
-    for (std::string_view name; !(name = header.c_string()).empty();) folders_.push_back(name);
+    if (line_range_ == 0 || version < 2 || version > 5) return false;
+    if (version == 5) return read_entries(header, folders_) && read_entries(header, files_);
+    for (std::string_view name; !(name = header.c_string()).empty();)
+      folders_.push_back({std::string(name), 0, 0});
     for (std::string_view name; !(name = header.c_string()).empty();) {
       const std::uint64_t folder = header.varying();
       header.varying();
-      files_.push_back({name, folder, header.varying()});
+      files_.push_back({std::string(name), folder, header.varying()});
     }
-    return version >= 2 && version <= 4 && line_range_ != 0 && !header.has_failed();
+    return !header.has_failed();
+  }
+
+  /// DWARF 5 counts from 0, where it has the unit's own folder and file. Those are left out, as before it.
+  bool read_entries(byte_cursor& header, std::vector<file_entry>& entries) const {
+    constexpr std::string_view name_alone = "\x01\x1f", with_folder = "\x01\x1f\x02\x0f";
+    const std::string_view format = header.take(2ULL * header.fixed<std::uint8_t>());
+    if (format != name_alone && format != with_folder) return false;
+    const std::uint64_t count = header.varying();
+    for (std::uint64_t i = 0; i < count && !header.has_failed(); ++i) {
+      file_entry entry{names_.c_string(header.fixed<std::uint32_t>()), 0, 0};
+      if (format == with_folder) entry.folder = header.varying();
+      if (i != 0) entries.push_back(std::move(entry));
+    }
+    return !header.has_failed();
   }
 
   /// True at the end of a sequence.
@@ -149,7 +168,7 @@ class line_unit {
       const file_entry& file = files_[found.file - 1];
       const bool in_folder = file.folder - 1 < folders_.size() && file.name[0] != '/';
       const std::string path =
-          in_folder ? words("{}/{}", folders_[file.folder - 1], file.name) : words("{}", file.name);
+          in_folder ? words("{}/{}", folders_[file.folder - 1].name, file.name) : file.name;
       chain.push_back({path.substr(0, 4096), static_cast<int>(found.line), file.bytes});
       number = found.caller < number ? found.caller : 0;
     }
@@ -157,10 +176,10 @@ class line_unit {
   }
 
   byte_cursor in_;
+  byte_range names_;
   std::uint64_t instruction_bytes_ = 0, line_base_ = 0, line_range_ = 0, first_special_ = 0;
   std::string_view operand_counts_;
-  std::vector<std::string_view> folders_;
-  std::vector<file_entry> files_;
+  std::vector<file_entry> folders_, files_;
   row now_;
   std::vector<row> rows_;
 };

@@ -1,4 +1,4 @@
-#include "native_build_folder.hpp"
+#include "native_units.hpp"
 
 #include <cuctx/detail/collect/dump/lines.hpp>
 #include <optional>
@@ -26,12 +26,13 @@ std::optional<std::uint64_t> unit_at(const elf_file& elf, std::uint64_t address)
 }
 
 struct attribute {
-  enum : std::uint64_t { folder = 0x1b };
+  enum : std::uint64_t { line_table = 0x10, folder = 0x1b, producer = 0x25 };
   enum : std::uint64_t {
     address = 1,
     data2 = 5,
     data4,
-    text = 8,
+    data8,
+    text,
     data1 = 0xb,
     in_strings = 0xe,
     section_offset = 0x17,
@@ -59,7 +60,7 @@ std::vector<attribute> attributes_for(std::string_view abbreviations, std::uint6
   return {};
 }
 
-/// Empty for a number. Nothing for a form that GCC doesn't write before the folder.
+/// Empty for a number. Nothing for a form that GCC doesn't write for a unit.
 std::optional<std::string> value_of(const elf_file& elf, std::uint64_t form, byte_cursor& in) {
   switch (form) {
     case attribute::text: return std::string(in.c_string());
@@ -70,19 +71,22 @@ std::optional<std::string> value_of(const elf_file& elf, std::uint64_t form, byt
     case attribute::data2: return in.take(2), "";
     case attribute::data4:
     case attribute::section_offset: return in.take(4), "";
+    case attribute::data8:
     case attribute::address: return in.take(8), "";
     case attribute::constant: return "";
     default: return {};
   }
 }
 
-}  // namespace
+struct unit_info {
+  std::string folder;
+  std::string producer;  ///< The compiler and its flags.
+  std::optional<std::uint32_t> line_table;
+};
 
-std::string library::build_folder_at(const binary_file& file, std::uint64_t offset) {
-  const platform::input_file input(file.lasting_path());
-  const elf_file elf{byte_range(input)};
+unit_info read_unit(const elf_file& elf, std::uint64_t offset) {
   for (const char* name :
-       {".debug_aranges", ".debug_info", ".debug_abbrev", ".debug_str", ".debug_line_str"}) {
+       {".debug_aranges", ".debug_info", ".debug_abbrev", ".debug_str", ".debug_line", ".debug_line_str"}) {
     const elf_section* section = elf.find(name);
     if (section != nullptr && (section->flags & SHF_COMPRESSED) != 0) return {};
   }
@@ -96,10 +100,36 @@ std::string library::build_folder_at(const binary_file& file, std::uint64_t offs
   in.take(is_dwarf5 ? 2 : 0);  // The unit's type and the size of an address.
   const std::string abbreviations = elf.content(".debug_abbrev").text(in.fixed<std::uint32_t>(), 1 << 20);
   in.take(is_dwarf5 ? 0 : 1);
+  unit_info info;
   for (const attribute& a : attributes_for(abbreviations, in.varying())) {
+    if (a.name == attribute::line_table) info.line_table = byte_cursor(in).fixed<std::uint32_t>();
     std::optional<std::string> value = value_of(elf, a.form, in);
     if (!value || in.has_failed()) break;
-    if (a.name == attribute::folder) return std::move(*value);
+    if (a.name == attribute::folder) info.folder = *value;
+    if (a.name == attribute::producer) info.producer = *value;
   }
-  return {};
+  return info;
+}
+
+}  // namespace
+
+std::string library::build_folder_at(const binary_file& file, std::uint64_t offset) {
+  const platform::input_file input(file.lasting_path());
+  return read_unit(elf_file(byte_range(input)), offset).folder;
+}
+
+void library::add_missing_line(const binary_file& file, std::uint64_t offset, native_frame& frame) {
+  const platform::input_file input(file.lasting_path());
+  const elf_file elf{byte_range(input)};
+  const unit_info unit = read_unit(elf, offset);
+  const std::size_t level = unit.producer.rfind(" -O");
+  if (!unit.line_table || (level != std::string::npos && unit.producer[level + 3] != '0')) return;
+  const byte_range tables = elf.content(".debug_line");
+  std::uint32_t length = 0;
+  tables.read(*unit.line_table, length);
+  const std::string table = tables.text(*unit.line_table + sizeof length, length);
+  const auto lines = line_unit(table, elf.content(".debug_line_str")).lines_at(offset);
+  if (lines.empty()) return;
+  frame.file = lines[0].file;
+  frame.line = lines[0].line;
 }
