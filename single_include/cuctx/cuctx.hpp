@@ -8519,6 +8519,7 @@ enum class text_form : std::uint8_t {
   one_transfer,   ///< One call of CUDA's that needs no multiprocessor, or that launches a graph.
   with_transfer,  ///< Such a call, among others.
   no_call,
+  library_work,  ///< One call of a library's own function, on the stream of its handle or plan.
   // A call of one of NVIDIA's libraries that enqueues nothing of its own.
   library_setup,
   library_handle,  ///< It makes a handle or a plan,
@@ -8531,6 +8532,12 @@ enum class text_form : std::uint8_t {
 inline std::size_t after_parentheses(std::string_view text, std::size_t open) {
   const std::size_t close = closing_parenthesis(text, open);
   return close != std::string_view::npos ? close + 1 : text.size();
+}
+
+/// Whether `text` is a call of `name`, a part of it, and nothing else.
+inline bool is_one_call(std::string_view text, std::string_view name) {
+  const std::size_t open = text.find('(');
+  return !name.empty() && name.data() < text.data() + open && after_parentheses(text, open) == text.size();
 }
 
 /// The first function of the runtime or the driver that `text` calls and whose name goes on, after the
@@ -8552,19 +8559,23 @@ inline std::string_view cuda_call_in(std::string_view text, std::initializer_lis
 /// By the name of the first function of a library that `text` calls.
 inline text_form library_form(std::string_view text) {
   std::string_view name = cuda_call_in(text, {"blas", "dnn", "fft", "solver", "sparse"});
+  // These take a stream as an argument, or have several.
+  const bool has_own_streams = contains(name, "Lt") || contains(name, "blasXt") || contains(name, "solverMg");
+  const bool is_on_handle = is_one_call(text, name) && !has_own_streams;
   if (name.empty()) name = text.substr(contains(text, "nccl") ? text.find("nccl") : text.size());
   name = name.substr(0, name.find('('));
   if (contains(name, "SetStream")) return text_form::library_stream;
   if (contains(name, "GroupStart")) return text_form::group_start;
   if (contains(name, "GroupEnd")) return text_form::group_end;
-  if (name == "cudnnSetTensor") return text_form::launches;
+  const text_form work = is_on_handle ? text_form::library_work : text_form::launches;
+  if (name == "cudnnSetTensor") return work;
   if (ends_with(name, "Create") || contains(name, "Create_v") || starts_with(name, "cufftPlan"))
     return text_form::library_handle;
   for (const char* part : {"Create", "Destroy", "Get", "Set", "Init", "Plan", "Find", "Finalize", "Estimate",
                            "Check", "Query", "Log", "ufferSize", "Comm", "Group", "Mem", "RedOp"}) {
     if (contains(name, part)) return text_form::library_setup;
   }
-  return contains(text, "(") ? text_form::launches : text_form::no_call;
+  return contains(text, "(") ? work : text_form::no_call;
 }
 
 inline text_form read_form(std::string_view text) {
@@ -8575,9 +8586,7 @@ inline text_form read_form(std::string_view text) {
     const std::string_view name = cuda_call_in(
         text, {"Memcpy", "Memset", "MemPrefetch", "GraphLaunch", "LaunchHostFunc", "StreamWait"});
     if (name.empty()) return library_form(text);
-    const std::size_t open = text.find('(');
-    const bool alone = name.data() < text.data() + open && after_parentheses(text, open) == text.size();
-    return alone ? text_form::one_transfer : text_form::with_transfer;
+    return is_one_call(text, name) ? text_form::one_transfer : text_form::with_transfer;
   }
   int count = 0;
   for (std::size_t at = first; at != std::string_view::npos; ++count) {
@@ -9393,9 +9402,16 @@ struct dump_keeper {
 
 /// In `sync` mode, a thread's last launch that no macro saw.
 struct unchecked_launch {
+  struct context_event {
+    context_event* next;
+    std::uint64_t context_id;
+    CUevent ended;
+  };
+
   bool is_new;
-  CUevent ended;
-  std::uint64_t context_id;
+  moment order;
+  context_event* events;  // One for each context that the thread has launched in.
+  const context_event* end;
   launch_request request;
   const known_kernel* kernel;
   section_head arguments;
@@ -9624,9 +9640,10 @@ inline found_context context_of_past_work(thread_state& thread) {
 }
 
 /// Before work that is recorded afterwards: once that has faulted, it is too late.
-CUCTX_DETAIL_RARE inline void enter_current_context(thread_state& thread) {
+/// Returns whether the context is dead already.
+CUCTX_DETAIL_RARE inline bool enter_current_context(thread_state& thread) {
   const own_work mine(thread);
-  if (is_driver_loaded()) current_context(thread);
+  return is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status));
 }
 
 /// Like the runtime itself, binds the device's primary context to a thread that has none.
@@ -11895,11 +11912,21 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
   if (thread.unchecked == nullptr) thread.unchecked = lasting<unchecked_launch>();
   unchecked_launch& last = *thread.unchecked;
   const relaxed_capture relaxed;
-  if (std::exchange(last.context_id, context->id) != context->id) {
-    last.ended = nullptr;
-    status = driver().cuEventCreate(&last.ended, CU_EVENT_DISABLE_TIMING);
+  last.is_new = false;
+  unchecked_launch::context_event* end = last.events;
+  while (end != nullptr && end->context_id != context->id) end = end->next;
+  if (end == nullptr) {
+    end = lasting<unchecked_launch::context_event>();
+    *end = {std::exchange(last.events, end), context->id, nullptr};
   }
-  if (status == CUDA_SUCCESS) status = driver().cuEventRecord(last.ended, request.stream);
+  last.end = end;
+  if (status == CUDA_SUCCESS && end->ended == nullptr)
+    status = driver().cuEventCreate(&end->ended, CU_EVENT_DISABLE_TIMING);
+  if (status == CUDA_SUCCESS) status = driver().cuEventRecord(end->ended, request.stream);
+  // A lane serves only what came after it was taken.
+  std::uint64_t stream_id = 0;
+  lane_for(thread, *context, nullptr, stream_id);
+  last.order = this_history().tick();
   last.is_new = status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
   last.request = request;
   const launched_kernel* launched = launched_by(*context, request.function, CUDART_VERSION >= 13000);
@@ -11910,22 +11937,27 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
   if (written != nullptr) std::memcpy(static_cast<void*>(&last.arguments), written, written->bytes);
 }
 
-/// A launch that cuctx hasn't heard is waited for only if the check is CUCTX_CHECK_LAUNCH.
-CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, const call_site& where) {
-  const own_work mine(thread);
-  const auto [context, known] = is_driver_loaded() ? context_of_past_work(thread) : found_context{};
+/// Records the kept launch as the check's, and waits for it. Nothing if there is none, or the device was
+/// synchronized since.
+CUCTX_DETAIL_RARE inline std::optional<cudaError_t> wait_for_last_launch(thread_state& thread,
+                                                                         const call_site& where) {
   unchecked_launch* last = thread.unchecked;
-  if (context == nullptr || last == nullptr || !std::exchange(last->is_new, false) ||
-      last->context_id != context->id)
-    return contains(where.text, "CUCTX_CHECK_LAUNCH") ? drain_default_stream() : cudaSuccess;
+  if (last == nullptr || !std::exchange(last->is_new, false)) return {};
+  const own_work mine(thread);
+  const auto [context, known] = context_of_past_work(thread);
+  if (context == nullptr || last->end->context_id != context->id || last->order < context->synchronized)
+    return {};
   launch_request request = last->request;
   request.stream = nullptr;
   slot* s = record_past_work(thread, {request, site_of(where.text), where.line, mode::sync}, last->kernel);
-  if (s != nullptr)
-    (slot_reader(*s), s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream));
+  if (s != nullptr) {
+    const slot_reader held(*s);
+    s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream);
+    s->head.order = last->order;
+  }
   const relaxed_capture relaxed;
   const auto status =
-      static_cast<cudaError_t>(known != CUDA_SUCCESS ? known : driver().cuEventSynchronize(last->ended));
+      static_cast<cudaError_t>(known != CUDA_SUCCESS ? known : driver().cuEventSynchronize(last->end->ended));
   if (status != cudaSuccess) return status;
   if (s != nullptr) s->settled = true;
   warn_of_work({request, site_of(where.text), where.line, mode::sync, false, last->kernel},
@@ -11938,7 +11970,12 @@ CUCTX_DETAIL_DEFINE cudaError_t call::after_launch_check() {
   if (!site.enabled || progress.reported) return waited;
   attempt([&] {
     thread_state& thread = this_thread();
-    if (mode_in_force(thread, site.default_mode) == mode::sync) waited = wait_for_last_launch(thread, site);
+    if (mode_in_force(thread, site.default_mode) != mode::sync) return;
+    if (const std::optional<cudaError_t> ended = wait_for_last_launch(thread, site)) {
+      waited = *ended;
+    } else if (contains(site.text, "CUCTX_CHECK_LAUNCH")) {
+      waited = drain_default_stream();  // For a launch that cuctx hasn't heard.
+    }
   });
   return is_sticky(waited) ? failed(waited) : cudaSuccess;
 }
@@ -11984,9 +12021,12 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
   if (!CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, heard_mode) == mode::sync) ||
       thread->enclosing.order != 0)
     return launch();
-  attempt([&] { enter_current_context(*thread); });
+  bool was_dead = false;
+  attempt([&] { was_dead = enter_current_context(*thread); });
   const cudaError_t status = launch();
-  if (status == cudaSuccess) attempt([&] { keep_for_check(*thread, request, launch.arguments); });
+  // With CUDA_LAUNCH_BLOCKING, a launch returns its own fault.
+  if (!was_dead && (status == cudaSuccess || is_sticky(status)))
+    attempt([&] { keep_for_check(*thread, request, launch.arguments); });
   return status;
 }
 
@@ -12013,6 +12053,12 @@ CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   reported_status = status.library == "cuda" ? static_cast<cudaError_t>(status.code) : cudaErrorUnknown;
   clear_last_error(status);
   if (is_poll(status, site.policy)) return;
+  if (site.enabled && progress.checks_launch && is_sticky(reported_status)) {
+    attempt([&] {
+      thread_state& thread = this_thread();
+      if (mode_in_force(thread, site.default_mode) == mode::sync) wait_for_last_launch(thread, site);
+    });
+  }
   incident i = incident_in(*this, status);
   launch_plan plan{request_made, nullptr, site.line, site.default_mode};
   attempt([&] {
@@ -13995,6 +14041,7 @@ CUCTX_DETAIL_DEFINE void call::close_library_call(library_call& made, bool has_s
 }
 
 /// The call has returned, and didn't tell its stream. One that failed in a dead context may have ended it.
+/// A function of the program's may use any stream, launch more after the library's work, or fail halfway.
 CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeeded) {
   if (!site.enabled || progress.reported) return;
   cudaError_t waited = cudaSuccess;
@@ -14006,7 +14053,8 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
     if (form == text_form::library_handle || form == text_form::library_stream) {
       if (!has_succeeded) return;
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
-      return enter_current_context(this_thread());
+      enter_current_context(this_thread());
+      return;
     }
     thread_state& thread = this_thread();
     const bool waits = has_succeeded && mode_in_force(thread, site.default_mode) == mode::sync;
@@ -14014,10 +14062,10 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
       if (form == text_form::group_start && has_succeeded) ++thread.open_groups;
       if (form == text_form::group_end && thread.open_groups > 0) --thread.open_groups;
       if (thread.open_groups != 0) return;
-    } else if (has_succeeded ||
-               (is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status)))) {
+    } else if (has_succeeded || form != text_form::library_work || enter_current_context(thread)) {
+      const bool on_default = form == text_form::library_work && seen == process::made_handle;
       const launch_request request =
-          request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);
+          request_for(launch_kind::expression, on_default ? cudaStreamLegacy : nullptr);
       launch_plan plan{request, where, site.line, site.default_mode};
       plan.is_library = true;
       record_past_work(thread, plan);
@@ -16110,6 +16158,10 @@ inline finding stale_error(const evidence& e) {
 
 inline finding earlier_fault(const evidence& e) {
   if (!e.fault && !e.first_noticed) return {};
+  for (const launch_info& suspect : e.blame.launches) {
+    // A library's call can fail by its own fault.
+    if (!e.first_noticed && suspect.line == e.noticed.line && suspect.file == e.noticed.file) return {};
+  }
   const std::string fault = (e.fault ? *e.fault : e.status).name;
   const std::string when =
       !e.first_noticed ? "before this call"
@@ -19360,7 +19412,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x0dd8f479;
+constexpr unsigned long long layout_digest = 0x900abff8;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -20743,8 +20795,8 @@ CUCTX_DETAIL_COLD_END
 
 // The loaded code in a dump, by address.
 
-// Finds an instruction's source line in a module's .debug_line: DWARF 2 to 4, with NVIDIA's opcode for
-// inlining.
+// Finds an instruction's source line in a .debug_line: DWARF 2 to 4, with NVIDIA's opcode for inlining, and
+// DWARF 5 as GCC writes it.
 
 
 CUCTX_DETAIL_COLD_BEGIN
@@ -20803,7 +20855,8 @@ class line_unit {
  public:
   static constexpr std::size_t most_inlined = 64;
 
-  explicit line_unit(std::string_view bytes) : in_(bytes) {}
+  /// `names` is the .debug_line_str.
+  explicit line_unit(std::string_view bytes, byte_range names = {}) : in_(bytes), names_(names) {}
 
   /// Innermost first; empty if the unit doesn't cover `address`.
   std::vector<source_line_at> lines_at(std::uint64_t address) {
@@ -20826,12 +20879,13 @@ class line_unit {
     std::uint64_t caller = 0;  // The row at which it was inlined, counted from 1 in its sequence.
   };
   struct file_entry {
-    std::string_view name;
+    std::string name;
     std::uint64_t folder, bytes;
   };
 
   bool read_header() {
     const auto version = in_.fixed<std::uint16_t>();
+    in_.take(version == 5 ? 2 : 0);  // The sizes of an address and a segment.
     byte_cursor header(in_.take(in_.fixed<std::uint32_t>()));
     instruction_bytes_ = header.fixed<std::uint8_t>();
     header.take(version >= 4 ? 2 : 1);
@@ -20839,13 +20893,30 @@ class line_unit {
     line_range_ = header.fixed<std::uint8_t>();
     first_special_ = header.fixed<std::uint8_t>();
     operand_counts_ = header.take(first_special_ - 1U);
-    for (std::string_view name; !(name = header.c_string()).empty();) folders_.push_back(name);
+    if (line_range_ == 0 || version < 2 || version > 5) return false;
+    if (version == 5) return read_entries(header, folders_) && read_entries(header, files_);
+    for (std::string_view name; !(name = header.c_string()).empty();)
+      folders_.push_back({std::string(name), 0, 0});
     for (std::string_view name; !(name = header.c_string()).empty();) {
       const std::uint64_t folder = header.varying();
       header.varying();
-      files_.push_back({name, folder, header.varying()});
+      files_.push_back({std::string(name), folder, header.varying()});
     }
-    return version >= 2 && version <= 4 && line_range_ != 0 && !header.has_failed();
+    return !header.has_failed();
+  }
+
+  /// DWARF 5 counts from 0, where it has the unit's own folder and file. Those are left out, as before it.
+  bool read_entries(byte_cursor& header, std::vector<file_entry>& entries) const {
+    constexpr std::string_view name_alone = "\x01\x1f", with_folder = "\x01\x1f\x02\x0f";
+    const std::string_view format = header.take(2ULL * header.fixed<std::uint8_t>());
+    if (format != name_alone && format != with_folder) return false;
+    const std::uint64_t count = header.varying();
+    for (std::uint64_t i = 0; i < count && !header.has_failed(); ++i) {
+      file_entry entry{names_.c_string(header.fixed<std::uint32_t>()), 0, 0};
+      if (format == with_folder) entry.folder = header.varying();
+      if (i != 0) entries.push_back(std::move(entry));
+    }
+    return !header.has_failed();
   }
 
   /// True at the end of a sequence.
@@ -20892,7 +20963,7 @@ class line_unit {
       const file_entry& file = files_[found.file - 1];
       const bool in_folder = file.folder - 1 < folders_.size() && file.name[0] != '/';
       const std::string path =
-          in_folder ? words("{}/{}", folders_[file.folder - 1], file.name) : words("{}", file.name);
+          in_folder ? words("{}/{}", folders_[file.folder - 1].name, file.name) : file.name;
       chain.push_back({path.substr(0, 4096), static_cast<int>(found.line), file.bytes});
       number = found.caller < number ? found.caller : 0;
     }
@@ -20900,10 +20971,10 @@ class line_unit {
   }
 
   byte_cursor in_;
+  byte_range names_;
   std::uint64_t instruction_bytes_ = 0, line_base_ = 0, line_range_ = 0, first_special_ = 0;
   std::string_view operand_counts_;
-  std::vector<std::string_view> folders_;
-  std::vector<file_entry> files_;
+  std::vector<file_entry> folders_, files_;
   row now_;
   std::vector<row> rows_;
 };

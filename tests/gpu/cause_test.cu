@@ -34,6 +34,14 @@ __global__ void apply(Body body) {
   body(static_cast<int>(threadIdx.x));
 }
 
+/// With no `<<<>>>`, which a trailing check would know of.
+void fault_unheard() {
+  int milliseconds = 20;
+  auto* target = stray_address();
+  void* arguments[] = {&milliseconds, static_cast<void*>(&target)};
+  REQUIRE(cudaLaunchKernel(pause<>, dim3(1), dim3(1), arguments) == cudaSuccess);
+}
+
 }  // namespace
 
 // nvcc takes no extended lambda in a function whose class has no linkage.
@@ -175,6 +183,39 @@ TEST_CASE("in sync mode a trailing check blames a launch whose fault only the dr
   const cuctx::report r = report_of([] { CUCTX_CHECK_LAUNCH(); });
   REQUIRE(r.blame.launches.size() == 1);
   CHECK(r.blame.launches[0].kernel == "test::pause<0>");
+}
+
+TEST_CASE("in sync mode a trailing check blames a launch whose fault the runtime knows") {
+  need_gpu();
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  pause<<<1, 1>>>(20, stray_address());
+  REQUIRE(cudaDeviceSynchronize() != cudaSuccess);
+  set_at<<<1, 1>>>(nullptr, 0);
+  const cuctx::report r = report_of([] { CUCTX_CHECK(cudaGetLastError()); });
+  REQUIRE(r.blame.launches.size() == 1);
+  CHECK(r.blame.launches[0].kernel == "test::pause<0>");
+}
+
+TEST_CASE("in sync mode a trailing check doesn't blame a launch that a synchronization covered") {
+  need_gpu();
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  set_at<<<1, 1>>>(device_array<float>(1), 0);
+  CUCTX_CHECK(cudaDeviceSynchronize());
+  fault_unheard();
+  CHECK(verdict_of(report_of([] { CUCTX_CHECK_LAUNCH(); })) == "outside");
+}
+
+TEST_CASE("in sync mode a free between a launch and its trailing check came after the launch") {
+  need_gpu();
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  float* data = device_array<float>(1 << 24);
+  set_at<<<1, 1>>>(data, 0);
+  CUCTX_CHECK(cudaFree(data));
+  fault_unheard();
+  REQUIRE(cudaDeviceSynchronize() != cudaSuccess);
+  const cuctx::report r = report_of([] { CUCTX_CHECK_LAUNCH(); });
+  CHECK(r.blame.launches.size() == 1);
+  CHECK(!has(r.text(), "before the launch"));
 }
 
 TEST_CASE("in sync mode CUCTX_CHECK_LAUNCH waits for the launch before it") {

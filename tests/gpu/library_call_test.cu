@@ -91,6 +91,25 @@ TEST_CASE("a library call on a stream that cuctx can't learn stays a candidate")
   CHECK(has(r.blame.launches.back().kernel, "cufftExecC2C"));
 }
 
+TEST_CASE("a function that launches after its cuFFT call leaves no bystander exact") {
+  need_gpu();
+  const cufftHandle plan = checked_plan();
+  auto* signal = device_array<cufftComplex>(1024);
+  const auto transform = [&](cufftComplex* out) {
+    const cufftResult status = cufftExecC2C(plan, signal, out, CUFFT_FORWARD);
+    CUCTX_LAUNCH(pause<>, {1, 1}, 0, nullptr);
+    return status;
+  };
+  CUCTX_CHECK(transform(signal));
+  CUCTX_CHECK(cudaDeviceSynchronize());
+  const cuctx::report r = fault_of([&] {
+    CUCTX_LAUNCH(pause<>, {1, 1, 0, new_stream(cudaStreamNonBlocking)}, 500, nullptr);
+    CUCTX_CHECK(transform(signal + far));
+  });
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(has(r.text(), "transform(signal + far)"));
+}
+
 TEST_CASE("in sync mode a cuBLAS call throws at its own line") {
   need_gpu();
   const blas_user blas(new_stream());

@@ -106,6 +106,10 @@ cusparseStatus_t cusparseSpMV(cusparseHandle_t, cusparseOperation_t, const void*
 }
 cufftResult cufftPlan1d(cufftHandle*, int, cufftType, int) { return CUFFT_SUCCESS; }
 cufftResult cufftExecR2C(cufftHandle, cufftReal*, cufftComplex*) { return enqueued<cufftResult>(); }
+cufftResult cufftExecC2R(cufftHandle, cufftComplex*, cufftReal*) {
+  return simulated->synchronize(library_stream), CUFFT_EXEC_FAILED;
+}
+cublasStatus_t cublasLtCreate(cublasLtHandle_t*) { return CUBLAS_STATUS_SUCCESS; }
 // NOLINTEND(readability-non-const-parameter)
 
 TEST_CASE_FIXTURE(program, "a gemm whose arguments have just its types is recorded on its handle's stream") {
@@ -288,6 +292,7 @@ TEST_CASE_FIXTURE(program, "a bystander isn't exact beside a call that fails by 
   const cuctx::report r = report_of([&] { CUCTX_CHECK(transform()); });
   CHECK(verdict_of(r) == "candidates");
   CHECK(has(r.blame.launches.back().kernel, "transform"));
+  CHECK(!has(hint_list(r.hints), "earlier-fault"));
 }
 
 TEST_CASE_FIXTURE(program, "a call that fails behind a kernel on the default stream leaves it exact") {
@@ -295,10 +300,49 @@ TEST_CASE_FIXTURE(program, "a call that fails behind a kernel on the default str
   cufftHandle plan = 0;
   CUCTX_CHECK(cufftPlan1d(&plan, 4, CUFFT_R2C, 1));
   CUCTX_LAUNCH(bystander, {1, 1}, library_kernel);
-  const auto transform = [&] { return gpu.synchronize(cudaStreamLegacy), CUFFT_EXEC_FAILED; };
-  const cuctx::report r = report_of([&] { CUCTX_CHECK(transform()); });
+  library_stream = cudaStreamLegacy;
+  const cuctx::report r = report_of([&] { CUCTX_CHECK(cufftExecC2R(plan, nullptr, data)); });
   REQUIRE(verdict_of(r) == "exact");
   CHECK(has(r.blame.launches[0].kernel, "bystander"));
+  CHECK(has(hint_list(r.hints), "earlier-fault"));
+}
+
+TEST_CASE_FIXTURE(program, "a function around cuBLASLt isn't taken to use the default stream") {
+  gpu.renew(gpu.default_stream);
+  cublasLtHandle_t handle = nullptr;
+  CUCTX_CHECK(cublasLtCreate(&handle));
+  CUCTX_LAUNCH(bystander, {1, 1}, 1);
+  gpu.advance_to(*gpu.default_stream.queue, 1);
+  const auto multiply = [] { return enqueued<cublasStatus_t>(); };
+  const cuctx::report r = fault_in([&] { CUCTX_CHECK(multiply()); });
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(has(r.blame.launches.back().kernel, "multiply"));
+}
+
+TEST_CASE_FIXTURE(program, "a function that launches after its library's call stays a candidate") {
+  gpu.renew(gpu.default_stream);
+  library_stream = cudaStreamLegacy;
+  cufftHandle plan = 0;
+  CUCTX_CHECK(cufftPlan1d(&plan, 4, CUFFT_R2C, 1));
+  CUCTX_LAUNCH(bystander, {1, 1, 0, own.handle()}, 1);
+  gpu.advance_to(*own.queue, 1);
+  const auto transform = [&] {
+    const cufftResult status = cufftExecR2C(plan, data, nullptr);
+    CUCTX_LAUNCH(bystander, {2, 1}, 2);
+    return status;
+  };
+  const cuctx::report r = fault_in([&] { CUCTX_CHECK(transform()); });
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(has(r.blame.launches.back().kernel, "transform"));
+}
+
+TEST_CASE_FIXTURE(program, "a function that fails halfway stays a candidate") {
+  CUCTX_LAUNCH(bystander, {1, 1, 0, own.handle()}, 1);
+  gpu.advance_to(*own.queue, 1);
+  const auto transform = [&] { return cufftExecR2C(0, data, nullptr), CUFFT_INVALID_PLAN; };
+  const cuctx::report r = fault_in([&] { CHECK(CUCTX_TRY(transform()) == CUFFT_INVALID_PLAN); });
+  CHECK(verdict_of(r) == "candidates");
+  CHECK(has(r.blame.launches.back().kernel, "transform"));
 }
 
 TEST_CASE_FIXTURE(program, "in sync mode CUCTX_CHECK_LAUNCH tells of a fault that only the driver knows") {
@@ -320,8 +364,12 @@ TEST_CASE_FIXTURE(program, "a refused gemm shows its arguments") {
 TEST_CASE("a library's call is told from its set-up by its name") {
   using cuctx::detail::read_form;
   using form = cuctx::detail::text_form;
-  for (const char* text : {"cublasSgetrfBatched(h, n)", "cufftExecC2C(p, a, b, 1)", "multiply(a, b)",
-                           "cudnnSetTensor(h)", "ncclAllGather(a, b)", "cusparseSpMV(h)"})
+  for (const char* text : {"cublasSgetrfBatched(h, n)", "(::cufftExecC2C(p, a, at(b), 1))",
+                           "cudnnSetTensor(h)", "cusparseSpMV(h)"})
+    CHECK_MESSAGE(read_form(text) == form::library_work, text);
+  for (const char* text :
+       {"multiply(a, b)", "ncclAllGather(a, b)", "cublasLtMatrixTransform(h, s)", "cublasXtSgemm(h)",
+        "cusparseLtMatmul(h)", "scaled(cufftExecC2C(p))", "cufftExecC2C(p), scale(x)"})
     CHECK_MESSAGE(read_form(text) == form::launches, text);
   for (const char* text :
        {"cublasSetMathMode(h, m)", "cudnnCreateTensorDescriptor(&d)", "cusparseSpMV_bufferSize(h)",

@@ -14,6 +14,7 @@ enum class text_form : std::uint8_t {
   one_transfer,   ///< One call of CUDA's that needs no multiprocessor, or that launches a graph.
   with_transfer,  ///< Such a call, among others.
   no_call,
+  library_work,  ///< One call of a library's own function, on the stream of its handle or plan.
   // A call of one of NVIDIA's libraries that enqueues nothing of its own.
   library_setup,
   library_handle,  ///< It makes a handle or a plan,
@@ -26,6 +27,12 @@ enum class text_form : std::uint8_t {
 inline std::size_t after_parentheses(std::string_view text, std::size_t open) {
   const std::size_t close = closing_parenthesis(text, open);
   return close != std::string_view::npos ? close + 1 : text.size();
+}
+
+/// Whether `text` is a call of `name`, a part of it, and nothing else.
+inline bool is_one_call(std::string_view text, std::string_view name) {
+  const std::size_t open = text.find('(');
+  return !name.empty() && name.data() < text.data() + open && after_parentheses(text, open) == text.size();
 }
 
 /// The first function of the runtime or the driver that `text` calls and whose name goes on, after the
@@ -47,19 +54,23 @@ inline std::string_view cuda_call_in(std::string_view text, std::initializer_lis
 /// By the name of the first function of a library that `text` calls.
 inline text_form library_form(std::string_view text) {
   std::string_view name = cuda_call_in(text, {"blas", "dnn", "fft", "solver", "sparse"});
+  // These take a stream as an argument, or have several.
+  const bool has_own_streams = contains(name, "Lt") || contains(name, "blasXt") || contains(name, "solverMg");
+  const bool is_on_handle = is_one_call(text, name) && !has_own_streams;
   if (name.empty()) name = text.substr(contains(text, "nccl") ? text.find("nccl") : text.size());
   name = name.substr(0, name.find('('));
   if (contains(name, "SetStream")) return text_form::library_stream;
   if (contains(name, "GroupStart")) return text_form::group_start;
   if (contains(name, "GroupEnd")) return text_form::group_end;
-  if (name == "cudnnSetTensor") return text_form::launches;
+  const text_form work = is_on_handle ? text_form::library_work : text_form::launches;
+  if (name == "cudnnSetTensor") return work;
   if (ends_with(name, "Create") || contains(name, "Create_v") || starts_with(name, "cufftPlan"))
     return text_form::library_handle;
   for (const char* part : {"Create", "Destroy", "Get", "Set", "Init", "Plan", "Find", "Finalize", "Estimate",
                            "Check", "Query", "Log", "ufferSize", "Comm", "Group", "Mem", "RedOp"}) {
     if (contains(name, part)) return text_form::library_setup;
   }
-  return contains(text, "(") ? text_form::launches : text_form::no_call;
+  return contains(text, "(") ? work : text_form::no_call;
 }
 
 inline text_form read_form(std::string_view text) {
@@ -70,9 +81,7 @@ inline text_form read_form(std::string_view text) {
     const std::string_view name = cuda_call_in(
         text, {"Memcpy", "Memset", "MemPrefetch", "GraphLaunch", "LaunchHostFunc", "StreamWait"});
     if (name.empty()) return library_form(text);
-    const std::size_t open = text.find('(');
-    const bool alone = name.data() < text.data() + open && after_parentheses(text, open) == text.size();
-    return alone ? text_form::one_transfer : text_form::with_transfer;
+    return is_one_call(text, name) ? text_form::one_transfer : text_form::with_transfer;
   }
   int count = 0;
   for (std::size_t at = first; at != std::string_view::npos; ++count) {

@@ -230,6 +230,10 @@ inline finding stale_error(const evidence& e) {
 
 inline finding earlier_fault(const evidence& e) {
   if (!e.fault && !e.first_noticed) return {};
+  for (const launch_info& suspect : e.blame.launches) {
+    // A library's call can fail by its own fault.
+    if (!e.first_noticed && suspect.line == e.noticed.line && suspect.file == e.noticed.file) return {};
+  }
   const std::string fault = (e.fault ? *e.fault : e.status).name;
   const std::string when =
       !e.first_noticed ? "before this call"

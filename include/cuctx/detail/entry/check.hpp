@@ -19,6 +19,12 @@ CUCTX_DETAIL_DEFINE void call::fail(const status_view& status) {
   reported_status = status.library == "cuda" ? static_cast<cudaError_t>(status.code) : cudaErrorUnknown;
   clear_last_error(status);
   if (is_poll(status, site.policy)) return;
+  if (site.enabled && progress.checks_launch && is_sticky(reported_status)) {
+    attempt([&] {
+      thread_state& thread = this_thread();
+      if (mode_in_force(thread, site.default_mode) == mode::sync) wait_for_last_launch(thread, site);
+    });
+  }
   incident i = incident_in(*this, status);
   launch_plan plan{request_made, nullptr, site.line, site.default_mode};
   attempt([&] {

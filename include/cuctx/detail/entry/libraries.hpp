@@ -64,6 +64,7 @@ CUCTX_DETAIL_DEFINE void call::close_library_call(library_call& made, bool has_s
 }
 
 /// The call has returned, and didn't tell its stream. One that failed in a dead context may have ended it.
+/// A function of the program's may use any stream, launch more after the library's work, or fail halfway.
 CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeeded) {
   if (!site.enabled || progress.reported) return;
   cudaError_t waited = cudaSuccess;
@@ -75,7 +76,8 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
     if (form == text_form::library_handle || form == text_form::library_stream) {
       if (!has_succeeded) return;
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
-      return enter_current_context(this_thread());
+      enter_current_context(this_thread());
+      return;
     }
     thread_state& thread = this_thread();
     const bool waits = has_succeeded && mode_in_force(thread, site.default_mode) == mode::sync;
@@ -83,10 +85,10 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
       if (form == text_form::group_start && has_succeeded) ++thread.open_groups;
       if (form == text_form::group_end && thread.open_groups > 0) --thread.open_groups;
       if (thread.open_groups != 0) return;
-    } else if (has_succeeded ||
-               (is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status)))) {
+    } else if (has_succeeded || form != text_form::library_work || enter_current_context(thread)) {
+      const bool on_default = form == text_form::library_work && seen == process::made_handle;
       const launch_request request =
-          request_for(launch_kind::expression, seen == process::made_handle ? cudaStreamLegacy : nullptr);
+          request_for(launch_kind::expression, on_default ? cudaStreamLegacy : nullptr);
       launch_plan plan{request, where, site.line, site.default_mode};
       plan.is_library = true;
       record_past_work(thread, plan);

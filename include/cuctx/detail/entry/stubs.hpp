@@ -42,9 +42,12 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
   if (!CUCTX_DETAIL_UNLIKELY(mode_in_force(*thread, heard_mode) == mode::sync) ||
       thread->enclosing.order != 0)
     return launch();
-  attempt([&] { enter_current_context(*thread); });
+  bool was_dead = false;
+  attempt([&] { was_dead = enter_current_context(*thread); });
   const cudaError_t status = launch();
-  if (status == cudaSuccess) attempt([&] { keep_for_check(*thread, request, launch.arguments); });
+  // With CUDA_LAUNCH_BLOCKING, a launch returns its own fault.
+  if (!was_dead && (status == cudaSuccess || is_sticky(status)))
+    attempt([&] { keep_for_check(*thread, request, launch.arguments); });
   return status;
 }
 

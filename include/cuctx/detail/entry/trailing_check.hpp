@@ -15,11 +15,21 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
   if (thread.unchecked == nullptr) thread.unchecked = lasting<unchecked_launch>();
   unchecked_launch& last = *thread.unchecked;
   const relaxed_capture relaxed;
-  if (std::exchange(last.context_id, context->id) != context->id) {
-    last.ended = nullptr;
-    status = driver().cuEventCreate(&last.ended, CU_EVENT_DISABLE_TIMING);
+  last.is_new = false;
+  unchecked_launch::context_event* end = last.events;
+  while (end != nullptr && end->context_id != context->id) end = end->next;
+  if (end == nullptr) {
+    end = lasting<unchecked_launch::context_event>();
+    *end = {std::exchange(last.events, end), context->id, nullptr};
   }
-  if (status == CUDA_SUCCESS) status = driver().cuEventRecord(last.ended, request.stream);
+  last.end = end;
+  if (status == CUDA_SUCCESS && end->ended == nullptr)
+    status = driver().cuEventCreate(&end->ended, CU_EVENT_DISABLE_TIMING);
+  if (status == CUDA_SUCCESS) status = driver().cuEventRecord(end->ended, request.stream);
+  // A lane serves only what came after it was taken.
+  std::uint64_t stream_id = 0;
+  lane_for(thread, *context, nullptr, stream_id);
+  last.order = this_history().tick();
   last.is_new = status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
   last.request = request;
   const launched_kernel* launched = launched_by(*context, request.function, CUDART_VERSION >= 13000);
@@ -30,22 +40,27 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
   if (written != nullptr) std::memcpy(static_cast<void*>(&last.arguments), written, written->bytes);
 }
 
-/// A launch that cuctx hasn't heard is waited for only if the check is CUCTX_CHECK_LAUNCH.
-CUCTX_DETAIL_RARE inline cudaError_t wait_for_last_launch(thread_state& thread, const call_site& where) {
-  const own_work mine(thread);
-  const auto [context, known] = is_driver_loaded() ? context_of_past_work(thread) : found_context{};
+/// Records the kept launch as the check's, and waits for it. Nothing if there is none, or the device was
+/// synchronized since.
+CUCTX_DETAIL_RARE inline std::optional<cudaError_t> wait_for_last_launch(thread_state& thread,
+                                                                         const call_site& where) {
   unchecked_launch* last = thread.unchecked;
-  if (context == nullptr || last == nullptr || !std::exchange(last->is_new, false) ||
-      last->context_id != context->id)
-    return contains(where.text, "CUCTX_CHECK_LAUNCH") ? drain_default_stream() : cudaSuccess;
+  if (last == nullptr || !std::exchange(last->is_new, false)) return {};
+  const own_work mine(thread);
+  const auto [context, known] = context_of_past_work(thread);
+  if (context == nullptr || last->end->context_id != context->id || last->order < context->synchronized)
+    return {};
   launch_request request = last->request;
   request.stream = nullptr;
   slot* s = record_past_work(thread, {request, site_of(where.text), where.line, mode::sync}, last->kernel);
-  if (s != nullptr)
-    (slot_reader(*s), s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream));
+  if (s != nullptr) {
+    const slot_reader held(*s);
+    s->head.stream = reinterpret_cast<std::uintptr_t>(last->request.stream);
+    s->head.order = last->order;
+  }
   const relaxed_capture relaxed;
   const auto status =
-      static_cast<cudaError_t>(known != CUDA_SUCCESS ? known : driver().cuEventSynchronize(last->ended));
+      static_cast<cudaError_t>(known != CUDA_SUCCESS ? known : driver().cuEventSynchronize(last->end->ended));
   if (status != cudaSuccess) return status;
   if (s != nullptr) s->settled = true;
   warn_of_work({request, site_of(where.text), where.line, mode::sync, false, last->kernel},
@@ -58,7 +73,12 @@ CUCTX_DETAIL_DEFINE cudaError_t call::after_launch_check() {
   if (!site.enabled || progress.reported) return waited;
   attempt([&] {
     thread_state& thread = this_thread();
-    if (mode_in_force(thread, site.default_mode) == mode::sync) waited = wait_for_last_launch(thread, site);
+    if (mode_in_force(thread, site.default_mode) != mode::sync) return;
+    if (const std::optional<cudaError_t> ended = wait_for_last_launch(thread, site)) {
+      waited = *ended;
+    } else if (contains(site.text, "CUCTX_CHECK_LAUNCH")) {
+      waited = drain_default_stream();  // For a launch that cuctx hasn't heard.
+    }
   });
   return is_sticky(waited) ? failed(waited) : cudaSuccess;
 }

@@ -126,9 +126,10 @@ inline found_context context_of_past_work(thread_state& thread) {
 }
 
 /// Before work that is recorded afterwards: once that has faulted, it is too late.
-CUCTX_DETAIL_RARE inline void enter_current_context(thread_state& thread) {
+/// Returns whether the context is dead already.
+CUCTX_DETAIL_RARE inline bool enter_current_context(thread_state& thread) {
   const own_work mine(thread);
-  if (is_driver_loaded()) current_context(thread);
+  return is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status));
 }
 
 /// Like the runtime itself, binds the device's primary context to a thread that has none.

@@ -45,9 +45,16 @@ struct dump_keeper {
 
 /// In `sync` mode, a thread's last launch that no macro saw.
 struct unchecked_launch {
+  struct context_event {
+    context_event* next;
+    std::uint64_t context_id;
+    CUevent ended;
+  };
+
   bool is_new;
-  CUevent ended;
-  std::uint64_t context_id;
+  moment order;
+  context_event* events;  // One for each context that the thread has launched in.
+  const context_event* end;
   launch_request request;
   const known_kernel* kernel;
   section_head arguments;
