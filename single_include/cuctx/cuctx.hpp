@@ -8559,9 +8559,13 @@ inline std::string_view cuda_call_in(std::string_view text, std::initializer_lis
 /// By the name of the first function of a library that `text` calls.
 inline text_form library_form(std::string_view text) {
   std::string_view name = cuda_call_in(text, {"blas", "dnn", "fft", "solver", "sparse"});
+  // Such as cufft_forward, which is the program's.
+  const std::size_t own = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz");
+  if (own == std::string_view::npos || name[own] < 'A' || name[own] > 'Z') name = {};
   // These take a stream as an argument, or have several.
   const bool has_own_streams = contains(name, "Lt") || contains(name, "blasXt") || contains(name, "solverMg");
-  const bool is_on_handle = is_one_call(text, name) && !has_own_streams;
+  const bool is_on_handle = is_one_call(text, name) && !has_own_streams &&
+                            starts_with(text.substr(starts_with(text, "::") ? 2 : 0), name);
   if (name.empty()) name = text.substr(contains(text, "nccl") ? text.find("nccl") : text.size());
   name = name.substr(0, name.find('('));
   if (contains(name, "SetStream")) return text_form::library_stream;
@@ -9410,6 +9414,8 @@ struct unchecked_launch {
 
   bool is_new;
   moment order;
+  const lane* streams_lane;
+  std::uint64_t stream_id;
   context_event* events;  // One for each context that the thread has launched in.
   const context_event* end;
   launch_request request;
@@ -11923,9 +11929,9 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
   if (status == CUDA_SUCCESS && end->ended == nullptr)
     status = driver().cuEventCreate(&end->ended, CU_EVENT_DISABLE_TIMING);
   if (status == CUDA_SUCCESS) status = driver().cuEventRecord(end->ended, request.stream);
-  // A lane serves only what came after it was taken.
-  std::uint64_t stream_id = 0;
-  lane_for(thread, *context, nullptr, stream_id);
+  // The record's lane serves only what came after it was taken. The stream's hears of synchronizations.
+  lane_for(thread, *context, nullptr, last.stream_id);
+  last.streams_lane = lane_for(thread, *context, request.stream, last.stream_id);
   last.order = this_history().tick();
   last.is_new = status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
   last.request = request;
@@ -11937,15 +11943,20 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
   if (written != nullptr) std::memcpy(static_cast<void*>(&last.arguments), written, written->bytes);
 }
 
-/// Records the kept launch as the check's, and waits for it. Nothing if there is none, or the device was
-/// synchronized since.
+inline bool was_waited_for(const unchecked_launch& last, const context_entry& context) {
+  const lane* l = last.streams_lane;
+  return last.order < context.synchronized ||
+         (l != nullptr && last.order < l->synchronized && l->stream_id == last.stream_id);
+}
+
+/// Records the kept launch as the check's, and waits for it. Nothing if there is none, or it was waited for.
 CUCTX_DETAIL_RARE inline std::optional<cudaError_t> wait_for_last_launch(thread_state& thread,
                                                                          const call_site& where) {
   unchecked_launch* last = thread.unchecked;
   if (last == nullptr || !std::exchange(last->is_new, false)) return {};
   const own_work mine(thread);
   const auto [context, known] = context_of_past_work(thread);
-  if (context == nullptr || last->end->context_id != context->id || last->order < context->synchronized)
+  if (context == nullptr || last->end->context_id != context->id || was_waited_for(*last, *context))
     return {};
   launch_request request = last->request;
   request.stream = nullptr;
@@ -16160,7 +16171,9 @@ inline finding earlier_fault(const evidence& e) {
   if (!e.fault && !e.first_noticed) return {};
   for (const launch_info& suspect : e.blame.launches) {
     // A library's call can fail by its own fault.
-    if (!e.first_noticed && suspect.line == e.noticed.line && suspect.file == e.noticed.file) return {};
+    if (!e.first_noticed && suspect.line != 0 && suspect.line == e.noticed.line &&
+        suspect.file == e.noticed.file)
+      return {};
   }
   const std::string fault = (e.fault ? *e.fault : e.status).name;
   const std::string when =
@@ -19412,7 +19425,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x900abff8;
+constexpr unsigned long long layout_digest = 0xa39269ae;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

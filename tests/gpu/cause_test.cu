@@ -205,6 +205,17 @@ TEST_CASE("in sync mode a trailing check doesn't blame a launch that a synchroni
   CHECK(verdict_of(report_of([] { CUCTX_CHECK_LAUNCH(); })) == "outside");
 }
 
+TEST_CASE("in sync mode a trailing check doesn't blame a launch whose stream was waited for") {
+  need_gpu();
+  const cuctx::mode_guard guard(cuctx::mode::sync);
+  cudaStream_t stream = new_stream();
+  set_at<<<1, 1, 0, stream>>>(device_array<float>(1), 0);
+  CUCTX_CHECK(cudaStreamSynchronize(stream));
+  fault_unheard();
+  REQUIRE(cudaDeviceSynchronize() != cudaSuccess);
+  CHECK(verdict_of(report_of([] { CUCTX_CHECK_LAUNCH(); })) == "outside");
+}
+
 TEST_CASE("in sync mode a free between a launch and its trailing check came after the launch") {
   need_gpu();
   const cuctx::mode_guard guard(cuctx::mode::sync);

@@ -369,7 +369,8 @@ TEST_CASE("a library's call is told from its set-up by its name") {
     CHECK_MESSAGE(read_form(text) == form::library_work, text);
   for (const char* text :
        {"multiply(a, b)", "ncclAllGather(a, b)", "cublasLtMatrixTransform(h, s)", "cublasXtSgemm(h)",
-        "cusparseLtMatmul(h)", "scaled(cufftExecC2C(p))", "cufftExecC2C(p), scale(x)"})
+        "cusparseLtMatmul(h)", "scaled(cufftExecC2C(p))", "cufftExecC2C(p), scale(x)", "cufft_forward(p)",
+        "cufft_executePlan(p)", "fft::cufftExec(p)", "plan.cufftExec(x)"})
     CHECK_MESSAGE(read_form(text) == form::launches, text);
   for (const char* text :
        {"cublasSetMathMode(h, m)", "cudnnCreateTensorDescriptor(&d)", "cusparseSpMV_bufferSize(h)",
@@ -378,6 +379,7 @@ TEST_CASE("a library's call is told from its set-up by its name") {
   for (const char* text : {"cublasCreate(&h)", "cublasCreate_v2(&h)", "cufftPlanMany(&p)"})
     CHECK_MESSAGE(read_form(text) == form::library_handle, text);
   CHECK(read_form("::cufftSetStream(p, s)") == form::library_stream);
+  CHECK(read_form("loaded::cublasSetStream(h, s)") == form::library_stream);
   CHECK(read_form("ncclGroupEnd()") == form::group_end);
   CHECK(read_form("ncclGroupStart()") == form::group_start);
   CHECK(read_form("status") == form::no_call);

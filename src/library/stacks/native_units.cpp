@@ -123,7 +123,9 @@ void library::add_missing_line(const binary_file& file, std::uint64_t offset, na
   const elf_file elf{byte_range(input)};
   const unit_info unit = read_unit(elf, offset);
   const std::size_t level = unit.producer.rfind(" -O");
-  if (!unit.line_table || (level != std::string::npos && unit.producer[level + 3] != '0')) return;
+  const bool has_flags = unit.producer.find(" -g") != std::string::npos;
+  if (!unit.line_table || !has_flags || (level != std::string::npos && unit.producer[level + 3] != '0'))
+    return;
   const byte_range tables = elf.content(".debug_line");
   std::uint32_t length = 0;
   tables.read(*unit.line_table, length);

@@ -11,13 +11,12 @@
 namespace library {
 
 /// The folder in which the code at `offset` was compiled, or nothing. libbacktrace leaves it out of a path
-/// such as
-/// ../main.cu, which is how Meson and most makefiles name their sources.
+/// such as ../main.cu, which is how Meson and most makefiles name their sources.
 std::string build_folder_at(const binary_file& file, std::uint64_t offset);
 
 /// libbacktrace has no line for the functions that directly follow one that two files define, such as an
-/// inline one. This gives it in unoptimized code, where they all lie so. In other code it may be an inlined
-/// function's.
+/// inline one. This gives it in unoptimized code, where they all lie so. It gives no frames for inlined
+/// calls, which other code is full of.
 void add_missing_line(const binary_file& file, std::uint64_t offset, native_frame& frame);
 
 }  // namespace library

@@ -54,9 +54,13 @@ inline std::string_view cuda_call_in(std::string_view text, std::initializer_lis
 /// By the name of the first function of a library that `text` calls.
 inline text_form library_form(std::string_view text) {
   std::string_view name = cuda_call_in(text, {"blas", "dnn", "fft", "solver", "sparse"});
+  // Such as cufft_forward, which is the program's.
+  const std::size_t own = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz");
+  if (own == std::string_view::npos || name[own] < 'A' || name[own] > 'Z') name = {};
   // These take a stream as an argument, or have several.
   const bool has_own_streams = contains(name, "Lt") || contains(name, "blasXt") || contains(name, "solverMg");
-  const bool is_on_handle = is_one_call(text, name) && !has_own_streams;
+  const bool is_on_handle = is_one_call(text, name) && !has_own_streams &&
+                            starts_with(text.substr(starts_with(text, "::") ? 2 : 0), name);
   if (name.empty()) name = text.substr(contains(text, "nccl") ? text.find("nccl") : text.size());
   name = name.substr(0, name.find('('));
   if (contains(name, "SetStream")) return text_form::library_stream;

@@ -232,7 +232,9 @@ inline finding earlier_fault(const evidence& e) {
   if (!e.fault && !e.first_noticed) return {};
   for (const launch_info& suspect : e.blame.launches) {
     // A library's call can fail by its own fault.
-    if (!e.first_noticed && suspect.line == e.noticed.line && suspect.file == e.noticed.file) return {};
+    if (!e.first_noticed && suspect.line != 0 && suspect.line == e.noticed.line &&
+        suspect.file == e.noticed.file)
+      return {};
   }
   const std::string fault = (e.fault ? *e.fault : e.status).name;
   const std::string when =

@@ -26,9 +26,9 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
   if (status == CUDA_SUCCESS && end->ended == nullptr)
     status = driver().cuEventCreate(&end->ended, CU_EVENT_DISABLE_TIMING);
   if (status == CUDA_SUCCESS) status = driver().cuEventRecord(end->ended, request.stream);
-  // A lane serves only what came after it was taken.
-  std::uint64_t stream_id = 0;
-  lane_for(thread, *context, nullptr, stream_id);
+  // The record's lane serves only what came after it was taken. The stream's hears of synchronizations.
+  lane_for(thread, *context, nullptr, last.stream_id);
+  last.streams_lane = lane_for(thread, *context, request.stream, last.stream_id);
   last.order = this_history().tick();
   last.is_new = status == CUDA_SUCCESS || is_sticky(static_cast<int>(status));
   last.request = request;
@@ -40,15 +40,20 @@ CUCTX_DETAIL_RARE inline void keep_for_check(thread_state& thread, const launch_
   if (written != nullptr) std::memcpy(static_cast<void*>(&last.arguments), written, written->bytes);
 }
 
-/// Records the kept launch as the check's, and waits for it. Nothing if there is none, or the device was
-/// synchronized since.
+inline bool was_waited_for(const unchecked_launch& last, const context_entry& context) {
+  const lane* l = last.streams_lane;
+  return last.order < context.synchronized ||
+         (l != nullptr && last.order < l->synchronized && l->stream_id == last.stream_id);
+}
+
+/// Records the kept launch as the check's, and waits for it. Nothing if there is none, or it was waited for.
 CUCTX_DETAIL_RARE inline std::optional<cudaError_t> wait_for_last_launch(thread_state& thread,
                                                                          const call_site& where) {
   unchecked_launch* last = thread.unchecked;
   if (last == nullptr || !std::exchange(last->is_new, false)) return {};
   const own_work mine(thread);
   const auto [context, known] = context_of_past_work(thread);
-  if (context == nullptr || last->end->context_id != context->id || last->order < context->synchronized)
+  if (context == nullptr || last->end->context_id != context->id || was_waited_for(*last, *context))
     return {};
   launch_request request = last->request;
   request.stream = nullptr;

@@ -53,6 +53,8 @@ struct unchecked_launch {
 
   bool is_new;
   moment order;
+  const lane* streams_lane;
+  std::uint64_t stream_id;
   context_event* events;  // One for each context that the thread has launched in.
   const context_event* end;
   launch_request request;
