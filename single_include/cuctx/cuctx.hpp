@@ -9637,17 +9637,20 @@ inline found_context current_context(thread_state& thread) {
   return {thread.context, status};
 }
 
-/// The work may have ended its context already. Then the status is the sticky error, and the entry is there
-/// if the context was entered before.
+/// The work may have ended its context already. Then the status is the sticky error.
 inline found_context context_of_past_work(thread_state& thread) {
   found_context found = current_context(thread);
-  if (is_sticky(static_cast<int>(found.status))) found.entry = find_context(this_history(), current_handle());
+  CUcontext dead = is_sticky(static_cast<int>(found.status)) ? current_handle() : nullptr;
+  if (dead == nullptr) return found;
+  found.entry = find_context(this_history(), dead);
+  // Its id can't be read any more. No real one is as large as an address.
+  if (found.entry == nullptr)
+    found.entry = enter_context(this_history(), reinterpret_cast<std::uintptr_t>(dead));
   return found;
 }
 
-/// Before work that is recorded afterwards: once that has faulted, it is too late.
-/// Returns whether the context is dead already.
-CUCTX_DETAIL_RARE inline bool enter_current_context(thread_state& thread) {
+/// As far as the driver knows.
+CUCTX_DETAIL_RARE inline bool is_context_dead(thread_state& thread) {
   const own_work mine(thread);
   return is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status));
 }
@@ -12033,7 +12036,7 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
       thread->enclosing.order != 0)
     return launch();
   bool was_dead = false;
-  attempt([&] { was_dead = enter_current_context(*thread); });
+  attempt([&] { was_dead = is_context_dead(*thread); });
   const cudaError_t status = launch();
   // With CUDA_LAUNCH_BLOCKING, a launch returns its own fault.
   if (!was_dead && (status == cudaSuccess || is_sticky(status)))
@@ -14064,7 +14067,6 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
     if (form == text_form::library_handle || form == text_form::library_stream) {
       if (!has_succeeded) return;
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
-      enter_current_context(this_thread());
       return;
     }
     thread_state& thread = this_thread();
@@ -14073,7 +14075,7 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
       if (form == text_form::group_start && has_succeeded) ++thread.open_groups;
       if (form == text_form::group_end && thread.open_groups > 0) --thread.open_groups;
       if (thread.open_groups != 0) return;
-    } else if (has_succeeded || form != text_form::library_work || enter_current_context(thread)) {
+    } else if (has_succeeded || form != text_form::library_work || is_context_dead(thread)) {
       const bool on_default = form == text_form::library_work && seen == process::made_handle;
       const launch_request request =
           request_for(launch_kind::expression, on_default ? cudaStreamLegacy : nullptr);

@@ -202,7 +202,7 @@ TEST_CASE("in sync mode a trailing check doesn't blame a launch that a synchroni
   set_at<<<1, 1>>>(device_array<float>(1), 0);
   CUCTX_CHECK(cudaDeviceSynchronize());
   fault_unheard();
-  CHECK(verdict_of(report_of([] { CUCTX_CHECK_LAUNCH(); })) == "outside");
+  CHECK(report_of([] { CUCTX_CHECK_LAUNCH(); }).blame.launches.empty());
 }
 
 TEST_CASE("in sync mode a trailing check doesn't blame a launch whose stream was waited for") {
@@ -213,7 +213,7 @@ TEST_CASE("in sync mode a trailing check doesn't blame a launch whose stream was
   CUCTX_CHECK(cudaStreamSynchronize(stream));
   fault_unheard();
   REQUIRE(cudaDeviceSynchronize() != cudaSuccess);
-  CHECK(verdict_of(report_of([] { CUCTX_CHECK_LAUNCH(); })) == "outside");
+  CHECK(report_of([] { CUCTX_CHECK_LAUNCH(); }).blame.launches.empty());
 }
 
 TEST_CASE("in sync mode a free between a launch and its trailing check came after the launch") {

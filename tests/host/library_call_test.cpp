@@ -270,6 +270,13 @@ TEST_CASE_FIXTURE(program, "a call whose fault is known before it returns is bla
   CHECK(r.blame.launches[0].line == r.noticed.line);
 }
 
+TEST_CASE_FIXTURE(program, "a call that ends its context is blamed though it is the first that cuctx sees") {
+  const cuctx::report r =
+      report_of([&] { CUCTX_CHECK((enqueued<cufftResult>(), cufftExecC2R(0, nullptr, data))); });
+  REQUIRE(r.blame.launches.size() == 1);
+  CHECK(r.blame.launches[0].line == r.noticed.line);
+}
+
 TEST_CASE_FIXTURE(program, "a bystander isn't exact beside a call whose fault is known before it returns") {
   CUCTX_LAUNCH(bystander, {1, 1, 0, own.handle()}, 1);
   gpu.advance_to(*own.queue, 1);

@@ -76,7 +76,6 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
     if (form == text_form::library_handle || form == text_form::library_stream) {
       if (!has_succeeded) return;
       seen |= form == text_form::library_handle ? process::made_handle : process::set_stream;
-      enter_current_context(this_thread());
       return;
     }
     thread_state& thread = this_thread();
@@ -85,7 +84,7 @@ CUCTX_DETAIL_DEFINE void call::after_library_call(int library, bool has_succeede
       if (form == text_form::group_start && has_succeeded) ++thread.open_groups;
       if (form == text_form::group_end && thread.open_groups > 0) --thread.open_groups;
       if (thread.open_groups != 0) return;
-    } else if (has_succeeded || form != text_form::library_work || enter_current_context(thread)) {
+    } else if (has_succeeded || form != text_form::library_work || is_context_dead(thread)) {
       const bool on_default = form == text_form::library_work && seen == process::made_handle;
       const launch_request request =
           request_for(launch_kind::expression, on_default ? cudaStreamLegacy : nullptr);

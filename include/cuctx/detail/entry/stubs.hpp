@@ -43,7 +43,7 @@ inline cudaError_t hear_launch(const stub_launch& launch) {
       thread->enclosing.order != 0)
     return launch();
   bool was_dead = false;
-  attempt([&] { was_dead = enter_current_context(*thread); });
+  attempt([&] { was_dead = is_context_dead(*thread); });
   const cudaError_t status = launch();
   // With CUDA_LAUNCH_BLOCKING, a launch returns its own fault.
   if (!was_dead && (status == cudaSuccess || is_sticky(status)))

@@ -117,17 +117,20 @@ inline found_context current_context(thread_state& thread) {
   return {thread.context, status};
 }
 
-/// The work may have ended its context already. Then the status is the sticky error, and the entry is there
-/// if the context was entered before.
+/// The work may have ended its context already. Then the status is the sticky error.
 inline found_context context_of_past_work(thread_state& thread) {
   found_context found = current_context(thread);
-  if (is_sticky(static_cast<int>(found.status))) found.entry = find_context(this_history(), current_handle());
+  CUcontext dead = is_sticky(static_cast<int>(found.status)) ? current_handle() : nullptr;
+  if (dead == nullptr) return found;
+  found.entry = find_context(this_history(), dead);
+  // Its id can't be read any more. No real one is as large as an address.
+  if (found.entry == nullptr)
+    found.entry = enter_context(this_history(), reinterpret_cast<std::uintptr_t>(dead));
   return found;
 }
 
-/// Before work that is recorded afterwards: once that has faulted, it is too late.
-/// Returns whether the context is dead already.
-CUCTX_DETAIL_RARE inline bool enter_current_context(thread_state& thread) {
+/// As far as the driver knows.
+CUCTX_DETAIL_RARE inline bool is_context_dead(thread_state& thread) {
   const own_work mine(thread);
   return is_driver_loaded() && is_sticky(static_cast<int>(current_context(thread).status));
 }
