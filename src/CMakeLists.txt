@@ -55,15 +55,7 @@ set_target_properties(cuctx_extension PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(cuctx_extension PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/extension)
 target_link_libraries(cuctx_extension PRIVATE cuctx::compiled)
 
-file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-add_library(cuctx_file_rules STATIC command/file_rules.cpp)
-target_link_libraries(cuctx_file_rules PRIVATE cuctx_with_fmt)
-add_executable(cuctx_command command/main.cpp command/dependencies.cpp command/doctor.cpp command/front.cpp
-               command/interpose.cpp command/run.cpp)
-set_target_properties(cuctx_command PROPERTIES OUTPUT_NAME cuctx RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_compile_definitions(cuctx_command PRIVATE CUCTX_LIBRARY_FOLDER="${library_folder}")
-target_link_libraries(cuctx_command PRIVATE cuctx_file_rules cuctx_with_fmt)
-add_dependencies(cuctx_command cuctx_library)
+add_subdirectory(command)
 
 if(CUCTX_INSTALL)
   install(TARGETS cuctx_command cuctx_library)

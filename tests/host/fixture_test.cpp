@@ -78,7 +78,7 @@ TEST_CASE("a launch in the JSON has the keys of schema 1") {
 
 TEST_CASE("docs/hints.md lists exactly the hints that the rules give") {
   std::set<std::string> in_rules{"hang", "shutdown"};
-  std::string rules = content_of(source / "src/command/file_rules.cpp");
+  std::string rules = content_of(source / "src/command/doctor/file_rules.cpp");
   for (const fs::directory_entry& file :
        fs::recursive_directory_iterator(source / "include/cuctx/detail/diagnose")) {
     if (file.is_regular_file()) rules += content_of(file.path());

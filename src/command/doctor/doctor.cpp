@@ -4,7 +4,7 @@
 #include <cuctx/cuctx.hpp>
 #include <cuctx/detail/report/incident.hpp>
 
-#include "commands.hpp"
+#include "../commands.hpp"
 #include "dependencies.hpp"
 #include "file_rules.hpp"
 
