@@ -10,6 +10,11 @@
 
 #include "abort_text.hpp"
 
+// Since glibc 2.34. What is built with an earlier one, as a manylinux wheel is, may run with that.
+// NOLINTNEXTLINE(readability-redundant-declaration)
+extern "C" [[gnu::weak]] int posix_spawn_file_actions_addclosefrom_np(posix_spawn_file_actions_t*,
+                                                                      int) noexcept;
+
 using namespace cuctx::detail;
 using library::held;
 
@@ -34,9 +39,8 @@ int start_guardian(const std::string& text) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
-#if __GLIBC_PREREQ(2, 34)
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-#endif
+  if (posix_spawn_file_actions_addclosefrom_np != nullptr)
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);

@@ -12,6 +12,20 @@
 #include <mutex>
 #include <new>
 
+#ifndef DLFO_EH_SEGMENT_TYPE
+// What is built with a glibc before 2.35, as a manylinux wheel is, may run with a later one. This is the
+// layout on x86-64 and AArch64.
+struct dl_find_object {
+  unsigned long long dlfo_flags;
+  void* dlfo_map_start;
+  void* dlfo_map_end;
+  link_map* dlfo_link_map;
+  unsigned long long others[8];
+};
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::weak, gnu::visibility("default")]] int _dl_find_object(void*, dl_find_object*);
+#endif
+
 namespace library {
 namespace {
 
@@ -105,7 +119,6 @@ const native_binary* identify(const search& object) {
   return lasting_copy(binary);
 }
 
-#ifdef DLFO_EH_SEGMENT_TYPE
 bool unwinder_imports(std::string_view function) {
   Dl_info place{};
   void* unwinder = nullptr;
@@ -135,10 +148,6 @@ bool find_without_lock(search& wanted) {
   listed.dlpi_phnum = header->e_phnum;
   return look_in(&listed, sizeof listed, &wanted) != 0;
 }
-#else
-bool unwinder_imports(std::string_view) { return false; }
-bool find_without_lock(search&) { return false; }
-#endif
 
 }  // namespace
 
