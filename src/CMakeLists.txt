@@ -8,6 +8,9 @@ add_library(cuctx_with_fmt INTERFACE)
 target_link_libraries(cuctx_with_fmt INTERFACE cuctx::compiled fmt::fmt-header-only)
 target_link_options(cuctx_with_fmt INTERFACE LINKER:--as-needed)
 
+# None of cuctx's own, whose names could clash in a file that doesn't include them.
+set(third_party_headers <cuda.h> <cuda_runtime.h> <fmt/format.h> <algorithm> <atomic> <chrono> <memory> <optional> <string> <vector>)
+
 set(embedded ${PROJECT_SOURCE_DIR}/python/pytorch.ini ${PROJECT_SOURCE_DIR}/python/agent.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded})
 file(READ ${PROJECT_SOURCE_DIR}/python/pytorch.ini pytorch_knowledge)
@@ -22,6 +25,8 @@ add_library(cuctx_library SHARED library/c_interface.cpp library/bypass.cpp libr
 set_target_properties(cuctx_library PROPERTIES OUTPUT_NAME cuctx LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_libraries(cuctx_library PRIVATE cuctx_with_fmt)
 target_link_options(cuctx_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map LINKER:-z,nodelete)
+target_sources(cuctx_library PRIVATE library/status_text.cpp)
+target_link_options(cuctx_library PRIVATE LINKER:--wrap=cudaGetErrorString)
 # It is loaded along with the driver, so it must not depend on which C++ library the program has.
 include(CheckLinkerFlag)
 check_linker_flag(CXX -static-libstdc++ CUCTX_HAS_STATIC_LIBSTDCXX)
@@ -47,6 +52,7 @@ if(CUCTX_NVTX_INCLUDE_DIR)
   target_sources(cuctx_library PRIVATE library/nvtx_ranges.cpp)
   target_include_directories(cuctx_library SYSTEM PRIVATE ${CUCTX_NVTX_INCLUDE_DIR})
 endif()
+cuctx_precompile(cuctx_library "^#include <cuctx/.*hpp>" ${third_party_headers})
 
 # What `cuctx.extension` links into a Python extension. It builds the same from the installed sources where this can't serve.
 configure_file(extension/agent_source.hpp.in extension/agent_source.hpp @ONLY)
@@ -65,4 +71,5 @@ if(CUCTX_INSTALL AND SKBUILD)
   install(TARGETS cuctx_extension cuctx_all_launches)
   install(FILES cuctx.cpp extension/exceptions.cpp extension/exports.map extension/python.hpp extension/toolchain.hpp
                 ${CMAKE_CURRENT_BINARY_DIR}/extension/agent_source.hpp DESTINATION share/extension)
+  include(${PROJECT_SOURCE_DIR}/cmake/licences.cmake)
 endif()

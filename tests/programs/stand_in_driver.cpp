@@ -115,6 +115,9 @@ int cuDriverGetVersion(int* version) {
   const char* chosen = std::getenv("DRIVER_VERSION");
   return answer(version, chosen != nullptr ? std::strtol(chosen, nullptr, 10) : 13000);
 }
+int cuGetErrorString(int status, const char** text) {
+  return status == illegal_address ? answer(text, "an illegal memory access was encountered") : invalid_value;
+}
 int cuCtxGetId(void*, std::uint64_t* id) { return answer(id, 1); }
 int cuCtxGetCurrent(void** handle) { return answer(handle, &context); }
 int cuCtxGetDevice(int* device) { return answer(device, 0); }

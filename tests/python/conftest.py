@@ -3,11 +3,13 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import bare
 import pytest
 from watched import Watched
 
-from tools import HOST, ROOT, WARNINGS, made_once, run
+from tools import HOST, ROOT, WARNINGS, clang, made_once, run, toolchain
 
 
 @pytest.fixture(scope="session")
@@ -45,15 +47,51 @@ def source(shared):
 
 
 @pytest.fixture(scope="session")
-def site(shared, request):
-    """The package, installed from CUCTX_TEST_WHEEL, or else from a git URL."""
+def wheel(shared, request):
+    """CUCTX_TEST_WHEEL, or else a build from a git URL: by tools/wheel on the bare machine if there is one,
+    and otherwise with the toolkit and no network."""
+    if given := os.environ.get("CUCTX_TEST_WHEEL"):
+        return Path(given).resolve()
+
+    def build(folder):
+        url = f"git+file://{request.getfixturevalue('source')}"
+        unoptimized = {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
+        if (toolchains := os.environ.get("CUCTX_TEST_TOOLCHAINS")) and not bare.obstacle():
+            bare.run_bare(ROOT / "tools" / "wheel", url, folder, XDG_CACHE_HOME=toolchains, **unoptimized)
+        else:
+            options = ["-q", "--no-index", "--no-build-isolation", "--wheel-dir", folder]
+            run(sys.executable, "-m", "pip", "wheel", *options, url, **unoptimized)
+
+    (built,) = made_once(shared / "wheel", build).glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="session")
+def manylinux_wheel(wheel):
+    return wheel if "manylinux" in wheel.name else pytest.skip("the package was built with the toolkit")
+
+
+@pytest.fixture(scope="session")
+def site(shared, wheel):
+    """The folder in which the package is installed."""
 
     def install(folder):
-        package = os.environ.get("CUCTX_TEST_WHEEL") or f"git+file://{request.getfixturevalue('source')}"
-        options = ["-q", "--no-index", "--no-build-isolation", "--target", folder]
-        run(sys.executable, "-m", "pip", "install", *options, package, SKBUILD_CMAKE_BUILD_TYPE="None")
+        by = run if bare.obstacle() else bare.run_bare
+        by(sys.executable, "-m", "pip", "install", "-q", "--no-index", "--target", folder, wheel)
 
     return made_once(shared / "site", install)
+
+
+@pytest.fixture(scope="session")
+def loops(shared):
+    """The folder that tools/loop_programs has filled: CUCTX_TEST_LOOPS, or else a new one."""
+    if given := os.environ.get("CUCTX_TEST_LOOPS"):
+        return Path(given).resolve()
+    toolchains = toolchain("cuda-11.8").parent
+    clang()
+    return made_once(
+        shared / "loops", lambda folder: run(ROOT / "tools" / "loop_programs", toolchains, folder)
+    )
 
 
 @pytest.fixture(scope="session")

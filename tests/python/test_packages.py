@@ -194,7 +194,17 @@ def test_pip_installs_the_command(site):
 
 
 def test_the_source_archive_has_all_that_a_clone_has(source, tmp_path):
-    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "-o", tmp_path, source)
+    run(
+        sys.executable,
+        "-m",
+        "build",
+        "--sdist",
+        "--no-isolation",
+        "--skip-dependency-check",
+        "-o",
+        tmp_path,
+        source,
+    )
     with tarfile.open(*tmp_path.glob("*.tar.gz")) as archive:
         packed = {name.partition("/")[2] for name in archive.getnames()}
     assert set(run("git", "ls-files", cwd=source).splitlines()) - packed == set()

@@ -1,6 +1,7 @@
 """`cuctx run` and `cuctx doctor` on other people's code, on a GPU."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import sys
 
 import pytest
 
-from tools import ROOT, package_folder, run, toolchain
+from tools import ROOT, package_folder, run
 
 pytestmark = pytest.mark.usefixtures("gpu")
 SCRIPTS = ROOT / "tests" / "python" / "scripts"
@@ -133,16 +134,16 @@ def test_cuda_may_start_before_pytorch_is_imported(watched):
 
 
 @pytest.mark.parametrize("runtime", [13, 12, 11])
-def test_a_program_in_cpp(site, tmp_path, runtime):
-    nvcc = toolchain("cuda-12.1") / "bin" / "nvcc" if runtime != 13 else "nvcc"
-    linking = []
-    if runtime == 11:
-        folder = toolchain("cuda-11.8") / "nvidia" / "cuda_runtime" / "lib"
-        linking = ["-cudart=none", f"-L{folder}", f"-Xlinker=-l:libcudart.so.11.0,-rpath,{folder}"]
-    run(nvcc, "-g", "-O3", "-arch=compute_75", LOOP, *linking, "-o", tmp_path / "loop")
+def test_a_program_in_cpp(site, tmp_path, runtime, request):
+    if runtime == 13 and not os.environ.keys() & {"CUCTX_TEST_LOOPS", "CUCTX_TEST_TOOLCHAINS"}:
+        loop = tmp_path / "loop"
+        run("nvcc", "-g", "-O3", "-arch=compute_75", LOOP, "-o", loop)
+    else:
+        loop = request.getfixturevalue("loops") / f"loop_cuda{runtime}"
+    assert "this can run here" in run(site / "cuctx" / "bin" / "cuctx", "doctor", loop)
 
     def report_of(*given):
-        command = [site / "cuctx" / "bin" / "cuctx", "run", "--report", "r.json", "--", "./loop", *given]
+        command = [site / "cuctx" / "bin" / "cuctx", "run", "--report", "r.json", "--", loop, *given]
         assert f"runtime {runtime}0" in run(*command, cwd=tmp_path)
         return json.loads((tmp_path / "r.json").read_text())
 

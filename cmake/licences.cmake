@@ -1,0 +1,43 @@
+# Puts the licences of what is linked into the Python package's binaries beside cuctx's own. Each is read from the copy that
+# was linked, so a build from a toolkit or the system's packages, which is for that machine, may lack some.
+set(licences ${SKBUILD_METADATA_DIR}/licenses)
+
+function(cuctx_ship_licence name folders pattern)
+  list(TRANSFORM folders APPEND /${pattern} OUTPUT_VARIABLE patterns)
+  file(GLOB found LIST_DIRECTORIES false ${patterns})
+  if(found)
+    list(GET found 0 found)
+    install(FILES ${found} DESTINATION ${licences} RENAME ${name}.txt)
+  endif()
+endfunction()
+
+function(cuctx_ship_first_comment name header)
+  find_file(found ${header} PATHS ${ARGN} NO_DEFAULT_PATH NO_CACHE)
+  if(found)
+    file(READ ${found} text LIMIT 4096)
+    string(FIND "${text}" "*/" end)
+    string(SUBSTRING "${text}" 0 ${end} text)
+    string(REGEX REPLACE "^/\\*" "" text "${text}")
+    file(WRITE ${PROJECT_BINARY_DIR}/licences/${name} "${text}\n")
+    install(FILES ${PROJECT_BINARY_DIR}/licences/${name} DESTINATION ${licences} RENAME ${name}.txt)
+  endif()
+endfunction()
+
+list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_headers)
+if(CUDAToolkit_FOUND)
+  cuctx_ship_licence(cuda "${CUDAToolkit_BIN_DIR}" ../EULA.txt)
+else()
+  cuctx_ship_licence(cuda "${cuda_headers}" ../../../nvidia_cuda_runtime-*.dist-info/licenses/License.txt)
+  cuctx_ship_licence(nvtx "${cuda_headers}" ../../../nvidia_nvtx-*.dist-info/licenses/License.txt)
+endif()
+
+get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
+cuctx_ship_first_comment(fmt fmt/format.h ${fmt_headers})
+get_target_property(json_headers nlohmann_json::nlohmann_json INTERFACE_INCLUDE_DIRECTORIES)
+cuctx_ship_licence(nlohmann-json "${json_headers}" ../../nlohmann_json-*.dist-info/LICENSE)
+
+if(CUCTX_HAS_BACKTRACE)
+  cuctx_ship_first_comment(libbacktrace backtrace.h ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+endif()
+cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
+cuctx_ship_licence(libstdc++ "${compiler_folder}" ../share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION)
