@@ -33,7 +33,16 @@ foreach(name IN ITEMS PeekAtLastError GetLastError GetFuncBySymbol LaunchKernel 
   target_link_options(simulated_runtime INTERFACE LINKER:--wrap=cuda${name})
 endforeach()
 
+# These include another library before cuctx, and that order is part of what they test.
+foreach(name IN ITEMS check format library_call refusal status)
+  set_source_files_properties(host/${name}_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endforeach()
+function(cuctx_precompile_support target)
+  cuctx_precompile(${target} "^#include \"support/" support/reports.hpp)
+endfunction()
+
 add_executable(host_tests ${host_sources})
+cuctx_precompile_support(host_tests)
 target_link_libraries(host_tests PRIVATE simulated_runtime)
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)
 target_compile_definitions(host_tests PRIVATE CUCTX_TEST_CUDA_INCLUDE_DIR="${cuda_include}"
@@ -50,6 +59,7 @@ function(cuctx_add_sanitized label sanitizers)
   target_link_options(${target} PRIVATE -fsanitize=${sanitizers})
   target_compile_definitions(${target} PRIVATE $<TARGET_PROPERTY:host_tests,COMPILE_DEFINITIONS>)
   target_link_libraries(${target} PRIVATE simulated_runtime)
+  cuctx_precompile_support(${target})
   cuctx_add_cases(${target} ${label})
 endfunction()
 if(CUCTX_SANITIZED_TESTS)

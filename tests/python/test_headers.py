@@ -1,12 +1,25 @@
 """Each header stands alone, and neither harms the program's macros nor is harmed by them."""
 
+import functools
 import os
 import re
 import string
 
 import pytest
 
-from tools import HEADERS, HOST, NVCC, ROOT, RUNTIME, TOOLKIT, clang, fmt_flags, package_folder, run
+from tools import (
+    HEADERS,
+    HOST,
+    NVCC,
+    ROOT,
+    RUNTIME,
+    TOOLKIT,
+    clang,
+    fmt_flags,
+    made_once,
+    package_folder,
+    run,
+)
 
 USES = {
     "audit.hpp": "cuctx::passed(cuctx::audit());",
@@ -38,6 +51,9 @@ USES = {
 # These two close what enter.hpp has opened.
 CLOSING = {HEADERS / "detail" / "base" / "leave.hpp", HEADERS / "detail" / "entry" / "definitions.hpp"}
 PRIVATE = sorted(set(HEADERS.glob("detail/**/*.hpp")) - CLOSING)
+# Most headers include one of these. The larger ones come first.
+COMMON_BASES = ["record/bracket.hpp", "record/process.hpp", "model/statuses.hpp", "base/strings.hpp"]
+ALONE = ["-std=c++17", "-DCUCTX_SEPARATE", "-Wno-unused", *HOST]
 COMMON_MACROS = {"min(a, b)": "11", "max(a, b)": "12"} | {c: str(ord(c)) for c in string.ascii_uppercase}
 
 
@@ -71,14 +87,40 @@ def test_a_public_header_links_alone_and_with_no_fmt_library(header, tmp_path):
     run(tmp_path / "p")
 
 
+@functools.cache
+def always_included_by(header):
+    """Directly or not, and before any condition or macro."""
+    opening = re.split(r"^#(?:if|define)", header.read_text(), flags=re.MULTILINE)[0]
+    direct = {
+        (header.parent / name).resolve() for name in re.findall(r'^#include "(.+)"', opening, re.MULTILINE)
+    }
+    return direct.union(*map(always_included_by, direct))
+
+
+@pytest.fixture(scope="session")
+def precompiled_bases(shared):
+    made = {HEADERS / "detail" / name: name.replace("/", "-") + ".pch" for name in COMMON_BASES}
+
+    def build(folder):
+        for base, name in made.items():
+            flags = ["-fpch-instantiate-templates", "-include", base, "-xc++-header", os.devnull]
+            run(clang(), *ALONE, *flags, "-o", folder / name)
+
+    folder = made_once(shared / "precompiled-bases", build)
+    return {base: folder / name for base, name in made.items()}
+
+
 @pytest.mark.parametrize("part", range(4))
-def test_each_private_header_compiles_alone(part):
+def test_each_private_header_compiles_alone(part, precompiled_bases):
+    """A header gets nothing precompiled but what it includes anyway."""
     broken = []
     for header in PRIVATE[part::4]:
-        flags = ["-std=c++17", "-fsyntax-only", "-DCUCTX_SEPARATE", "-Wno-unused"]
-        flags += ["-DCUCTX_FALLBACK"] if header.name == "fallback.hpp" else []
+        bases = [made for base, made in precompiled_bases.items() if base in always_included_by(header)]
+        flags = ["-include-pch", bases[0]] if bases else []
+        if header.name == "fallback.hpp":
+            flags = ["-DCUCTX_FALLBACK"]
         try:
-            run(clang(), *flags, *HOST, "-include", header, os.devnull)
+            run(clang(), "-fsyntax-only", *flags, *ALONE, "-include", header, os.devnull)
         except AssertionError:
             broken.append(str(header.relative_to(HEADERS)))
     assert broken == []
