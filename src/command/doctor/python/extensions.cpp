@@ -1,0 +1,337 @@
+// Compiled packages of any kind. Their Python code isn't read, so whatever it could do to make a file load is
+// assumed.
+#include <algorithm>
+#include <cuctx/detail/collect/binary.hpp>
+
+#include "audit.hpp"
+
+using namespace cuctx;
+using namespace cuctx::detail;
+
+namespace command {
+
+namespace {
+
+using cause = load_problem::cause;
+
+struct package_file {
+  std::string path;
+  const elf_object* object;
+  binary_info binary;
+  bool uses_pytorch = false;
+  bool uses_cuda = false;
+  bool is_needed_by_sibling = false;
+};
+
+/// Packages open a library that they ship, or one from NVIDIA's wheels, before the module that needs it.
+struct attempt {
+  process_image image;
+  std::vector<std::string> opened_first;
+  bool needs_wheel = false;
+};
+
+class package_audit {
+ public:
+  package_audit(python_audit& audit, const compiled_package& compiled, audited_package package)
+      : audit_(audit), compiled_(compiled), package_(std::move(package)) {
+    for (const std::string& path : compiled.files) add_file(path);
+    spread_needs();
+  }
+
+  bool has_to_do_with_gpu() const {
+    return std::any_of(files_.begin(), files_.end(),
+                       [](const package_file& one) { return one.uses_cuda || one.uses_pytorch; });
+  }
+
+  void run() {
+    const bool uses_pytorch =
+        std::any_of(files_.begin(), files_.end(), [](const package_file& one) { return one.uses_pytorch; });
+    if (uses_pytorch && audit_.pytorch) {
+      audit_pytorch(audit_, false);
+      if (!audit_.with_pytorch->failures.empty()) {
+        audit_.found.add_gap(words("whether {} loads, since PyTorch doesn't", package_.label));
+        for (const package_file& one : files_) usable_.push_back(one.binary);
+        return conclude();
+      }
+    }
+    for (const package_file& one : files_) {
+      if (!one.is_needed_by_sibling && (package_.is_named || one.uses_cuda || one.uses_pytorch))
+        try_root(one);
+    }
+    report_failures();
+    if (uses_pytorch && audit_.pytorch && problems_.empty()) compare_with_pytorch();
+    conclude();
+  }
+
+ private:
+  void add_file(const std::string& path) {
+    const elf_object& object = object_at(path);
+    const std::string name = base_name(path);
+    // A link, a linker script or a stub stands beside the library that is used.
+    const bool is_module =
+        contains(name, ".cpython-") || contains(name, ".abi3.") || compiled_.files.size() == 1;
+    if (std::any_of(files_.begin(), files_.end(),
+                    [&](const package_file& one) { return one.object == &object; }) ||
+        contains(path, "/stubs/") || (object.condition != elf_object::state::loadable && !is_module))
+      return;
+    package_file file{path, &object, read_binary(path, {platform::monotonic_seconds() + 5, 0}).info};
+    file.uses_cuda = file.binary.uses_cuda;
+    file.uses_pytorch = std::any_of(object.needed.begin(), object.needed.end(), is_pytorchs);
+    files_.push_back(std::move(file));
+  }
+
+  const package_file* sibling_named(const std::string& name) const {
+    const auto found = std::find_if(files_.begin(), files_.end(), [&](const package_file& one) {
+      return base_name(one.path) == name || one.object->soname == name;
+    });
+    return found != files_.end() ? &*found : nullptr;
+  }
+
+  void spread_needs() {
+    std::vector<std::pair<package_file*, package_file*>> links;
+    for (package_file& one : files_) {
+      for (const std::string& name : one.object->needed) {
+        const package_file* needed = sibling_named(name);
+        if (needed != nullptr && needed != &one)
+          links.emplace_back(&one, &files_[static_cast<std::size_t>(needed - files_.data())]);
+      }
+    }
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (const auto& [user, needed] : links) {
+        needed->is_needed_by_sibling =
+            !needed->object->gives("PyInit_" + std::string(library_stem(base_name(needed->path))));
+        changed = changed || (needed->uses_cuda && !user->uses_cuda) ||
+                  (needed->uses_pytorch && !user->uses_pytorch);
+        user->uses_cuda = user->uses_cuda || needed->uses_cuda;
+        user->uses_pytorch = user->uses_pytorch || needed->uses_pytorch;
+      }
+    }
+  }
+
+  /// A file that would mend the failure if it were opened first, or nothing.
+  std::string remedy_for(const load_failure& failure, const package_file& root) const {
+    if (failure.kind == load_failure::type::missing_library) {
+      const package_file* sibling = sibling_named(failure.name);
+      return sibling != nullptr ? sibling->path : audit_.installed.wheel_library(failure.name);
+    }
+    for (const package_file& one : files_) {
+      if (failure.kind == load_failure::type::missing_symbol && &one != &root &&
+          one.object->gives(failure.name))
+        return one.path;
+    }
+    return {};
+  }
+
+  /// Returns whether it loaded. `opened` grows by each remedy that is tried.
+  bool open_with_remedies(attempt& tried, const std::string& path, const package_file& root,
+                          process_image::scope reach) const {
+    for (;;) {
+      process_image changed = tried.image;
+      const bool loads = changed.open(path, reach);
+      const std::string remedy = loads ? "" : remedy_for(changed.failures[0], root);
+      if (remedy.empty() || !add_once(tried.opened_first, remedy)) {
+        tried.image = std::move(changed);
+        return loads;
+      }
+      tried.needs_wheel = tried.needs_wheel || !starts_with(remedy, compiled_.path);
+      if (!open_with_remedies(tried, remedy, root, process_image::scope::global)) return false;
+    }
+  }
+
+  attempt load(const package_file& root, bool after_pytorch,
+               const loader_settings* settings = nullptr) const {
+    attempt tried{!after_pytorch
+                      ? audit_.start(settings != nullptr ? *settings : loader_settings::of_environment())
+                  : settings != nullptr ? import_pytorch(audit_, *settings)
+                                        : *audit_.with_pytorch,
+                  {},
+                  false};
+    if (tried.image.failures.empty()) open_with_remedies(tried, root.path, root, process_image::scope::local);
+    return tried;
+  }
+
+  void try_root(const package_file& root) {
+    if (audit_.python.is_for_other_python(root.path) ||
+        root.object->condition != elf_object::state::loadable) {
+      foreign_.push_back(&root);
+      return;
+    }
+    bool after_pytorch = root.uses_pytorch && audit_.pytorch;
+    attempt tried = load(root, after_pytorch);
+    if ((!tried.image.failures.empty() || tried.needs_wheel) && !after_pytorch && audit_.pytorch &&
+        root.uses_cuda) {
+      // Many count on `import torch` for CUDA's libraries, though they use nothing of PyTorch's.
+      const loader_settings settings = loader_settings::of_environment();
+      attempt second = load(root, true, audit_.with_pytorch ? nullptr : &settings);
+      after_pytorch = second.image.failures.empty() && !second.needs_wheel;
+      if (after_pytorch) {
+        audit_pytorch(audit_, false);
+        audit_.found.add_limit(
+            words("that PyTorch is imported before {}, which needs its libraries", package_.label));
+        tried = std::move(second);
+      }
+    }
+    if (!tried.image.failures.empty()) {
+      const loading again = [&](const loader_settings& other) {
+        return load(root, after_pytorch, &other).image;
+      };
+      problems_.emplace_back(&root, explain(tried.image, tried.image.failures, again));
+      return;
+    }
+    if (tried.needs_wheel) report_reliance(root, tried);
+    loaded_.push_back(&root);
+    audit_.note_libraries(tried.image, package_.label);
+    for (const package_file& one : files_) {
+      const auto is_it = [&](const loaded_file& file) { return file.file == one.object; };
+      if (std::any_of(tried.image.files.begin(), tried.image.files.end(), is_it))
+        usable_.push_back(one.binary);
+    }
+  }
+
+  /// A module outside a package has no code that could open the library for it.
+  void report_reliance(const package_file& root, const attempt& tried) {
+    const std::string& library = tried.opened_first[0];
+    const std::vector<std::string>& path = audit_.python.path;
+    if (std::count(path.begin(), path.end(), folder_of(root.path)) == 0 &&
+        (is_folder(compiled_.path) || platform::exists(folder_of(root.path) + "/__init__.py"))) {
+      audit_.found.add_gap(
+          words("that {} opens the libraries in NVIDIA's wheels by itself, as the loader wouldn't find them",
+                package_.label));
+      return;
+    }
+    audit_.add_hint(
+        {"missing-library", confidence::likely,
+         words("{} can't load: it needs {}, which is in NVIDIA's wheels, where the loader doesn't look.",
+               package_.label, base_name(library)),
+         words("Link it with that folder as its run path, or {}.", put_on_library_path(folder_of(library)))});
+  }
+
+  bool has_loaded_namesake(const package_file& file) const {
+    const std::string name = base_name(file.path);
+    return std::any_of(loaded_.begin(), loaded_.end(), [&](const package_file* one) {
+      return starts_with(base_name(one->path), name.substr(0, name.find('.') + 1));
+    });
+  }
+
+  // Packages ship parts for libraries that few have, and one build for each version of CUDA, Python or
+  // PyTorch. So a missing library stops a package only if nothing of it that uses the GPU loads.
+  void report_failures() {
+    const bool works = std::any_of(loaded_.begin(), loaded_.end(), [&](const package_file* one) {
+      return one->uses_cuda || !has_to_do_with_gpu() || (one->uses_pytorch && !any_uses_cuda());
+    });
+    std::vector<std::string> optional;
+    std::stable_sort(problems_.begin(), problems_.end(),
+                     [](const auto& a, const auto& b) { return rank_of(a) < rank_of(b); });
+    bool is_reported = false;
+    for (const auto& one : problems_) {
+      const auto& [root, problem] = one;
+      if (has_loaded_namesake(*root)) continue;
+      if (works && rank_of(one) != 0) {
+        optional.push_back(
+            words("{} (needs {})", base_name(root->path), shortened(problem.failure.name, 60)));
+      } else if (!std::exchange(is_reported, true)) {
+        report_load_problem(audit_, package_, problem, confidence::likely);
+        usable_.push_back(root->binary);
+      }
+    }
+    if (!optional.empty())
+      audit_.found.add_gap(words("whether {} needs its parts that can't load: {}", package_.label,
+                                 first_few(optional, 3, ", ")));
+    for (const package_file* file : foreign_) {
+      if (has_loaded_namesake(*file) || std::exchange(is_reported, true)) continue;
+      report_foreign(*file, works);
+    }
+  }
+
+  bool any_uses_cuda() const {
+    return std::any_of(files_.begin(), files_.end(), [](const package_file& one) { return one.uses_cuda; });
+  }
+
+  /// 0 for a failure that is never a matter of an optional part.
+  static int rank_of(const std::pair<const package_file*, load_problem>& one) {
+    const auto& [root, problem] = one;
+    if (problem.why == cause::missing_library) return is_cuda_library(problem.failure.name) ? 1 : 2;
+    const bool is_module = root->object->gives("PyInit_" + std::string(library_stem(base_name(root->path))));
+    return problem.why != cause::unknown_symbol || root->uses_pytorch || is_module ? 0 : 2;
+  }
+
+  void report_foreign(const package_file& file, bool others_work) {
+    const bool is_unsure = others_work || (audit_.python.is_guessed && file.binary.error.empty());
+    const std::string why = file.binary.error.empty()
+                                ? "it was built for another Python than " + audit_.python.version
+                                : file.binary.error;
+    if (is_unsure) audit_.found.add_gap(words("whether {} loads in its own environment", file.path));
+    audit_.add_hint({"package-mismatch", is_unsure ? confidence::possible : confidence::likely,
+                     words("{} can't be imported: {}.", file.path, why),
+                     words("Install or build {} again in this environment.", package_.label)});
+    usable_.push_back(file.binary);
+  }
+
+  /// What loads may still not go with this PyTorch.
+  void compare_with_pytorch() {
+    const pytorch_build& torch = *audit_.pytorch;
+    if (package_.owner == nullptr) return;
+    const std::string& name = package_.owner->name;
+    const std::string pinned = public_version(package_.owner->requirement_for("torch").value_or(""));
+    const std::string command =
+        audit_.installed.install_command(words("--force-reinstall {} {}", shell_word(name),
+                                               shell_word("torch==" + public_version(torch.version))),
+                                         package_.owner);
+    const int built_with = cuda_version();
+    // These two refuse to be imported beside another major version.
+    if ((name == "torchvision" || name == "torchaudio") && built_with != 0 && torch.cuda_version != 0 &&
+        major_of(built_with) != major_of(torch.cuda_version)) {
+      audit_.add_hint({"package-mismatch", confidence::likely,
+                       words("{} was built for CUDA {}, and PyTorch {} for CUDA {}.", package_.label,
+                             major_of(built_with), torch.version, major_of(torch.cuda_version)),
+                       words("Install both from one index: {}.", command)});
+    } else if (starts_with(pinned, "==") && pinned.find_first_of("*,") == std::string::npos &&
+               !starts_with(public_version(torch.version) + ".", pinned.substr(2) + ".")) {
+      audit_.add_hint({"package-mismatch", confidence::possible,
+                       words("{} was built for torch{}, and this is PyTorch {}. No symbol is missing.",
+                             package_.label, pinned, torch.version),
+                       words("Install the release that goes with this PyTorch: {}.", command)});
+    }
+  }
+
+  int cuda_version() const {
+    int version = 0;
+    for (const binary_info& binary : usable_) {
+      if (version != 0 && binary.cuda_version != 0 && major_of(version) != major_of(binary.cuda_version))
+        return 0;
+      version = std::max(version, binary.cuda_version);
+    }
+    return version;
+  }
+
+  void conclude() {
+    const int version = cuda_version();
+    if (package_.cuda_version == 0) {
+      const distribution* owner = package_.owner;
+      audit_.summary.packages.push_back({owner != nullptr ? owner->name : compiled_.name,
+                                         owner != nullptr ? owner->version : "", compiled_.path,
+                                         version != 0 ? words("CUDA {}", major_of(version)) : ""});
+    }
+    audit_gpu_fit(audit_, package_, usable_);
+  }
+
+  python_audit& audit_;
+  const compiled_package& compiled_;
+  audited_package package_;
+  std::vector<package_file> files_;
+  std::vector<const package_file*> loaded_;
+  std::vector<const package_file*> foreign_;
+  std::vector<std::pair<const package_file*, load_problem>> problems_;
+  std::vector<binary_info> usable_;  ///< Those whose GPU code may be what runs.
+};
+
+}  // namespace
+
+bool audit_compiled(python_audit& audit, const compiled_package& compiled, audited_package package) {
+  const bool is_named = package.is_named;
+  package_audit one(audit, compiled, std::move(package));
+  if (is_named || one.has_to_do_with_gpu()) one.run();
+  return one.has_to_do_with_gpu();
+}
+
+}  // namespace command
