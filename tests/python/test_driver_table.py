@@ -1,10 +1,10 @@
-"""The watch's tables of the driver's functions, against the headers of CUDA 11, 12 and 13."""
+"""The tables of the driver's functions and statuses, against the headers of CUDA 11, 12 and 13."""
 
 import re
 
 import pytest
 
-from tools import HOST, ROOT, RUNTIME, TOOLKIT, made_once, run, toolchain
+from tools import HEADERS, HOST, ROOT, RUNTIME, TOOLKIT, made_once, run, toolchain
 
 TYPEDEF = re.compile(
     r"typedef\s+CUresult\s*\(\s*CUDAAPI\s*\*\s*PFN_(\w+?)_v(\d+)\s*\)\s*\((.*?)\);", re.DOTALL
@@ -69,3 +69,18 @@ def test_every_function_is_known(lister, cuda):
         if "s" in shape or re.search("Launch|Memcpy|Memset", name)
     }
     assert {name for name in suspect & harmless if not NO_WORK.fullmatch(name)} == set()
+
+
+@pytest.mark.parametrize(
+    ("table", "header", "prefix"),
+    [("runtime", "driver_types.h", "cudaError"), ("driver", "cuda.h", "CUDA_ERROR_")],
+)
+def test_every_status_of_the_newest_cuda_has_its_name(table, header, prefix):
+    text = next(toolchain("cuda-13.5").rglob(header)).read_text()
+    declared = {
+        f"{code}={name}" for name, code in re.findall(rf"^\s*{prefix}(\w+)\s*=\s*(\d+)", text, re.MULTILINE)
+    }
+    names = (HEADERS / "detail" / "base" / "status_names.hpp").read_text()
+    known = re.findall(r"\d+=\w+", names.split(f"{table}_statuses =")[1].split(";")[0])
+    assert len(declared) > 90
+    assert declared - set(known) == set()

@@ -13,16 +13,18 @@ namespace cuda_error {
 constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, unloading = 4,
     invalid_configuration = 9, invalid_direction = 21, stub_library = 34, insufficient_driver = 35,
     needs_newer_driver = 36, no_device = 100, invalid_device = 101,
-    invalid_context = 201, no_kernel_image = 209,
+    invalid_image = 200, invalid_context = 201, no_kernel_image = 209,
     ecc_uncorrectable = 214, nvlink_uncorrectable = 220, no_jit_compiler = 221, unsupported_ptx = 222,
-    jit_disabled = 223, contained = 226, symbol_not_found = 302, library_init_failed = 303, not_ready = 600,
+    jit_disabled = 223, contained = 226, loader_too_old = 227,
+    symbol_not_found = 302, library_init_failed = 303, not_ready = 600,
     illegal_address = 700, out_of_resources = 701, launch_timeout = 702, assertion = 710, stack_error = 714,
     illegal_instruction = 715, misaligned_address = 716, invalid_address_space = 717, invalid_pc = 718,
     launch_failure = 719, cooperative_too_large = 720, tensor_memory_leak = 721, not_supported = 801,
     system_not_ready = 802, driver_mismatch = 803, compat_not_supported = 804, mps_terminated = 810,
     capture_unsupported = 900, capture_invalidated = 901, capture_merge = 902, capture_unmatched = 903,
     capture_unjoined = 904, capture_isolation = 905, capture_implicit = 906, captured_event = 907,
-    capture_wrong_thread = 908, update_failure = 910, external_device = 911, invalid_cluster = 912, unknown = 999;
+    capture_wrong_thread = 908, update_failure = 910, external_device = 911, invalid_cluster = 912,
+    fabric_not_ready = 919, unknown = 999;
 // clang-format on
 }  // namespace cuda_error
 
