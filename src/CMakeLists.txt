@@ -17,7 +17,7 @@ configure_file(library/embedded.cpp.in embedded.cpp @ONLY)
 file(GLOB library_parts CONFIGURE_DEPENDS library/python/*.cpp library/pytorch/*.cpp library/stacks/*.cpp)
 add_library(cuctx_library SHARED library/c_interface.cpp library/bypass.cpp library/interposer.cpp library/late_watch.cpp
             library/allocation.cpp library/call_arguments.cpp library/missing_code.cpp library/driver_output.cpp
-            library/fatal_error.cpp library/held_text.cpp library/abort_text.cpp library/dump.cpp
+            library/fatal_error.cpp library/held_text.cpp library/abort_text.cpp library/dump.cpp library/loaded_runtime.cpp
             ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${library_parts})
 set_target_properties(cuctx_library PROPERTIES OUTPUT_NAME cuctx LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_libraries(cuctx_library PRIVATE cuctx_with_fmt)

@@ -20,12 +20,15 @@ struct code_target {
   int arch = 0;
   std::string suffix;   ///< "a" for this architecture only, "f" for its family only, or empty.
   int ptx_version = 0;  ///< 87 is PTX ISA 8.7.
+  int packed_for =
+      0;  ///< The CUDA version that brought the way it is compressed; 0 if any driver unpacks it.
 };
 
 /// The modules of a binary that were built for the same targets. A module is usually one source file.
 struct code_group {
   std::vector<code_target> targets;
   int modules = 0;
+  bool has_unread = false;  ///< They also hold code of which cuctx can't tell where it runs.
 };
 
 struct binary_info {
@@ -36,9 +39,11 @@ struct binary_info {
   bool uses_cuda = false;
   int cuda_version = 0;  ///< Of the toolkit that built it. A soname alone gives 12000 for any 12.x.
   std::vector<code_group> code;
-  bool code_cut = false;                       ///< The time ran out, so `code` lacks some modules.
+  bool code_cut = false;                       ///< Time or room ran out, so `code` lacks some modules.
   std::vector<std::string> recursive_kernels;  ///< Those whose stack the compiler couldn't bound, demangled.
   std::string arch_specific_text;              ///< Words in its device code that ask for an `a` target.
+  std::vector<std::string> not_understood;  ///< Kinds of code in it that cuctx reads in part, or not at all.
+  bool minor_unknown = false;               ///< The toolkit may be later than `cuda_version`.
 };
 
 /// A CUDA library that is loaded or needed, or any library that is needed and missing.
@@ -105,6 +110,7 @@ struct system_info {
   int container_l4t = 0;  ///< The one that the container was built for.
   int forked_from = 0;    ///< The parent, if this process was forked and has run no new program since.
   bool parent_uses_cuda = false;
+  bool may_be_next_l4t = false;  ///< Only the kernel tells `host_l4t`, and the next release has the same.
 };
 
 struct variable_info {
@@ -114,7 +120,7 @@ struct variable_info {
 
 struct machine_info {
   bool can_run = false;     ///< An audit's verdict.
-  int runtime_version = 0;  ///< Of this program; 0 when the question is about files.
+  int runtime_version = 0;  ///< Of this program; 0 if it isn't known, or the question is about files.
   int current_device = 0;
   driver_info driver;
   system_info system;
@@ -123,6 +129,10 @@ struct machine_info {
   std::vector<library_info> libraries;
   std::vector<toolkit_info> toolkits;
   std::vector<variable_info> variables;  ///< From a fixed list, since people paste reports in public.
+  bool is_of_process = false;            ///< The binaries and libraries are loaded ones.
+  std::string runtime_path;  ///< The loaded library that gave `runtime_version`, if cuctx wasn't built with
+                             ///< the program.
+  bool runtime_minor_unknown = false;
 };
 
 CUCTX_END

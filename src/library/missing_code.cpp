@@ -35,7 +35,8 @@ void library::follow_loading(thread_state& thread, const made_call& call, int st
   }
   using namespace cuda_error;
   if (is_work(call.role()) ||
-      !is_one_of(status, {no_kernel_image, no_jit_compiler, unsupported_ptx, jit_disabled}) ||
+      !is_one_of(status, {invalid_image, loader_too_old, no_kernel_image, no_jit_compiler, unsupported_ptx,
+                          jit_disabled}) ||
       !is_launching())
     return;
   // The functions that look into a library take it second.

@@ -117,6 +117,67 @@ TEST_CASE("the system is read from its files") {
   const cuctx::system_info system = collect_system(root.path);
   CHECK(std::vector<int>{system.host_l4t, system.container_l4t, system.nvswitches, system.pci_gpus,
                          system.device_files} == std::vector<int>{35, 36, 1, 0, 1});
+
+  root.write("proc/sys/kernel/osrelease", "6.8.12-1021-tegra\n");
+  CHECK(collect_system(root.path).may_be_next_l4t);
+  root.write("etc/nv_tegra_release", "# R39 (release), REVISION: 2.0");
+  CHECK(collect_system(root.path).host_l4t == 39);
+  CHECK(!collect_system(root.path).may_be_next_l4t);
+}
+
+TEST_CASE("a fat binary's entry of an unknown kind is named, and never dropped") {
+  std::string bytes = content_of(CUCTX_TEST_SOURCE_DIR "/fixtures/fatbins/plain-12.1.fatbin");
+  // The second is `--concat`, without the list of what it joins.
+  for (const std::uint16_t kind : {std::uint16_t{0x400}, std::uint16_t{0x100}}) {
+    std::memcpy(&bytes[sizeof(fatbin_header)], &kind, sizeof kind);
+    const cuctx::binary_info binary = parse_binary(byte_range(bytes)).info;
+    CHECK(binary.uses_cuda);
+    CHECK(binary.not_understood.size() == 1);
+    CHECK(fit_of({}, binary, 90).unknown == 1);
+    CHECK(fit_of({}, binary, 90).none == 0);
+  }
+}
+
+TEST_CASE("counts and sizes in a file cost little memory and time") {
+  const scratch_folder folder;
+  elf_header header{};
+  REQUIRE(byte_range(content_of(programs + "/many_targets")).read(0, header));
+  header.sections_at = sizeof header;
+  header.section_count = header.names_index = 0;
+  const auto bytes_of = [](const auto& part) {
+    return std::string(reinterpret_cast<const char*>(&part), sizeof part);
+  };
+  const auto sparse = [&](const std::string& start, std::uint64_t size) {
+    const std::string path = folder.write("sparse", start);
+    std::filesystem::resize_file(path, size);
+    return read_binary(path).info.error;
+  };
+  elf_section first{};
+  first.size = 30'000'000;
+  CHECK(sparse(bytes_of(header) + bytes_of(first), 2ULL << 30U) == "its ELF header claims too many sections");
+  CHECK(sparse(bytes_of(fatbin_header{fatbin_header::expected_magic, 1, 16, 0}), 1ULL << 40U) ==
+        "its GPU code is truncated or damaged");
+
+  // More sections than 16 bits count, each named by the same 16 MiB.
+  first.size = 100'000;
+  header.names_index = 1;
+  elf_section names{};
+  names.offset = sizeof header + first.size * sizeof first;
+  names.size = 16 << 20;
+  std::string bytes = bytes_of(header) + bytes_of(first) + bytes_of(names);
+  bytes.resize(names.offset);
+  bytes.append(names.size, 'x');
+  const elf_file elf{byte_range(bytes)};
+  CHECK(elf.sections().size() == first.size);
+  CHECK(elf.find("x") == nullptr);
+
+  std::string modules;
+  for (std::uint32_t arch = 0; arch < 9000; ++arch) {
+    modules +=
+        bytes_of(fatbin_header{fatbin_header::expected_magic, 1, 16, sizeof(fatbin_entry)}) +
+        bytes_of(fatbin_entry{fatbin_entry::ptx, 0, sizeof(fatbin_entry), 0, 0, 0, 0, 8, arch, 0, 0, 0});
+  }
+  CHECK(parse_binary(byte_range(modules)).info.code_cut);
 }
 
 TEST_CASE("recursion is found in the machine code, and only where it is") {

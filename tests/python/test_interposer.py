@@ -1,5 +1,6 @@
 """`cuctx run` in front of a stand-in driver. See test_run.py for the real one."""
 
+import json
 import os
 import sys
 
@@ -490,3 +491,34 @@ def test_a_program_that_is_built_and_run_under_it(watched, tmp_path, flags):
         assert (frame["line"], frame["source"][-10:]) == (10, "// line 10")
     else:
         assert "a.out has no line information: build it with -g" in w.output
+
+
+@pytest.mark.parametrize(
+    ("loaded", "runtime", "is_too_new"),
+    [
+        ([], None, False),
+        (["libcudart.so.11.0"], "11", False),
+        (["libcudart.so.12.4.127"], "12.4", False),
+        (["nvidia/cuda_runtime/lib/libcudart.so.12"], "12.6", False),
+        (["libcudart-1a2b3c4d.so.13"], "13", True),
+        (["libcudart.so.12", "libcudart.so.13"], None, True),
+    ],
+)
+def test_the_runtime_is_the_one_that_the_program_loaded(watched, loaded, runtime, is_too_new):
+    watched.write("nvidia/cuda_runtime/include/cuda_runtime_api.h", "#define CUDART_VERSION 12060")
+    for name in loaded:
+        run("gcc", "-shared", "-xc", "/dev/null", "-o", watched.write(name, ""))
+    watched.script(
+        f"""
+        import cuctx, json
+        libraries = [CDLL("./" + name) for name in {loaded}]
+        json.dump(cuctx.audit().data, open("audit.json", "w"))
+        launch(kernel(), FAULT)
+        wait()
+        """,
+        DRIVER_VERSION=12080,
+    )
+    audit = json.loads((watched.folder / "audit.json").read_text())
+    assert watched.report["environment"].get("runtime") == audit["machine"]["runtime_version"] == runtime
+    levels = [hint["confidence"] for hint in audit["hints"] if hint["id"] == "driver-too-old"]
+    assert levels == ["likely"] * is_too_new

@@ -60,10 +60,10 @@ void get(const json& in, const char* key, double& value) {
   }
 
 CUCTX_BEGIN
-MEMBERS(code_target, kind, arch, suffix, ptx_version)
-MEMBERS(code_group, targets, modules)
+MEMBERS(code_target, kind, arch, suffix, ptx_version, packed_for)
+MEMBERS(code_group, targets, modules, has_unread)
 MEMBERS(binary_info, path, error, is_dependency, is_program, uses_cuda, cuda_version, code, code_cut,
-        recursive_kernels, arch_specific_text)
+        recursive_kernels, arch_specific_text, not_understood, minor_unknown)
 MEMBERS(library_info, name, path, needed_by, needed_at_start, installed)
 MEMBERS(toolkit_info, source, path, root, cuda_version, lacks_nvtools_ext)
 MEMBERS(driver_info, path, real_path, load_error, other_path, cuda_version, release, kernel_release, status,
@@ -72,10 +72,10 @@ MEMBERS(trial_info, status, status_name, failed_step)
 MEMBERS(gpu_info, index, name, arch, total_bytes, has_managed_memory, has_memory_pools, has_virtual_memory,
         trial)
 MEMBERS(system_info, in_container, in_wsl, has_nouveau, pci_gpus, nvswitches, device_files, host_l4t,
-        container_l4t, forked_from, parent_uses_cuda)
+        container_l4t, forked_from, parent_uses_cuda, may_be_next_l4t)
 MEMBERS(variable_info, name, value)
 MEMBERS(machine_info, can_run, runtime_version, current_device, driver, system, gpus, binaries, libraries,
-        toolkits, variables)
+        toolkits, variables, is_of_process, runtime_path, runtime_minor_unknown)
 MEMBERS(named_value, name, kind, bits, real, text)
 MEMBERS(free_info, file, line, address, bytes, order, stream_ordered)
 MEMBERS(memory_info, kind, device, base, bytes, virtual_range, reachable, freed, origin, origin_bytes,

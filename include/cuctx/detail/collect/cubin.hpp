@@ -22,8 +22,9 @@ inline void find_recursion(const elf_file& cubin, binary_info& binary) {
   if (table == nullptr) return;
   const byte_range symbols = cubin.content(".symtab");
   const byte_range names = cubin.content(table->link);
+  int tries = 0;
   const auto add = [&](const std::string& symbol) {
-    if (binary.recursive_kernels.size() < 1024)
+    if (++tries <= 4096 && binary.recursive_kernels.size() < 1024)
       add_once(binary.recursive_kernels, readable_kernel(platform::demangled(symbol.c_str())));
   };
   elf_symbol symbol{};
@@ -112,6 +113,9 @@ inline void search_cubin(byte_range bytes, kernel_search& search) {
 inline int cubin_toolkit(byte_range bytes) {
   const elf_file cubin(bytes);
   if (cubin.error() != nullptr) return 0;
+  // The older format has no note, and 121 as its version for CUDA 12.1.
+  if (const std::uint32_t version = cubin.header().version; version >= 80 && version < 130)
+    return static_cast<int>(version / 10 * 1000 + version % 10 * 10);
   return leading_version(text_after(cubin.content(".note.nv.tkinfo").text(0, 4096), "release "));
 }
 

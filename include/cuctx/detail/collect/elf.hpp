@@ -41,7 +41,9 @@ class byte_range {
     std::string bytes(offset > size_ ? 0 : size_ - offset < most ? size_ - offset : most, '\0');
     return read(offset, bytes.data(), bytes.size()) ? bytes : std::string();
   }
-  std::string c_string(std::uint64_t offset) const { return text(offset, 4096).c_str(); }
+  std::string c_string(std::uint64_t offset, std::uint64_t most = 4096) const {
+    return text(offset, most).c_str();
+  }
 
  private:
   const platform::input_file* file_ = nullptr;
@@ -85,7 +87,10 @@ class elf_file {
  public:
   static constexpr std::uint16_t cuda_machine = 190;
 
-  explicit elf_file(byte_range bytes) : bytes_(bytes) { error_ = read_sections(); }
+  /// The table of sections is kept in memory, and a sparse file can claim any count.
+  explicit elf_file(byte_range bytes, std::uint64_t most_sections = 1 << 20) : bytes_(bytes) {
+    error_ = read_sections(most_sections);
+  }
 
   /// Null if the file could be read.
   const char* error() const { return error_; }
@@ -103,7 +108,9 @@ class elf_file {
 
   const elf_section* find(std::string_view name) const {
     for (const elf_section& section : sections_) {
-      if (section.name < names_.size() && name == names_.c_str() + section.name) return &section;
+      if (section.name < names_.size() && names_.compare(section.name, name.size(), name) == 0 &&
+          names_[section.name + name.size()] == '\0')
+        return &section;
     }
     return nullptr;
   }
@@ -119,16 +126,21 @@ class elf_file {
     const byte_range entries = content(".dynamic");
     const byte_range strings = dynamic != nullptr ? content(dynamic->link) : byte_range();
     std::uint64_t entry[2] = {};
+    std::uint64_t rpath_at = ~0ULL;
+    std::uint64_t runpath_at = ~0ULL;
     for (std::uint64_t at = 0; at < 65536 && entries.read(at, entry) && entry[0] != 0; at += sizeof entry) {
       if (entry[0] == 1) found.libraries.push_back(strings.c_string(entry[1]));
-      if (entry[0] == 15) found.rpath = strings.c_string(entry[1]);
-      if (entry[0] == 29) found.runpath = strings.c_string(entry[1]);
+      if (entry[0] == 15) rpath_at = entry[1];
+      if (entry[0] == 29) runpath_at = entry[1];
     }
+    // A list of folders can be far longer than a name.
+    found.rpath = strings.c_string(rpath_at, 1 << 18);
+    found.runpath = strings.c_string(runpath_at, 1 << 18);
     return found;
   }
 
  private:
-  const char* read_sections() {
+  const char* read_sections(std::uint64_t most_sections) {
     const std::string magic = bytes_.text(0, 8);
     if (magic.empty()) return "it is empty";
     if (magic == "!<arch>\n")
@@ -146,6 +158,7 @@ class elf_file {
     if (!bytes_.read(header_.sections_at, first)) return "it is truncated";
     const std::uint64_t count = header_.section_count != 0 ? header_.section_count : first.size;
     if (count > (bytes_.size() - header_.sections_at) / sizeof first) return "it is truncated";
+    if (count > most_sections) return "its ELF header claims too many sections";
     sections_.resize(count);
     if (!bytes_.read(header_.sections_at, sections_.data(), count * sizeof first)) return "it is truncated";
     for (const elf_section& section : sections_) {

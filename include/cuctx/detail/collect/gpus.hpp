@@ -17,7 +17,7 @@ inline std::string release_in(std::string_view text) {
 
 inline std::string find_other_driver(const driver_info& loaded) {
   for (const char* folder :
-       {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib/wsl/lib",
+       {"/usr/lib/wsl/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64",
         "/usr/local/nvidia/lib64", "/usr/lib/aarch64-linux-gnu/tegra", "/run/opengl-driver/lib"}) {
     const std::string path = std::string(folder) + "/libcuda.so.1";
     const std::string real = platform::real_path(path);

@@ -27,10 +27,21 @@ inline std::string file_holding(const void* code) {
   return {};
 }
 
+/// Set in libcuctx.so, which was built apart from the program, and maybe with another CUDA.
+inline void (*find_loaded_runtime)(machine_info&) = nullptr;
+
+inline void add_runtime(machine_info& m) {
+  m.is_of_process = true;
+  if (find_loaded_runtime != nullptr) return find_loaded_runtime(m);
+  m.runtime_version = CUDART_VERSION;
+}
+
 /// The binary that holds `code` comes first. With `others`, every loaded library that has GPU code follows.
 inline void add_loaded_files(machine_info& m, const void* code, bool others) {
   const reading_plan plan{platform::monotonic_seconds() + 2, 0};
-  const std::string own = file_holding(code);
+  // An audit that libcuctx.so makes is about the program, and not about that library.
+  const std::string own =
+      others && find_loaded_runtime != nullptr ? platform::real_path("/proc/self/exe") : file_holding(code);
   std::vector<std::string> paths;
   if (!own.empty()) add_once(paths, own);
   platform::mappings all;
@@ -57,11 +68,11 @@ inline void add_missing_compiler(machine_info& m) {
 inline bool may_come_from_setup(const evidence& e) {
   using namespace cuda_error;
   return library_did_not_start(e) ||
-         is_one_of(cuda_code(e),
-                   {not_initialized, stub_library, insufficient_driver, needs_newer_driver, no_device,
-                    cuda_error::invalid_device, no_kernel_image, no_jit_compiler, unsupported_ptx,
-                    symbol_not_found, library_init_failed, not_supported, system_not_ready,
-                    cuda_error::driver_mismatch, compat_not_supported, unknown});
+         is_one_of(cuda_code(e), {not_initialized, stub_library, insufficient_driver, needs_newer_driver,
+                                  no_device, cuda_error::invalid_device, no_kernel_image, no_jit_compiler,
+                                  unsupported_ptx, symbol_not_found, library_init_failed, not_supported,
+                                  system_not_ready, cuda_error::driver_mismatch, compat_not_supported,
+                                  invalid_image, loader_too_old, fabric_not_ready, unknown});
 }
 
 inline void try_current_device(machine_info& m) {
@@ -78,7 +89,7 @@ inline void collect_machine(evidence& e, const void* code) {
   if (may_come_from_setup(e)) {
     machine_info& m = e.machine.emplace();
     survey_machine(m, e.status.library != "driver");
-    m.runtime_version = CUDART_VERSION;
+    add_runtime(m);
     add_loaded_files(m, code, false);
     if (status == cuda_error::no_jit_compiler) add_missing_compiler(m);
   } else if (e.device && (status == cuda_error::illegal_address || status == cuda_error::stack_error ||

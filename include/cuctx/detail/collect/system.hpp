@@ -21,7 +21,7 @@ inline void count_pci_devices(system_info& system, const std::string& folder) {
   }
 }
 
-/// A container shares the host's kernel, and each Jetson Linux has a kernel series of its own.
+/// A container shares the host's kernel, and each JetPack has a kernel series of its own.
 inline void read_jetson(system_info& system, const std::string& root, const std::string& kernel) {
   const int in_files = number_after(platform::read_file(root + "/etc/nv_tegra_release"), "# R");
   if (!contains(kernel, "tegra") && in_files == 0) return;
@@ -30,7 +30,10 @@ inline void read_jetson(system_info& system, const std::string& root, const std:
                         : starts_with(kernel, "5.15.") ? 36
                         : starts_with(kernel, "6.8.")  ? 38
                                                        : 0;
-  system.host_l4t = (system.in_container && by_kernel != 0) || in_files == 0 ? by_kernel : in_files;
+  const bool trusts_files = in_files != 0 && (!system.in_container || by_kernel == 0 ||
+                                              jetpack_of(in_files) == jetpack_of(by_kernel));
+  system.host_l4t = trusts_files ? in_files : by_kernel;
+  system.may_be_next_l4t = !trusts_files && by_kernel == 38;
   const int in_image = number_after(variable_or_empty("L4T_VERSION"), "");
   if (system.in_container) system.container_l4t = in_image != 0 ? in_image : in_files;
 }

@@ -17,9 +17,9 @@ CUCTX_DETAIL_COLD_BEGIN
 
 /// They read `evidence::machine`, in audits and in failures.
 inline constexpr rule setup_rules[] = {
-    no_driver,        stub_driver,       driver_mismatch, driver_too_old, fabric_manager,
-    forked_process,   no_visible_device, arch_mismatch,   ptx_too_new,    arch_specific_target,
-    missing_compiler, vgpu_limit,        mixed_libraries,
+    no_driver,       stub_driver,          linux_driver_in_wsl, driver_mismatch, driver_too_old,
+    fabric_manager,  forked_process,       no_visible_device,   arch_mismatch,   ptx_too_new,
+    packing_too_new, arch_specific_target, missing_compiler,    vgpu_limit,      mixed_libraries,
 };
 
 // clang-format off
@@ -161,8 +161,7 @@ inline std::vector<hint> explain(evidence& e) {
 inline bool can_run(const machine_info& m, const std::vector<hint>& hints) {
   const gpu_info* gpu = current_gpu(m);
   bool works = gpu != nullptr && gpu->trial && !gpu->trial->failed();
-  for (const binary_info& binary : m.binaries)
-    works = works && (binary.error.empty() || m.runtime_version != 0);
+  for (const binary_info& binary : m.binaries) works = works && (binary.error.empty() || is_running(m));
   return works && (hints.empty() || hints[0].confidence == confidence::possible);
 }
 

@@ -24,6 +24,20 @@ inline int setup_code(const evidence& e) {
   return e.machine->driver.status;
 }
 
+/// As opposed to files that were only read.
+inline bool is_running(const machine_info& m) { return m.is_of_process || m.runtime_version != 0; }
+
+/// "12.1" or "12"; empty if it isn't known.
+inline std::string runtime_phrase(const machine_info& m) {
+  return m.runtime_version != 0 ? version_phrase(m.runtime_version, m.runtime_minor_unknown) : "";
+}
+
+/// "R36", or "R38 or R39".
+inline std::string host_l4t_phrase(const system_info& system) {
+  return words("R{}", system.host_l4t) +
+         (system.may_be_next_l4t ? words(" or R{}", system.host_l4t + 1) : "");
+}
+
 inline const std::string* variable(const machine_info& m, std::string_view name) {
   for (const variable_info& v : m.variables) {
     if (v.name == name) return &v.value;

@@ -22,6 +22,14 @@ inline std::string version_phrase(int cuda_version) {
   return words("{}.{}", major_of(cuda_version), cuda_version % 1000 / 10);
 }
 
+/// "12" for a version of which no more is known.
+inline std::string version_phrase(int cuda_version, bool minor_unknown) {
+  return minor_unknown ? words("{}", major_of(cuda_version)) : version_phrase(cuda_version);
+}
+
+/// The first driver that unpacks `--compress-mode=size`, and the first toolkit that has `--concat`.
+constexpr int first_with_zstd = 12040, first_with_concat = 13040;
+
 /// The first toolkit that emits this PTX ISA, which is also the first driver that compiles it.
 inline int cuda_for_ptx(int ptx_version) {
   if (ptx_version < 60) return 0;
@@ -34,10 +42,11 @@ inline int cuda_for_ptx(int ptx_version) {
 
 /// "580 or later", for the driver branch that came with a CUDA version.
 inline std::string driver_for(int cuda_version) {
-  constexpr int branches[][2] = {
-      {11000, 450}, {11010, 455}, {11020, 460}, {11030, 465}, {11040, 470}, {11050, 495}, {11060, 510},
-      {11070, 515}, {11080, 520}, {12000, 525}, {12010, 530}, {12020, 535}, {12030, 545}, {12040, 550},
-      {12050, 555}, {12060, 560}, {12070, 565}, {12080, 570}, {12090, 575}, {13000, 580}, {13010, 590}};
+  constexpr int branches[][2] = {{11000, 450}, {11010, 455}, {11020, 460}, {11030, 465}, {11040, 470},
+                                 {11050, 495}, {11060, 510}, {11070, 515}, {11080, 520}, {12000, 525},
+                                 {12010, 530}, {12020, 535}, {12030, 545}, {12040, 550}, {12050, 555},
+                                 {12060, 560}, {12070, 565}, {12080, 570}, {12090, 575}, {13000, 580},
+                                 {13010, 590}, {13020, 595}, {13030, 610}};
   for (const auto& branch : branches) {
     if (branch[0] == cuda_version) return words("{} or later", branch[1]);
   }
@@ -46,9 +55,10 @@ inline std::string driver_for(int cuda_version) {
 
 /// The first toolkit that targets an architecture; 0 for one that is very old, or newer than this table.
 inline int first_toolkit_for(int arch) {
-  constexpr int firsts[][2] = {{70, 9000},   {72, 10000},  {75, 10000},  {80, 11000},  {86, 11010},
-                               {87, 11040},  {88, 13000},  {89, 11080},  {90, 11080},  {100, 12080},
-                               {101, 12080}, {103, 12090}, {110, 13000}, {120, 12080}, {121, 12090}};
+  constexpr int firsts[][2] = {{70, 9000},   {72, 10000},  {75, 10000},  {80, 11000},
+                               {86, 11010},  {87, 11040},  {88, 13000},  {89, 11080},
+                               {90, 11080},  {100, 12080}, {101, 12080}, {103, 12090},
+                               {107, 13040}, {110, 13000}, {120, 12080}, {121, 12090}};
   for (const auto& first : firsts) {
     if (first[0] == arch) return first[1];
   }
@@ -65,8 +75,12 @@ inline int last_toolkit_for(int arch) {
 
 /// The JetPack that a release of Jetson Linux belongs to; 0 if not known.
 inline int jetpack_of(int l4t) {
-  if (l4t == 34) return 5;
-  return l4t == 32 ? 4 : l4t == 35 ? 5 : l4t == 36 ? 6 : l4t == 38 ? 7 : 0;
+  return l4t == 32 ? 4 : l4t == 34 || l4t == 35 ? 5 : l4t == 36 ? 6 : l4t == 38 || l4t == 39 ? 7 : 0;
+}
+
+/// The GPUs of Jetson and DRIVE. Thor was sm_101 until CUDA 13.
+inline bool is_tegra(int arch) {
+  return arch == 32 || arch == 53 || arch == 62 || arch == 72 || arch == 87 || arch == 101 || arch == 110;
 }
 
 /// "libcublas" for "libcublas.so.12", and for a wheel's renamed "libcublas-1a2b3c4d.so.12".

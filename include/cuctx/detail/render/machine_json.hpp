@@ -10,15 +10,14 @@ inline std::string known_version(int version) { return version != 0 ? version_ph
 
 inline void write_machine(json_writer& out, const machine_info& m) {
   const driver_info& d = m.driver;
-  out.object({{"can_run", truth(m.can_run)}, {"runtime_version", or_null(known_version(m.runtime_version))}});
+  out.object({{"can_run", truth(m.can_run)}, {"runtime_version", or_null(runtime_phrase(m))}});
   out.key("driver").object(
       {{"path", or_null(d.path)}, {"cuda_version", or_null(known_version(d.cuda_version))}});
   out.put({{"release", or_null(d.release)}, {"kernel_release", or_null(d.kernel_release)}});
   out.put({{"status", or_null(d.status_name)}})
       .end_object()
       .put({{"in_container", truth(m.system.in_container)}});
-  out.put({{"jetson_linux", or_null(m.system.host_l4t != 0 ? words("R{}", m.system.host_l4t) : "")}})
-      .array("gpus");
+  out.put({{"jetson_linux", or_null(m.system.host_l4t != 0 ? host_l4t_phrase(m.system) : "")}}).array("gpus");
   for (const gpu_info& gpu : m.gpus) {
     const std::string trial = !gpu.trial                       ? ""
                               : gpu.trial->failed_step.empty() ? "passed"
@@ -31,6 +30,8 @@ inline void write_machine(json_writer& out, const machine_info& m) {
   for (const binary_info& b : m.binaries) {
     out.object({{"path", b.path}, {"error", or_null(b.error)}, {"is_dependency", truth(b.is_dependency)}});
     out.put({{"cuda_version", or_null(known_version(b.cuda_version))}});
+    if (b.minor_unknown) out.put({{"may_be_later", truth(true)}});
+    if (!b.not_understood.empty()) out.strings("not_wholly_understood", b.not_understood);
     out.strings("sass", target_names(b, code_target::type::sass));
     out.strings("ptx", target_names(b, code_target::type::ptx));
     out.strings("lto", target_names(b, code_target::type::lto));

@@ -23,16 +23,17 @@ inline std::string gpu_line(const gpu_info& gpu) {
 
 inline void show_machine(page& out, const machine_info& m) {
   out.label("driver").line(driver_line(m.driver));
-  if (m.system.host_l4t != 0) out.line(words("on a Jetson with L4T R{}", m.system.host_l4t));
+  if (m.system.host_l4t != 0) out.line(words("on a Jetson with L4T {}", host_l4t_phrase(m.system)));
   out.label("devices");
   if (m.gpus.empty()) out.line("none");
   for (const gpu_info& gpu : m.gpus) out.line(gpu_line(gpu));
-  if (m.runtime_version != 0) out.label("runtime").line("CUDA " + version_phrase(m.runtime_version));
+  if (m.runtime_version != 0) out.label("runtime").line("CUDA " + runtime_phrase(m));
   for (const binary_info& binary : m.binaries) {
     out.label(binary.is_dependency ? "needs" : "file").line(binary.path);
     out.prose(!binary.error.empty() ? "can't be read: " + binary.error
               : binary.code.empty() ? "no GPU code"
                                     : code_phrase(binary));
+    if (!binary.not_understood.empty()) out.prose(unread_phrase(binary));
   }
   out.label("library");
   for (const library_info& library : m.libraries) {
@@ -41,9 +42,6 @@ inline void show_machine(page& out, const machine_info& m) {
   out.label("toolkit");
   if (m.toolkits.empty()) out.line("no nvcc on PATH, and no CUDA_HOME");
   for (const toolkit_info& toolkit : m.toolkits) out.line(toolkit_phrase(toolkit));
-  if (!m.toolkits.empty() && m.toolkits[0].lacks_nvtools_ext) {
-    out.line("it has no libnvToolsExt: a build that asks for it needs CMake's `CUDA::nvtx3` instead");
-  }
   out.label("set");
   for (const variable_info& v : m.variables) out.line(v.name + "=" + shell_word(v.value));
   out.label("");

@@ -227,7 +227,10 @@ inline std::string headline(const report& r) {
   if (r.occasion == occasion::state) return "cuctx: the state of the GPU's work";
   if (r.occasion == occasion::audit) {
     if (!r.machine) return "cuctx: nothing was audited";
-    return r.machine->can_run ? "cuctx: this can run here" : "cuctx: this can't run here";
+    if (!r.machine->can_run) return "cuctx: this can't run here";
+    return rests_on_unread_code(*r.machine)
+               ? "cuctx: this may run here, but its GPU code is not wholly understood"
+               : "cuctx: this can run here";
   }
   if (is_warning(r)) return "cuctx warning: " + r.status.message;
   const auto phrase = [](const status_info& s) { return words("{} ({}, {})", s.message, s.name, s.code); };

@@ -275,7 +275,7 @@ class live_witness final : public witness {
       m.binaries.swap(incident_.machine->binaries);
       m.libraries.swap(incident_.machine->libraries);
     } else {
-      m.runtime_version = CUDART_VERSION;
+      add_runtime(m);
       add_loaded_files(m, code_, true);
     }
     try_current_device(m);
@@ -287,7 +287,9 @@ class live_witness final : public witness {
     };
     const settings& chosen = this_process().chosen;
     add("cuctx", CUCTX_VERSION);
-    add("runtime", version_phrase(CUDART_VERSION));
+    machine_info own;
+    if (incident_.machine == nullptr) add_runtime(own);
+    if (own.runtime_version != 0) add("runtime", runtime_phrase(own));
     if (is_driver_loaded() && driver_version() != 0) add("driver", version_phrase(driver_version()));
     r.environment.push_back(value_of("pid", {item::integer, magnitude(platform::process_id())}));
     r.environment.push_back(value_of("history", {item::integer, chosen.history}));

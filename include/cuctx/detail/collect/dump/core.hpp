@@ -68,7 +68,8 @@ struct row_of_dump : Row {
 
 class core_dump {
  public:
-  explicit core_dump(byte_range bytes) : file_(bytes), budget_(bytes.size()) {
+  /// A dump has several sections for each thread of the GPU.
+  explicit core_dump(byte_range bytes) : file_(bytes, 1 << 24), budget_(bytes.size()) {
     if (!is_whole()) return;
     const std::vector<elf_section>& sections = file_.sections();
     first_child_.resize(sections.size());

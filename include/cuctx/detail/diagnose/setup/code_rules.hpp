@@ -23,8 +23,10 @@ inline std::string rebuild_for(const machine_info& m, const binary_info& binary,
   const int last = last_toolkit_for(arch);
   std::string how = words("Rebuild for sm_{}", arch);
   if (last != 0 && toolkit > last) {
-    how = words("CUDA {} can no longer target sm_{}; CUDA {} is the last that can. Rebuild with that",
-                version_phrase(toolkit), arch, version_phrase(last));
+    how = words(
+        "CUDA {} can no longer target sm_{}; CUDA {} is the last that can. Rebuild with that",
+        version_phrase(toolkit, binary.cuda_version != 0 ? binary.minor_unknown : m.runtime_minor_unknown),
+        arch, version_phrase(last));
   } else if (last != 0) {
     how += words(" (CUDA {} is the last that can)", version_phrase(last));
   } else if (toolkit < first) {
@@ -40,21 +42,37 @@ inline std::string rebuild_for(const machine_info& m, const binary_info& binary,
   return how;
 }
 
+/// Code that would run on `arch` but for the rule that a Tegra shares none; or null.
+inline const code_target* tegra_miss(const binary_info& binary, int arch) {
+  for (const code_group& group : binary.code) {
+    for (const code_target& target : group.targets) {
+      const bool is_kin = target.arch / 10 == arch / 10 || (target.arch == 101 && arch == 110);
+      if (is_kin && target.arch < arch && target.kind == code_target::type::sass && target.suffix != "a" &&
+          !runs_on(target, arch))
+        return &target;
+    }
+  }
+  return nullptr;
+}
+
 /// How surely the `lacking` modules of a binary are what stops the program.
 inline confidence weight_of(const evidence& e, const binary_info& binary, const gpu_info& gpu,
                             const code_fit& fit) {
-  const bool whole = fit.usable() == 0 && !binary.code_cut;
+  const bool whole = fit.usable() == 0 && !binary.code_cut && fit.unknown == 0;
   if (!is_audit(e)) {
     // Only a refused launch shows that the kernel is one of this binary's.
     const bool own = !e.stale && !e.blame.launches.empty() && e.blame.launches[0].kind == launch_kind::kernel;
-    return whole && own ? confidence::proven : confidence::likely;
+    return whole && own && is_wholly_read(binary) ? confidence::proven : confidence::likely;
   }
   // Libraries often hold extra modules for one architecture, and choose among them at run time.
   if (!whole || gpu.index != e.machine->current_device) return confidence::possible;
   for (const gpu_info& other : e.machine->gpus) {
     if (fit_of(*e.machine, binary, other.arch).usable() != 0) return confidence::likely;
   }
-  return binary.is_dependency ? confidence::likely : confidence::proven;
+  // NVIDIA promises nothing here, but JetPack 7.2 has been seen to run sm_80 code on Orin.
+  if (is_tegra(gpu.arch) && tegra_miss(binary, gpu.arch) != nullptr)
+    return e.machine->system.host_l4t >= 39 ? confidence::possible : confidence::likely;
+  return binary.is_dependency || !is_wholly_read(binary) ? confidence::likely : confidence::proven;
 }
 
 /// The binary and device that fit worst.
@@ -83,6 +101,10 @@ inline misfit worst_misfit(const evidence& e, int code_fit::* lacking) {
 
 /// The reason why code that looks close enough doesn't run, if there is one.
 inline std::string near_miss_phrase(const binary_info& binary, int arch) {
+  if (const code_target* target = tegra_miss(binary, arch)) {
+    return words(" sm_{} is a Tegra's GPU, which shares machine code with no other.",
+                 is_tegra(arch) ? arch : target->arch);
+  }
   bool all_newer = true;
   for (const code_group& group : binary.code) {
     for (const code_target& target : group.targets) {
@@ -99,12 +121,13 @@ inline std::string near_miss_phrase(const binary_info& binary, int arch) {
 inline finding arch_mismatch(const evidence& e) {
   if (!e.machine || (!is_audit(e) && cuda_code(e) != cuda_error::no_kernel_image)) return {};
   const machine_info& m = *e.machine;
-  const misfit worst = worst_misfit(e, &code_fit::none);
+  misfit worst = worst_misfit(e, &code_fit::none);
+  if (worst.binary == nullptr) worst = worst_misfit(e, &code_fit::unknown);
   if (worst.binary == nullptr) {
     const gpu_info* gpu = current_gpu(m);
     if (is_audit(e) || gpu == nullptr) return {};
     std::string facts = words("{} is sm_{}, and the kernel has no code for it.", gpu_phrase(*gpu), gpu->arch);
-    if (!m.binaries.empty() && !m.binaries[0].code.empty() && !m.binaries[0].code_cut) {
+    if (!m.binaries.empty() && !m.binaries[0].code.empty() && is_wholly_read(m.binaries[0])) {
       facts += words(" {} has, so the kernel is in another library or module.", m.binaries[0].path);
     }
     return likely("arch-mismatch", facts,
@@ -116,11 +139,14 @@ inline finding arch_mismatch(const evidence& e) {
   std::string facts = words("{} is sm_{}, but ", gpu_phrase(*worst.gpu), arch);
   if (worst.fit.none == worst.fit.all()) {
     facts += words("{} holds {}.", binary.path, code_phrase(binary));
+  } else if (worst.fit.none == 0) {
+    facts += words("what could be read of {} shows {}.", binary.path, code_phrase(binary));
   } else {
     facts += words("{} of the {} modules in {} have no code for it; together they hold {}.", worst.fit.none,
                    worst.fit.all(), binary.path, code_phrase(binary));
   }
   if (binary.code_cut) facts += " Only the first part of the file was read.";
+  if (!binary.not_understood.empty()) facts += " The file is " + unread_phrase(binary) + ".";
   if (fit_of({}, binary, arch).none < worst.fit.none) {
     const std::string name =
         is_switched_on(m, "CUDA_FORCE_PTX_JIT") ? "CUDA_FORCE_PTX_JIT" : "CUDA_DISABLE_PTX_JIT";
@@ -154,6 +180,49 @@ inline finding ptx_too_new(const evidence& e) {
                      build_flags(arch, ""), driver_for(cuda_for_ptx(ptx))));
 }
 
+// Minor-version compatibility doesn't cover the ways to compress code. When `--concat` works isn't
+// documented.
+inline finding packing_too_new(const evidence& e) {
+  const int code = cuda_code(e);
+  if (!e.machine || (!is_audit(e) && !is_one_of(code, {cuda_error::invalid_image, cuda_error::loader_too_old,
+                                                       cuda_error::no_kernel_image})))
+    return {};
+  const machine_info& m = *e.machine;
+  const int has = m.driver.cuda_version;
+  if (has == 0) return {};
+  const std::string limit = words("{} supports only CUDA {}.", driver_phrase(m.driver), version_phrase(has));
+  const gpu_info* gpu = current_gpu(m);
+  finding worst;
+  for (const binary_info& binary : m.binaries) {
+    // With another major version, the runtime's own need is the greater.
+    if (gpu == nullptr || major_of(binary.cuda_version) > major_of(has)) continue;
+    const code_fit fit = fit_of(m, binary, gpu->arch);
+    const bool is_joined = fit.packed_for == first_with_concat;
+    if (fit.packed == 0 || (code == cuda_error::no_kernel_image && !is_joined)) continue;
+    const bool is_likely = !is_audit(e) || (!is_joined && fit.packed * 2 > fit.all());
+    if (worst && !is_likely) continue;
+    const char* option = is_joined ? "--concat" : "--compress-mode";
+    worst =
+        found(is_likely ? confidence::likely : confidence::possible, "driver-too-old",
+              words("The code for sm_{} in {} is compressed as by {} CUDA {}, but {}", gpu->arch, binary.path,
+                    std::string(is_joined ? "`nvcc --concat`, which came with"
+                                          : "`nvcc --compress-mode=size`, which takes a driver for"),
+                    version_phrase(fit.packed_for), limit),
+              words("Update the driver to {}, or rebuild without `{}`.", driver_for(fit.packed_for), option));
+    if (is_likely) break;
+  }
+  if (worst) return worst;
+  if (code == cuda_error::loader_too_old)
+    return likely("driver-too-old", "The code is packed in a way that is newer than the driver, and " + limit,
+                  "Update the driver, or rebuild with an older toolkit.");
+  if (code != cuda_error::invalid_image || has >= first_with_zstd) return {};
+  return possible(
+      "driver-too-old",
+      "Code that was built with `nvcc --compress-mode=size` gives this error before CUDA 12.4, and " + limit,
+      "`cuctx doctor FILE` tells if the file that holds the kernel was. Then update the driver to " +
+          driver_for(first_with_zstd) + ".");
+}
+
 /// What, in the fault itself, suggests that the kernel wanted an `a` target: the place of `word`.
 inline std::string arch_specific_clue(const evidence& e, int arch, std::string& word) {
   // A failed assertion that speaks of something else is the whole explanation.
@@ -182,7 +251,8 @@ inline finding arch_specific_target(const evidence& e) {
   }
   std::string word;
   std::string clue = arch_specific_clue(e, gpu->arch, word);
-  const confidence level = word.empty() || binary.code_cut ? confidence::possible : confidence::likely;
+  const confidence level =
+      word.empty() || !is_wholly_read(binary) ? confidence::possible : confidence::likely;
   if (word.empty()) {
     if (e.assertion || has_target || binary.arch_specific_text.empty()) return {};
     clue = "The device code";

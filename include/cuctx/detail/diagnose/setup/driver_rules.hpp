@@ -86,22 +86,65 @@ inline finding stub_driver(const evidence& e) {
                 stop_loading(m, m.driver.path) + next);
 }
 
+/// In WSL, only the library that Windows lends reaches the GPU. Unlike Linux's, its name has no release.
+inline bool hides_windows_driver(const machine_info& m) {
+  const driver_info& driver = m.driver;
+  return m.system.in_wsl && m.gpus.empty() && !starts_with(driver.real_path, "/usr/lib/wsl/") &&
+         !is_one_of(driver.status, {0, cuda_error::not_initialized, cuda_error::stub_library}) &&
+         (!driver.release.empty() ||
+          (!m.system.in_container && starts_with(driver.other_path, "/usr/lib/wsl/")));
+}
+
+inline finding linux_driver_in_wsl(const evidence& e) {
+  if (!e.machine || !hides_windows_driver(*e.machine)) return {};
+  const machine_info& m = *e.machine;
+  std::string fix =
+      contains(m.driver.real_path, "/compat") ? stop_loading(m, m.driver.path)
+      : m.system.in_container
+          ? "Remove the driver packages from the image: the container runtime brings Windows' driver."
+          : "Remove the Linux driver (`dpkg -S " + shell_word(m.driver.real_path) +
+                "` names its package), then run `sudo ldconfig`. "
+                "Install `cuda-toolkit` there, never `cuda` or `cuda-drivers`.";
+  if (starts_with(m.driver.other_path, "/usr/lib/wsl/")) {
+    fix += " Until then: " + put_on_library_path(folder_of(m.driver.other_path)) + ".";
+  } else if (!m.system.in_container) {
+    fix += " Install NVIDIA's driver in Windows, and run `wsl --shutdown` there.";
+  }
+  return likely(
+      "driver-mismatch",
+      words("This is WSL, where only Windows' driver reaches the GPU, but a Linux driver was loaded: {}.",
+            m.driver.real_path),
+      fix);
+}
+
 /// The newest CUDA version that the program needs, and who needs it.
 struct cuda_need {
   int version = 0;
   std::string who;
   confidence level = confidence::proven;
+  bool minor_unknown = false;
 };
 
 inline cuda_need newest_need(const evidence& e) {
   const machine_info& m = *e.machine;
+  // A runtime may be loaded and never called.
+  if (!m.runtime_path.empty())
+    return {m.runtime_version, "This process, through " + m.runtime_path + ",", confidence::likely,
+            m.runtime_minor_unknown};
   if (m.runtime_version != 0) return {m.runtime_version, "This program", confidence::proven};
   cuda_need need;
+  for (const library_info& library : m.libraries) {
+    const int version =
+        library_stem(library.name) == "libcudart" ? cuda_major_of_library(library.name) * 1000 : 0;
+    if (m.is_of_process && version > need.version)
+      need = {version, "A part of this process, through " + library.path + ",", confidence::likely, true};
+  }
   for (const binary_info& binary : m.binaries) {
     // A file may bring a forward-compatible driver of its own, which shows only when it runs.
-    if (binary.cuda_version > need.version) need = {binary.cuda_version, binary.path, confidence::likely};
+    if (binary.cuda_version > need.version)
+      need = {binary.cuda_version, binary.path, confidence::likely, binary.minor_unknown};
   }
-  if (!m.binaries.empty() || m.toolkits.empty()) return need;
+  if (m.is_of_process || !m.binaries.empty() || m.toolkits.empty()) return need;
   return {m.toolkits[0].cuda_version, "What " + m.toolkits[0].path + " builds", confidence::possible};
 }
 
@@ -113,13 +156,16 @@ inline finding driver_too_old(const evidence& e) {
     return {};
   const machine_info& m = *e.machine;
   const int has = m.driver.cuda_version;
-  if (has == 0 || m.driver.status == cuda_error::stub_library) return {};
+  if (has == 0 || m.driver.status == cuda_error::stub_library || hides_windows_driver(m)) return {};
   const cuda_need need = newest_need(e);
   const int wanted = code == cuda_error::needs_newer_driver ? need.version : major_of(need.version) * 1000;
   if (has >= wanted) return {};
   std::string fix =
       words("Update the {}driver to {}, or use a build for CUDA {}.",
-            std::string(m.system.in_container ? "host's " : ""), driver_for(wanted),
+            std::string(m.system.in_wsl         ? "Windows "
+                        : m.system.in_container ? "host's "
+                                                : ""),
+            driver_for(wanted),
             code == cuda_error::needs_newer_driver ? version_phrase(has) : words("{}", major_of(has)));
   if (m.system.host_l4t != 0) {
     fix = words(
@@ -131,14 +177,15 @@ inline finding driver_too_old(const evidence& e) {
     fix = words("Drivers after 470 don't support {} (sm_{}), so use a build for CUDA {} or older.",
                 gpu_phrase(gpu), gpu.arch, version_phrase(last_toolkit_for(gpu.arch)));
   }
-  return found(need.level, "driver-too-old",
-               words("{} uses CUDA {}, but {} supports only CUDA {}.", need.who, version_phrase(need.version),
-                     driver_phrase(m.driver), version_phrase(has)),
-               fix);
+  return found(
+      need.level, "driver-too-old",
+      words("{} uses CUDA {}, but {} supports only CUDA {}.", need.who,
+            version_phrase(need.version, need.minor_unknown), driver_phrase(m.driver), version_phrase(has)),
+      fix);
 }
 
-inline std::string l4t_phrase(int l4t) {
-  return jetpack_of(l4t) != 0 ? words("JetPack {} (L4T R{})", jetpack_of(l4t), l4t) : words("L4T R{}", l4t);
+inline std::string l4t_phrase(int l4t, const std::string& release) {
+  return jetpack_of(l4t) != 0 ? words("JetPack {} (L4T {})", jetpack_of(l4t), release) : "L4T " + release;
 }
 
 // A Jetson's containers borrow the host's driver, which serves only its own JetPack.
@@ -147,17 +194,17 @@ inline finding jetpack_mismatch(const evidence& e) {
   const int host = m.system.host_l4t;
   if (host == 0 || !m.system.in_container) return {};
   std::string built_for;
-  if (m.system.container_l4t > host) {
-    built_for = l4t_phrase(m.system.container_l4t);
+  if (m.system.container_l4t > host + (m.system.may_be_next_l4t ? 1 : 0)) {
+    built_for = l4t_phrase(m.system.container_l4t, words("R{}", m.system.container_l4t));
   } else if (const int need = newest_need(e).version;
              m.driver.cuda_version != 0 && major_of(need) > major_of(m.driver.cuda_version)) {
-    built_for = "CUDA " + version_phrase(need) + ", of a later JetPack";
+    built_for = words("CUDA {}, of a later JetPack", major_of(need));
   } else {
     return {};
   }
   return found(setup_code(e) != 0 ? confidence::likely : confidence::possible, "driver-mismatch",
                words("This container was built for {}, but the Jetson that hosts it runs {}.", built_for,
-                     l4t_phrase(host)),
+                     l4t_phrase(host, host_l4t_phrase(m.system))),
                words("Use an image tagged r{}.x, to match `cat /etc/nv_tegra_release` on the host, or "
                      "upgrade the host's "
                      "JetPack.",
@@ -196,6 +243,12 @@ inline finding driver_mismatch(const evidence& e) {
 }
 
 inline finding fabric_manager(const evidence& e) {
+  if (setup_code(e) == cuda_error::fabric_not_ready) {
+    return likely("fabric-manager",
+                  "Fabric Manager was still probing the GPUs' links when the driver stopped waiting.",
+                  "Try again, or raise CUDA_FABRIC_INIT_TIMEOUT_MS. If it persists, see `journalctl -u "
+                  "nvidia-fabricmanager` on the host.");
+  }
   if (setup_code(e) != cuda_error::system_not_ready) return {};
   const machine_info& m = *e.machine;
   const std::string& release = m.driver.kernel_release.empty() ? m.driver.release : m.driver.kernel_release;

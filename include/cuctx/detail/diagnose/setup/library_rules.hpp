@@ -23,11 +23,12 @@ inline bool uses_wheel(const machine_info& m) {
 struct version_survey {
   std::vector<std::string> parts;
   int first = 0;
+  std::string first_phrase;
   bool mixed = false;
 
-  void add(int version, const std::string& part) {
+  void add(int version, bool minor_unknown, const std::string& part) {
     if (version == 0) return;
-    if (first == 0) first = version;
+    if (first == 0) first_phrase = version_phrase(first = version, minor_unknown);
     mixed = mixed || major_of(version) != major_of(first);
     add_once(parts, part);
   }
@@ -35,10 +36,11 @@ struct version_survey {
 
 inline version_survey survey_running_code(const machine_info& m) {
   version_survey survey;
-  survey.add(m.runtime_version, "the program's runtime is CUDA " + version_phrase(m.runtime_version));
+  survey.add(m.runtime_version, m.runtime_minor_unknown,
+             "the program's runtime is CUDA " + runtime_phrase(m));
   for (const binary_info& binary : m.binaries) {
     if (m.runtime_version != 0 || binary.is_dependency) continue;
-    survey.add(binary.cuda_version,
+    survey.add(binary.cuda_version, binary.minor_unknown,
                words("{} was built with CUDA {}", binary.path, major_of(binary.cuda_version)));
   }
   std::vector<std::string> origins;
@@ -48,7 +50,8 @@ inline version_survey survey_running_code(const machine_info& m) {
     // One library speaks for all of its version in its folder.
     const std::size_t known = origins.size();
     add_once(origins, folder_of(library.path) + words("{}", major));
-    if (origins.size() != known) survey.add(major * 1000, words("{} is from CUDA {}", library.path, major));
+    if (origins.size() != known)
+      survey.add(major * 1000, true, words("{} is from CUDA {}", library.path, major));
   }
   return survey;
 }
@@ -65,11 +68,12 @@ inline finding mixed_libraries(const evidence& e) {
   version_survey survey = survey_running_code(m);
   const bool mixed_in_process = survey.mixed;
   if (library_did_not_start(e) && !mixed_in_process) return {};
-  for (const toolkit_info& toolkit : m.toolkits) survey.add(toolkit.cuda_version, toolkit_phrase(toolkit));
+  for (const toolkit_info& toolkit : m.toolkits)
+    survey.add(toolkit.cuda_version, toolkit.root.empty(), toolkit_phrase(toolkit));
   if (!survey.mixed) return {};
 
-  std::string root = "/usr/local/cuda-" + version_phrase(survey.first);
-  std::string fix = words("Install CUDA {} if need be, and use it alone", version_phrase(survey.first));
+  std::string root = "/usr/local/cuda-" + survey.first_phrase;
+  std::string fix = words("Install CUDA {} if need be, and use it alone", survey.first_phrase);
   for (const toolkit_info& toolkit : m.toolkits) {
     if (toolkit.root.empty() || major_of(toolkit.cuda_version) != major_of(survey.first)) continue;
     root = toolkit.root;
@@ -104,7 +108,7 @@ inline std::string how_to_find(const library_info& library) {
 
 // A program that runs has all its own libraries. The doctor has the rule for files.
 inline finding missing_compiler(const evidence& e) {
-  if (!e.machine || e.machine->runtime_version == 0) return {};
+  if (!e.machine || !is_running(*e.machine)) return {};
   for (const library_info& library : e.machine->libraries) {
     if (library.path.empty())
       return found(is_audit(e) ? confidence::possible : confidence::likely, "missing-library",
