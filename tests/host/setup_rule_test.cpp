@@ -25,7 +25,7 @@ struct setup {
     m.binaries[0].uses_cuda = true;
     m.binaries[0].code.push_back({targets, 1});
   }
-  /// Each file is what that version of nvcc makes of one small kernel.
+  /// Each file holds a trivial kernel, as the compiler of that CUDA version makes it.
   const cuctx::binary_info& built_as(const std::string& name) {
     m.runtime_version = 0;
     m.binaries.assign(

@@ -508,17 +508,11 @@ def test_the_runtime_is_the_one_that_the_program_loaded(watched, loaded, runtime
     watched.write("nvidia/cuda_runtime/include/cuda_runtime_api.h", "#define CUDART_VERSION 12060")
     for name in loaded:
         run("gcc", "-shared", "-xc", "/dev/null", "-o", watched.write(name, ""))
-    watched.script(
-        f"""
-        import cuctx, json
-        libraries = [CDLL("./" + name) for name in {loaded}]
-        json.dump(cuctx.audit().data, open("audit.json", "w"))
-        launch(kernel(), FAULT)
-        wait()
-        """,
-        DRIVER_VERSION=12080,
-    )
-    audit = json.loads((watched.folder / "audit.json").read_text())
-    assert watched.report["environment"].get("runtime") == audit["machine"]["runtime_version"] == runtime
+    load = f"libraries = [CDLL('./' + name) for name in {loaded}]\n"
+    watched.script(load + "launch(kernel(), FAULT); wait()")
+    assert watched.report["environment"].get("runtime") == runtime
+    watched.script(load + "import cuctx, json; print(json.dumps(cuctx.audit().data))", DRIVER_VERSION=12080)
+    audit = json.loads(watched.output)
+    assert audit["machine"]["runtime_version"] == runtime
     levels = [hint["confidence"] for hint in audit["hints"] if hint["id"] == "driver-too-old"]
     assert levels == ["likely"] * is_too_new
