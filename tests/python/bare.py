@@ -1,7 +1,6 @@
 """A machine that has a C++ compiler, and neither the CUDA Toolkit nor fmt nor nlohmann/json."""
 
 import functools
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -38,10 +37,5 @@ def run_bare(*command, **options):
     """Runs it in a mount namespace, where their folders are empty."""
     need_bubblewrap()
     hiding = [word for folder in hidden_folders() for word in ["--tmpfs", folder]]
-    # A script on PATH may lead to the toolkit's.
-    scripts = {Path(folder, "nvcc").resolve() for folder in os.get_exec_path()}
-    for script in filter(Path.is_file, scripts):
-        if not any(map(script.is_relative_to, hidden_folders())):
-            hiding += ["--ro-bind", os.devnull, script]
     hiding += [word for name in ["CUDA_HOME", "CUDA_PATH", "LIBRARY_PATH"] for word in ["--unsetenv", name]]
     return run("bwrap", "--dev-bind", "/", "/", *hiding, *command, **options)

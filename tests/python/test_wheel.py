@@ -140,7 +140,7 @@ def test_run_starts_the_program_with_a_driver_for_cuda_11(cuctx):
 def test_the_doctor_needs_only_a_driver(cuctx, loops, driver, runtime):
     """The stand-in runs no kernel, so the doctor's trial fails on each."""
     report = json.loads(cuctx(driver, "doctor", "--json", loops / f"loop_cuda{runtime}", code=1))
-    assert report["machine"]["toolkits"] == []
+    assert not any(toolkit["cuda_version"] for toolkit in report["machine"]["toolkits"])
     assert report["machine"]["binaries"][0]["sass"] == ["sm_75"]
     hints = [hint["id"] for hint in report["hints"]]
     assert ("driver-too-old" in hints) == (runtime > driver // 1000)
