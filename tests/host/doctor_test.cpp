@@ -97,6 +97,7 @@ TEST_CASE("a truncated or foreign file, or a bad option, gets a clear error") {
       {folder.write("empty", ""), "it is empty"},
       {folder.path, "it is a folder"},
       {folder.path + "/absent", "No such file"},
+      {"absent_module", "no such file"},
       {"--jsno", "no option"}};
   for (const auto& [argument, message] : cases) {
     const child_result result = run("./cuctx doctor " + argument);

@@ -78,15 +78,18 @@ TEST_CASE("a launch in the JSON has the keys of schema 1") {
 
 TEST_CASE("docs/hints.md lists exactly the hints that the rules give") {
   std::set<std::string> in_rules{"hang", "shutdown"};
-  std::string rules = content_of(source / "src/command/doctor/file_rules.cpp");
-  for (const fs::directory_entry& file :
-       fs::recursive_directory_iterator(source / "include/cuctx/detail/diagnose")) {
-    if (file.is_regular_file()) rules += content_of(file.path());
+  std::string rules;
+  for (const char* folder : {"include/cuctx/detail/diagnose", "src/command/doctor"}) {
+    for (const fs::directory_entry& file : fs::recursive_directory_iterator(source / folder)) {
+      if (file.is_regular_file()) rules += content_of(file.path());
+    }
   }
   in_rules.merge(all_matches(rules, std::regex(R"re("([a-z][a-z0-9]*(-[a-z0-9]+)+)"[,)])re")));
   in_rules.merge(
       all_matches(content_of(source / "python/pytorch.ini"), std::regex(R"(^hint = ([a-z-]+-range)$)")));
-  for (const char* other : {"cuda-runtime", "cuda-nvrtc", "misaligned-address"}) in_rules.erase(other);
+  for (const char* other : {"misaligned-address", "site-packages", "dist-packages",
+                            "include-system-site-packages", "conda-forge", "cupy-cuda", "cupy-rocm"})
+    in_rules.erase(other);
   const std::set<std::string> in_docs = all_matches(
       content_of(source / "docs/hints.md"), std::regex(R"(^\| `([a-z0-9-]+)` \|.*\| (?:GPU|CPU|facts) \|$)"));
   for (const std::string& id : in_rules) CHECK_MESSAGE(in_docs.count(id) == 1, id, " isn't in the docs");

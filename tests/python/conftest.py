@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from doctor import Doctor, build_driver
 from watched import Watched
 
 from tools import HOST, ROOT, WARNINGS, made_once, run
@@ -94,6 +95,11 @@ def drivers(shared):
 @pytest.fixture
 def watched(site, drivers, tmp_path):
     return Watched(site, drivers, tmp_path)
+
+
+@pytest.fixture
+def doctor(shared, tmp_path):
+    return Doctor(made_once(shared / "healthy-driver", build_driver), tmp_path)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -110,7 +110,7 @@ bool audit_binary(const binary_info& binary, findings& found) {
     found.hints.push_back(problem.as_hint(level));
   }
   // One that is missing may be the one that does.
-  return binary.uses_cuda || libraries_use_cuda || !absent.empty();
+  return binary.uses_cuda || is_cuda_library(file.soname) || libraries_use_cuda || !absent.empty();
 }
 
 hint built_without_cuda(const std::vector<std::string>& paths, confidence level) {

@@ -55,7 +55,7 @@ std::string audit_text(const cuctx::report& r, const audit_details& details) {
   const std::size_t headline_end = text.find("\n\n");
   if (lines.empty() || headline_end == std::string::npos) return text;
   text.insert(std::min(text.find("\n\n", headline_end + 2), text.size()), lines.substr(1));
-  if (details.has_gaps && r.machine && r.machine->can_run)
+  if (details.has_gaps && r.machine && r.machine->can_run && !contains(text.substr(0, headline_end), ","))
     text.insert(headline_end, ", as far as it was checked");
   return text;
 }

@@ -23,7 +23,8 @@ audited_package described(const python_audit& audit, const compiled_package& com
           owner,
           is_named,
           0,
-          {}};
+          {},
+          false};
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ struct audited_package {
   bool is_named = false;    ///< The user asked about this one.
   int cuda_version = 0;     ///< If the package says.
   std::string other_build;  ///< How to get one that suits this machine, if that is known.
+  bool is_pytorch = false;
 };
 
 class python_audit {

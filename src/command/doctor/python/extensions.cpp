@@ -306,8 +306,10 @@ class package_audit {
 
   void conclude() {
     const int version = cuda_version();
-    if (package_.cuda_version == 0) {
-      const distribution* owner = package_.owner;
+    const distribution* owner = package_.owner;
+    // The frameworks list themselves.
+    if (package_.cuda_version == 0 &&
+        !(audit_.pytorch && owner != nullptr && owner == audit_.pytorch->owner)) {
       audit_.summary.packages.push_back({owner != nullptr ? owner->name : compiled_.name,
                                          owner != nullptr ? owner->version : "", compiled_.path,
                                          version != 0 ? words("CUDA {}", major_of(version)) : ""});

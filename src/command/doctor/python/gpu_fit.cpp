@@ -30,45 +30,56 @@ std::string from_source(const python_audit& audit, const audited_package& packag
                      : how + ".";
 }
 
+/// PyTorch's own hint speaks for what was built to go with it, since another PyTorch takes other extensions.
+void add_unless_pytorchs(python_audit& audit, const audited_package& package, const hint& added) {
+  const std::vector<hint>& hints = audit.found.hints;
+  const bool follows =
+      !package.is_pytorch && package.owner != nullptr && package.owner->requirement_for("torch");
+  const auto is_pytorchs_like = [&](const hint& one) {
+    return one.id == added.id && starts_with(one.evidence, "PyTorch ");
+  };
+  if (!follows || package.is_named || std::none_of(hints.begin(), hints.end(), is_pytorchs_like))
+    audit.add_hint(added);
+}
+
 void check_driver(python_audit& audit, const audited_package& package, const evidence& e) {
   finding old = driver_too_old(e);
   if (!old) return;
   const int version = e.machine->binaries[0].cuda_version;
-  // PyTorch's own hint speaks for what was built to match it.
-  if (audit.with_pytorch && package.owner != audit.pytorch->owner &&
-      major_of(version) == major_of(audit.pytorch->cuda_version) &&
-      audit.pytorch->cuda_version / 1000 > major_of(audit.machine.driver.cuda_version))
-    return;
   const std::string& path = e.machine->binaries[0].path;
   if (starts_with(old->evidence, path)) old->evidence.replace(0, path.size(), package.label);
   if (!package.other_build.empty() && audit.machine.system.host_l4t == 0) {
-    old->fix =
-        words("{} Or update the {}driver to {}.", package.other_build,
-              audit.machine.system.in_container ? "host's " : "", driver_for(major_of(version) * 1000));
+    old->fix = words("{} Or update the {}driver to {}.", package.other_build,
+                     audit.machine.system.in_wsl         ? "Windows "
+                     : audit.machine.system.in_container ? "host's "
+                                                         : "",
+                     driver_for(major_of(version) * 1000));
   }
-  audit.add_hint(*old);
+  add_unless_pytorchs(audit, package, *old);
 }
 
 void check_code(python_audit& audit, const audited_package& package, const evidence& e) {
-  if (finding newer = ptx_too_new(e)) {
-    newer->evidence = words("{} needs a newer driver. {}", package.label, newer->evidence);
+  for (finding newer : {ptx_too_new(e), packing_too_new(e)}) {
+    if (!newer) continue;
+    newer->evidence = words("{}: {}", package.label, newer->evidence);
     audit.add_hint(*newer);
   }
   finding mismatch = arch_mismatch(e);
   if (!mismatch) return;
   const misfit worst = worst_misfit(e, &code_fit::none);
+  if (worst.gpu == nullptr) return audit.add_hint(*mismatch);
   const bool is_current = worst.gpu->index == audit.machine.current_device;
   // A few modules that come from other projects don't make a framework run.
   if (is_current && worst.fit.none * 10 >= worst.fit.all() * 9 &&
       mismatch->confidence == confidence::possible && worst.fit.usable() != 0)
     mismatch->confidence = confidence::likely;
-  const bool is_mostly = mismatch->confidence != confidence::possible || worst.fit.usable() == 0;
-  mismatch->evidence = words("{} has {} code for {} GPU. {}", package.label, is_mostly ? "no" : "only some",
+  const bool is_mostly = mismatch->confidence != confidence::possible || !is_current;
+  mismatch->evidence = words("{} {} code for {} GPU. {}", package.label, is_mostly ? "has no" : "may lack",
                              is_current ? "your" : "one", mismatch->evidence);
   if (!contains(mismatch->fix, "`unset "))
     mismatch->fix = is_current && !package.other_build.empty() ? package.other_build
                                                                : from_source(audit, package, worst.gpu->arch);
-  audit.add_hint(*mismatch);
+  add_unless_pytorchs(audit, package, *mismatch);
 }
 
 }  // namespace
@@ -94,7 +105,10 @@ void audit_gpu_fit(python_audit& audit, const audited_package& package, std::vec
         return merit_of(audit.machine, a) < merit_of(audit.machine, b);
       });
   if (!best.error.empty()) audit.found.add_gap(words("the GPU code of {}: {}", best.path, best.error));
-  if (package.cuda_version != 0) best.cuda_version = package.cuda_version;
+  if (package.cuda_version != 0) {
+    best.cuda_version = package.cuda_version;
+    best.minor_unknown = !package.is_pytorch;
+  }
   if (!best.code.empty() && audit.is_first_visit("binary " + best.path)) audit.found.binaries.push_back(best);
 
   evidence e;

@@ -137,8 +137,12 @@ void audit_jax(python_audit& audit, bool is_named) {
   const int wanted = major_of(cuda_to_install(audit.machine));
   const std::string command =
       audit.installed.install_command(words("--upgrade 'jax[cuda{}]'", wanted), owner);
-  audited_package package{"JAX " + version, owner, false, 0,
-                          wanted < 12 ? "" : words("Install JAX for CUDA {}: {}.", wanted, command)};
+  audited_package package{"JAX " + version,
+                          owner,
+                          false,
+                          0,
+                          wanted < 12 ? "" : words("Install JAX for CUDA {}: {}.", wanted, command),
+                          false};
 
   // Of two plug-ins, the one that suits the machine is the one that starts.
   std::string folder;
@@ -201,8 +205,11 @@ void audit_cupy(python_audit& audit, bool) {
   const std::string replace = words("Uninstall {}, then {}.", joined(names, " and "),
                                     audit.installed.install_command(words("cupy-cuda{}x", wanted), owner));
   const audited_package package{"CuPy " + (version.empty() && owner != nullptr ? owner->version : version),
-                                owner, false, built_for * 1000,
-                                wanted == 0 || wanted == built_for || names.empty() ? "" : replace};
+                                owner,
+                                false,
+                                built_for * 1000,
+                                wanted == 0 || wanted == built_for || names.empty() ? "" : replace,
+                                false};
   audit.has_cuda_framework = true;
   if (names.size() > 1) {
     audit.add_hint({"package-mismatch", confidence::possible,
@@ -226,7 +233,8 @@ void audit_triton(python_audit& audit, bool is_named) {
   if (!is_folder(folder + "/_C") || !audit.is_first_visit(folder)) return;
   const std::string version = version_of(audit, "triton", folder + "/__init__.py", "__version__");
   audit.summary.packages.push_back({"Triton", version, folder, {}});
-  const audited_package package{"Triton " + version, audit.installed.owner_of(folder), is_named, 0, {}};
+  const audited_package package{
+      "Triton " + version, audit.installed.owner_of(folder), is_named, 0, {}, false};
   const confidence level = is_named ? confidence::likely : confidence::possible;
   const loading load = [&](const loader_settings& settings) {
     process_image image = audit.start(settings);

@@ -59,7 +59,7 @@ bool blame_pytorch(const python_audit& audit, const audited_package& package, lo
     return true;
   }
   const pytorch_build& torch = *audit.pytorch;
-  if (starts_with(package.label, "PyTorch ")) return false;
+  if (package.is_pytorch) return false;
   const int major = is_missing ? cuda_major_of_library(failure.name) : 0;
   std::string built_for;
   if (problem.why == cause::other_abi && is_pytorchs(base_name(problem.library))) {
@@ -92,8 +92,7 @@ std::string how_to_restore(const python_audit& audit, const audited_package& pac
   const std::string itself = shell_word(owner->name + "==" + owner->version);
   if (problem.why == cause::missing_library) {
     const bool has_wheels = contains(text_of(owner->folder + "/METADATA"), "Requires-Dist: nvidia-");
-    if (!starts_with(package.label, "PyTorch ") || !has_wheels || !is_cuda_library(problem.failure.name))
-      return {};
+    if (!package.is_pytorch || !has_wheels || !is_cuda_library(problem.failure.name)) return {};
     return words("It comes in a wheel that {} depends on. Install those again: {}.", package.label,
                  audit.installed.install_command("--force-reinstall " + itself, owner));
   }

@@ -145,8 +145,8 @@ process_image import_pytorch(const python_audit& audit, const loader_settings& s
 
 void audit_pytorch(python_audit& audit, bool is_named) {
   const pytorch_build& torch = *audit.pytorch;
-  const audited_package package{"PyTorch " + torch.version, torch.owner, is_named, torch.cuda_version,
-                                other_build(audit)};
+  const audited_package package{"PyTorch " + torch.version, torch.owner,        is_named,
+                                torch.cuda_version,         other_build(audit), true};
   if (torch.cuda_version == 0) {
     const bool is_cpu = contains(torch.other_device, "CPU");
     audit.add_cpu_build(

@@ -1,0 +1,338 @@
+"""`cuctx doctor` on Python environments, with small stand-ins that are laid out like the real packages."""
+
+import shutil
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from doctor import link
+
+from tools import ROOT, made_once, run
+
+VERSION = "{}.{}".format(*sys.version_info)
+SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+TRAP = "open({!r}, 'w')\n"
+MODULE = (
+    'extern "C" void* PyLong_FromLong(long); extern "C" void* PyInit_{}() {{ return PyLong_FromLong(1); }}'
+)
+CHECK = "#include <string>\nnamespace c10 {{ void check({}); }}\n"
+
+
+class Environment:
+    def __init__(self, prefix):
+        self.prefix, self.python = prefix, prefix / "bin" / "python"
+        self.site = prefix / "lib" / f"python{VERSION}" / "site-packages"
+
+    def write(self, path, text=""):
+        (self.site / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.site / path).write_text(text)
+        return self.site / path
+
+    def record(self, name, version, *files, requires=()):
+        folder = f"{name.replace('-', '_')}-{version}.dist-info"
+        self.write(f"{folder}/METADATA", "".join(f"Requires-Dist: {one}\n" for one in requires))
+        self.write(f"{folder}/RECORD", "".join(f"{file},,\n" for file in files))
+
+    def extension(self, path, parameter="const std::string&", *needs, abi=1, flags=()):
+        """A module that calls PyTorch, and has no run path, as PyTorch builds them."""
+        name = Path(path).name.split(".")[0]
+        source = CHECK.format(parameter) + MODULE.format(name) + "void use() { c10::check({}); }"
+        flags = [f"-D_GLIBCXX_USE_CXX11_ABI={abi}", *flags]
+        return link(
+            self.site / path, source, self.site / "torch/lib/libc10.so", *needs, flags=flags, language="c++"
+        )
+
+
+@pytest.fixture(scope="session")
+def kernels(shared):
+    """Objects with machine code for one architecture."""
+
+    def build(folder):
+        for arch in (80, 90):
+            source, fatbin = ROOT / "tests/programs/lone_kernel.cu", folder / f"{arch}.fatbin"
+            run("nvcc", "-fatbin", f"-gencode=arch=compute_{arch},code=sm_{arch}", source, "-o", fatbin)
+            (folder / f"{arch}.s").write_text(f'.section .nv_fatbin,"a"\n.incbin "{fatbin}"\n')
+            run("as", "--noexecstack", folder / f"{arch}.s", "-o", folder / f"{arch}.o")
+
+    folder = made_once(shared / "kernels", build)
+    return {arch: folder / f"{arch}.o" for arch in (80, 90)}
+
+
+@pytest.fixture(scope="session")
+def model(shared, kernels):
+    def build(folder):
+        venv.create(folder, symlinks=True)
+        env = Environment(folder)
+        wheels, lib = env.site / "nvidia", env.site / "torch" / "lib"
+        versions = "libnvJitLink.so.12 { global: *; };"
+        link(folder / "toolkit/libnvJitLink.so.12", "void first(void) {}", versions=versions)
+        jitlink = link(wheels / "nvjitlink/lib/libnvJitLink.so.12", "void later(void) {}", versions=versions)
+        source = "void later(void); void sparse(void) { later(); }"
+        sparse = link(
+            wheels / "cusparse/lib/libcusparse.so.12", source, jitlink, runpath="$ORIGIN/../../nvjitlink/lib"
+        )
+        runtime = link(wheels / "cuda_runtime/lib/libcudart.so.12")
+        path = "$ORIGIN/../../nvidia/cusparse/lib:$ORIGIN/../../nvidia/cuda_runtime/lib:$ORIGIN"
+        link(lib / "libtorch_global_deps.so", "", runtime, rpath=path)
+        source = CHECK.format("const std::string&") + "void c10::check(const std::string&) {}"
+        c10 = link(lib / "libc10.so", source, language="c++")
+        cuda = link(lib / "libtorch_cuda.so", "", kernels[90], c10, sparse, runtime, rpath=path)
+        link(env.site / f"torch/_C{SUFFIX}", MODULE.format("_C"), cuda, rpath="$ORIGIN/lib", language="c++")
+        env.write("torch/__init__.py")
+        env.write(
+            "torch/version.py", "__version__ = '2.5.1+cu124'\ncuda: Optional[str] = '12.4'\nhip = None\n"
+        )
+        env.record(
+            "torch", "2.5.1", requires=['nvidia-nvjitlink-cu12 (==12.4.127) ; platform_system == "Linux"']
+        )
+        env.record("nvidia-nvjitlink-cu12", "12.4.127", "nvidia/nvjitlink/lib/libnvJitLink.so.12")
+
+    return made_once(shared / "model-environment", build)
+
+
+@pytest.fixture
+def env(model, tmp_path):
+    return Environment(shutil.copytree(model, tmp_path / "my env", symlinks=True))
+
+
+def test_every_way_to_name_a_sound_environment(doctor, env, tmp_path):
+    for name in ("sitecustomize.py", "torch/__init__.py"):
+        env.write(name, TRAP.format(str(tmp_path / "ran")))
+    env.write("trap.pth", "import os; " + TRAP.format(str(tmp_path / "ran")))
+    torch, on_path = env.site / "torch", {"PATH": env.prefix / "bin"}
+    for arguments, variables in [
+        ([], on_path),
+        (["torch"], on_path),
+        (["PyTorch"], on_path),
+        (["python3"], on_path),
+        ([env.python], {}),
+        (["my env/"], {}),
+        ([env.site], {}),
+        ([f"{torch}/"], {}),
+        ([torch / "lib" / "libtorch_cuda.so"], {}),
+        (["torch", env.prefix], {}),
+    ]:
+        audit = doctor(*arguments, **variables)
+        assert (audit.code, audit.hints, audit.has_gaps) == (0, [], False), arguments
+        assert audit.packages == ["PyTorch"]
+    assert not (tmp_path / "ran").exists()
+    text = doctor.text(env.prefix)
+    assert (
+        text.startswith("cuctx: this can run here\n") and "PyTorch 2.5.1+cu124, built for CUDA 12.4" in text
+    )
+
+
+@pytest.mark.parametrize(
+    ("arch", "driver", "hint", "words"),
+    [
+        (120, 12080, "arch-mismatch:proven", "whl/cu128"),
+        (120, 13000, "arch-mismatch:proven", "whl/cu130"),
+        (61, 13000, "arch-mismatch:proven", "whl/cu126"),
+        (90, 11080, "driver-too-old:likely", "whl/cu118"),
+    ],
+)
+def test_it_says_which_pytorch_to_install(doctor, env, arch, driver, hint, words):
+    audit = doctor(env.prefix, GPU_ARCH=arch, DRIVER_VERSION=driver)
+    assert audit.code == 1 and audit.hints == [hint]
+    assert audit.said.startswith("PyTorch 2.5.1+cu124") and words in audit.said
+    assert f"`'{env.python}' -m pip install" in audit.said
+
+
+@pytest.mark.parametrize(("lines", "words"), [("cuda = None", "a CPU build"), ("hip = '6.2'", "ROCm")])
+def test_a_build_for_another_device(doctor, env, lines, words):
+    env.write("torch/version.py", f"\ufeff__version__ = '2.5.1'\r\n{lines}\r\n")
+    audit = doctor(env.prefix)
+    assert audit.code == 1 and audit.hints == ["built-without-cuda:proven"] and words in audit.said
+
+
+PRELOADING = """
+import ctypes, glob, os
+def _preload_cuda_deps(folder, name):
+    ctypes.CDLL(glob.glob(f"{os.path.dirname(__file__)}/../nvidia/{folder}/lib/{name}")[0])
+try:
+    ctypes.CDLL(os.path.dirname(__file__) + "/lib/libtorch_global_deps.so", ctypes.RTLD_GLOBAL)
+    maps = open("/proc/self/maps").read()
+    if "nvidia/cuda_runtime/lib/libcudart.so" not in maps:
+        raise LookupError
+    _preload_cuda_deps("nvjitlink", "libnvJitLink.so.*[0-9]")
+except Exception:
+    pass
+"""
+
+
+@pytest.mark.parametrize("preloads", [False, True])
+def test_a_shadow_matters_unless_pytorch_preloads_its_own(doctor, env, preloads):
+    opening = f"\nimport ctypes; ctypes.CDLL({str(env.site / f'torch/_C{SUFFIX}')!r})"
+    env.write("torch/__init__.py", (PRELOADING if preloads else "") + opening)
+    shadow = {"LD_LIBRARY_PATH": env.prefix / "toolkit"}
+    assert (doctor.run(env.python, "-c", "import torch", **shadow).returncode == 0) == preloads
+    audit = doctor(env.prefix, **shadow)
+    assert audit.hints == ([] if preloads else ["undefined-symbol:likely"])
+    assert preloads or ("`import torch` fails" in audit.said and "off the library path" in audit.said)
+
+
+def test_a_shadow_that_loads_is_only_possible(doctor, env, tmp_path):
+    source = "void later(void) {} char more[9999] = {1};"
+    link(tmp_path / "other/libnvJitLink.so.12", source, versions="libnvJitLink.so.12 { global: *; };")
+    audit = doctor(env.prefix, LD_LIBRARY_PATH="other")
+    assert audit.code == 0 and audit.hints == ["shadowed-library:possible"]
+
+
+def test_a_wheel_of_nvidias_that_is_too_old_or_gone(doctor, env):
+    library = env.site / "nvidia/nvjitlink/lib/libnvJitLink.so.12"
+    shutil.copy(env.prefix / "toolkit" / library.name, library)
+    assert "--no-deps nvidia-nvjitlink-cu12==12.4.127`" in doctor(env.prefix).said
+    library.unlink()
+    audit = doctor(env.prefix)
+    assert audit.hints == ["missing-library:likely"] and "--force-reinstall torch==2.5.1`" in audit.said
+
+
+def test_an_extension_gets_its_runtime_from_pytorch(doctor, env, kernels, tmp_path):
+    runtime = env.site / "nvidia/cuda_runtime/lib/libcudart.so.12"
+    module = env.extension(f"fast/_C{SUFFIX}", "const std::string&", runtime, kernels[90])
+    env.write("fast/__init__.py")
+    env.record("fast-kernels", "1.0", f"fast/_C{SUFFIX}", requires=["torch"])
+    outside = shutil.copy(module, tmp_path)
+    linked = env.extension(
+        tmp_path / "linked.so", "const std::string&", runtime, flags=[f"-Wl,-rpath,{env.site}/torch/lib"]
+    )
+    for arguments in (
+        [env.prefix],
+        [module],
+        [module.parent],
+        [env.python, "Fast_Kernels"],
+        [env.python, outside],
+        [linked],
+    ):
+        audit = doctor(*arguments)
+        assert (audit.code, audit.hints, audit.has_gaps) == (0, [], False), arguments
+    audit = doctor(outside)
+    assert audit.code == 0 and audit.has_gaps and "needs PyTorch" in audit.said
+
+
+@pytest.mark.parametrize(
+    ("parameter", "abi", "words"),
+    [("const std::string&", 0, "the other C++ ABI"), ("int", 1, "built for another PyTorch")],
+)
+def test_an_extension_for_another_pytorch(doctor, env, parameter, abi, words):
+    module = env.extension(f"fast/_C{SUFFIX}", parameter, abi=abi)
+    env.extension(f"fast/sound{SUFFIX}")
+    env.record("fast", "1.0", requires=["torch (==2.4.0)"])
+    for arguments in ([env.prefix], [module], [env.python, "fast._C"]):
+        audit = doctor(*arguments)
+        assert audit.code == 1 and audit.hints == ["undefined-symbol:likely"]
+        assert "fast 1.0" in audit.said and words in audit.said and "install fast torch==2.5.1`" in audit.said
+
+
+def test_an_extension_for_another_cuda_gpu_or_python(doctor, env, kernels, tmp_path):
+    older = link(tmp_path / "gone/libcudart.so.11.0")
+    for path, need, hint, words in [
+        (f"fast{SUFFIX}", older, "missing-library:likely", "built for CUDA 11"),
+        (f"fast{SUFFIX}", kernels[80], "arch-mismatch:proven", 'TORCH_CUDA_ARCH_LIST="9.0"'),
+        ("fast.cpython-37m-x86_64-linux-gnu.so", kernels[90], "package-mismatch:likely", "another Python"),
+    ]:
+        module = env.extension(path, "const std::string&", need)
+        audit = doctor(env.prefix)
+        assert audit.code == 1 and audit.hints == [hint] and words in audit.said
+        module.unlink()
+
+
+def test_variants_and_optional_parts_are_no_alarm(doctor, env, kernels, tmp_path):
+    runtime = env.site / "nvidia/cuda_runtime/lib/libcudart.so.12"
+    env.write("many/__init__.py")
+    link(env.site / "many/libmany_cuda11.so", "", kernels[90], link(tmp_path / "gone/libcudart.so.11.0"))
+    link(env.site / "many/libmany_ampere.so", "", kernels[80], runtime)
+    link(env.site / "many/libmany_hopper.so", "", kernels[90], runtime)
+    link(env.site / "many/libopened_first.so", "void shared(void) {}")
+    link(env.site / "many/libuser.so", "void shared(void); void f(void) { shared(); }", runtime)
+    link(env.site / "plain/broken.so", "", link(tmp_path / "gone/libtbb.so"))
+    audit = doctor(env.prefix)
+    assert (audit.code, audit.hints) == (0, [])
+    assert "libmany_cuda11.so (needs libcudart.so.11.0)" in audit.not_checked and "plain" in audit.not_checked
+    assert doctor(env.python, "plain").code == 1
+
+
+def test_jax(doctor, env):
+    env.write("jaxlib/__init__.py")
+    env.record("jaxlib", "0.6.0")
+    assert doctor(env.prefix).hints == []
+    audit = doctor(env.python, "jaxlib")
+    assert audit.hints == ["built-without-cuda:proven"] and "'jax[cuda13]'" in audit.said
+    env.write("jax_plugins/xla_cuda13/__init__.py")
+    env.record("jax-cuda13-plugin", "0.6.1")
+    assert doctor(env.prefix).hints == ["package-mismatch:likely"]
+    audit = doctor(env.python, "jaxlib", DRIVER_VERSION=12080)
+    assert "driver-too-old:likely" in audit.hints and "'jax[cuda12]'" in audit.said
+
+
+def test_cupy(doctor, env):
+    env.write("cupy/__init__.py")
+    env.record("cupy-cuda11x", "14.0.0")
+    audit = doctor(env.prefix)
+    assert audit.hints == ["missing-library:likely"] and "libnvrtc.so.11.2" in audit.said
+    link(env.site / "nvidia/cuda_nvrtc/lib/libnvrtc.so.11.2")
+    assert doctor(env.prefix).hints == []
+    (env.site / "cupy_cuda11x-14.0.0.dist-info").rename(env.site / "cupy_cuda13x-14.0.0.dist-info")
+    audit = doctor(env.python, "cupy", GPU_ARCH=70)
+    assert "arch-mismatch:proven" in audit.hints and "install cupy-cuda12x`" in audit.said
+
+
+def test_two_wheels_that_write_one_file(doctor, env):
+    for name in ("nvidia-nccl-cu12", "nvidia-nccl-cu13"):
+        env.record(name, "2.28.9", "nvidia/nccl/lib/libnccl.so.2")
+    assert doctor(env.prefix).hints == ["package-mismatch:possible"]
+
+
+def test_packages_are_found_where_python_finds_them(doctor, env, tmp_path):
+    venv.create(tmp_path / "empty", symlinks=True)
+    empty = Environment(tmp_path / "empty")
+    assert doctor(empty.prefix).packages == []
+    assert doctor(empty.prefix, PYTHONPATH=env.site).packages == ["PyTorch"]
+    assert doctor(empty.prefix, PYTHONUSERBASE=env.prefix).packages == []
+    mapping = f"MAPPING: dict[str, str] = {{'torch': '{env.site}/torch'}}\n"
+    empty.write("__editable___torch_finder.py", mapping)
+    for line in (
+        f"\ufeff{env.site} \r\n",
+        f"import site; site.addsitedir('{env.site}')",
+        "import __editable___torch_finder; 1",
+    ):
+        empty.write("more.pth", line)
+        assert doctor(empty.prefix).packages == ["PyTorch"]
+    empty.write("more.pth")
+    settings = empty.prefix / "pyvenv.cfg"
+    settings.write_text(
+        settings.read_text().replace(
+            "include-system-site-packages = false", "Include-System-Site-Packages =  True "
+        ),
+        newline="\r\n",
+    )
+    assert (
+        doctor(empty.prefix, PYTHONUSERBASE=env.prefix)
+        .json["machine"]["binaries"][0]["path"]
+        .startswith(str(env.site))
+    )
+
+
+def test_scripts_that_stand_for_a_python(doctor, env, tmp_path):
+    (tmp_path / "pyenv/versions").mkdir(parents=True)
+    (tmp_path / "pyenv/versions/3.12.1").symlink_to(env.prefix)
+    (tmp_path / ".python-version").write_text("3.12\r\n")
+    script = tmp_path / "python3"
+    for body in (f'exec "{env.python}" "$@"', f'export PYENV_ROOT="{tmp_path}/pyenv"\nexec pyenv exec'):
+        script.write_text(f"#!/bin/sh\n{body}\n")
+        assert doctor(script).packages == ["PyTorch"]
+    script.write_text(f'#!/bin/sh\nexport PYTHONPATH=/other\nexec "{env.python}" "$@"\n')
+    script.chmod(0o755)
+    audit = doctor(script)
+    assert audit.code == 2 and "sys.executable" in audit.errors
+    audit = doctor(PATH=tmp_path)
+    assert audit.code == 0 and "the Python on PATH" in audit.not_checked
+
+
+def test_a_mistyped_name_and_hostile_text(doctor, env):
+    audit = doctor(env.python, "troch")
+    assert audit.code == 2 and f"no such module in {env.python}" in audit.errors
+    env.write("torch/version.py", "__version__ = '2\x1b[2J'\ncuda = None\n")
+    assert "\x1b" not in doctor.text(env.prefix)
