@@ -247,11 +247,14 @@ def test_variants_and_optional_parts_are_no_alarm(doctor, env, kernels, tmp_path
     link(env.site / "many/libmany_hopper.so", "", kernels[90], runtime)
     link(env.site / "many/libopened_first.so", "void shared(void) {}")
     link(env.site / "many/libuser.so", "void shared(void); void f(void) { shared(); }", runtime)
+    link(env.site / "many_io/libvideo.so", "", runtime, link(tmp_path / "gone/libavutil.so.56"))
+    env.record("many", "1.0", "many_io/libvideo.so")
     link(env.site / "plain/broken.so", "", link(tmp_path / "gone/libtbb.so"))
     audit = doctor(env.prefix)
     assert (audit.code, audit.hints) == (0, [])
-    assert "libmany_cuda11.so (needs libcudart.so.11.0)" in audit.not_checked and "plain" in audit.not_checked
+    assert "libmany_cuda11 (needs libcudart.so.11.0)" in audit.not_checked and "plain" in audit.not_checked
     assert doctor(env.python, "plain").code == 1
+    assert doctor(env.python, "many").hints == ["missing-library:possible"]
 
 
 def test_jax(doctor, env):

@@ -273,7 +273,7 @@ def test_thousands_of_missing_libraries_are_counted(doctor, tmp_path):
     run_path = ":".join(f"$ORIGIN/path{number}" for number in range(800))
     link(tmp_path / "path799" / "lib7.so")
     audit = doctor(link(tmp_path / "program", SHOW_MAPS, flags=flags, runpath=run_path))
-    assert audit.hints == ["missing-library:proven"] and "and 3995 more" in audit.said
+    assert audit.hints == ["missing-library:proven"] and "and 3992 more" in audit.said
 
 
 def test_damaged_libraries_never_crash_it(doctor, tmp_path):

@@ -1,5 +1,7 @@
 #include "findings.hpp"
 
+#include <algorithm>
+#include <cuctx/detail/model/machine.hpp>
 #include <cuctx/detail/render/json_writer.hpp>
 #include <cuctx/detail/render/page.hpp>
 
@@ -51,7 +53,16 @@ std::string audit_text(const cuctx::report& r, const audit_details& details) {
   for (const std::string& what : details.not_checked) out.prose(what);
   const std::string lines = out.take();
 
-  std::string text = r.text();
+  // An environment may have dozens of packages with GPU code. Their lines above and their causes say enough.
+  cuctx::report brief = r;
+  if (brief.machine && !details.pythons.empty()) {
+    std::vector<cuctx::binary_info>& binaries = brief.machine->binaries;
+    const auto is_aside = [](const cuctx::binary_info& one) {
+      return one.is_dependency && one.not_understood.empty() && is_from_wheel(one.path);
+    };
+    binaries.erase(std::remove_if(binaries.begin(), binaries.end(), is_aside), binaries.end());
+  }
+  std::string text = brief.text();
   const std::size_t headline_end = text.find("\n\n");
   if (lines.empty() || headline_end == std::string::npos) return text;
   text.insert(std::min(text.find("\n\n", headline_end + 2), text.size()), lines.substr(1));

@@ -255,14 +255,15 @@ load_problem explain(const process_image& image, const std::vector<load_failure>
             false};
   }
   if (first.kind != failure_type::missing_library) return explain_symbols(image, failures);
-  std::vector<std::string> facts;
+  std::vector<std::string> others;
   for (const load_failure& one : failures) {
-    if (one.kind == failure_type::missing_library) facts.push_back(facts.size() < 4 ? facts_of(one) : "");
+    if (&one != &first && one.kind == failure_type::missing_library) others.push_back(one.name);
   }
+  const std::string more = others.empty() ? "" : words(" Also missing: {}.", first_few(others, 6, ", "));
   return {cause::missing_library,
           first,
           {},
-          first_few(facts, 4, "; ") + ".",
+          facts_of(first) + "." + more,
           how_to_get(describe_missing(first)),
           false};
 }

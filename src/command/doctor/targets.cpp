@@ -42,8 +42,7 @@ bool is_for_python(const std::string& path, const binary_info& binary) {
   if (binary.is_program || file.condition != elf_object::state::loadable) return false;
   const std::string name = base_name(path);
   return is_from_wheel(absolute(path)) || contains(name, ".cpython-") || contains(name, ".abi3.") ||
-         file.gives("PyInit_" + std::string(library_stem(name))) ||
-         std::any_of(file.needed.begin(), file.needed.end(), is_pytorchs);
+         is_python_module(path) || std::any_of(file.needed.begin(), file.needed.end(), is_pytorchs);
 }
 
 /// The folder of packages whose PyTorch a file's run path leads to, or nothing.
@@ -61,7 +60,7 @@ std::string site_of_linked_pytorch(const std::string& path) {
 bool is_for_libtorch(const std::string& path) {
   process_image image(loader_settings::of_environment());
   image.start(path);
-  return !image.files[0].file->gives("PyInit_" + std::string(library_stem(base_name(path)))) &&
+  return !is_python_module(path) &&
          std::any_of(image.files.begin() + 1, image.files.end(),
                      [](const loaded_file& one) { return is_pytorchs(base_name(one.path)); });
 }

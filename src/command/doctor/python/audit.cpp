@@ -68,12 +68,28 @@ void python_audit::audit_everything() {
   for (const char* name : {"torch", "jaxlib", "cupy", "triton"}) {
     if (!python.find_module(name).empty()) audit_framework(name, false);
   }
-  std::vector<std::string> others;
+  // The packages of one distribution are parts of one whole.
+  std::vector<std::pair<compiled_package, audited_package>> wholes;
   for (const compiled_package& compiled : installed.compiled(cut_)) {
+    if (audit_framework(compiled.name, false) || !is_first_visit(compiled.path)) continue;
+    const audited_package package = described(*this, compiled, false);
+    const distribution* owner = package.owner;
     // NVIDIA's libraries are checked where a package loads them.
-    if (compiled.name == "nvidia" || audit_framework(compiled.name, false) || !is_first_visit(compiled.path))
+    if (compiled.name == "nvidia" ||
+        (owner != nullptr && (starts_with(owner->name, "nvidia-cu") || owner->name == "torch")))
       continue;
-    if (!audit_compiled(*this, compiled, described(*this, compiled, false))) others.push_back(compiled.name);
+    const auto whole = std::find_if(wholes.begin(), wholes.end(), [&](const auto& one) {
+      return owner != nullptr && one.second.owner == owner;
+    });
+    if (whole == wholes.end()) {
+      wholes.emplace_back(compiled, package);
+    } else {
+      whole->first.files.insert(whole->first.files.end(), compiled.files.begin(), compiled.files.end());
+    }
+  }
+  std::vector<std::string> others;
+  for (const auto& [compiled, package] : wholes) {
+    if (!audit_compiled(*this, compiled, package)) others.push_back(compiled.name);
   }
   if (!others.empty())
     found.add_limit(
@@ -119,14 +135,17 @@ void python_audit::warn_of_shared_files() {
   }
 }
 
-void python_audit::note_libraries(const process_image& image, const std::string& label) {
+void python_audit::note_libraries(const process_image& image, const audited_package& package) {
+  const std::string& label = package.label;
   for (const std::string& gap : image.gaps) found.add_gap(gap);
   std::vector<std::string> hiding;
   setting_entry setting;
   for (const loaded_file& one : image.files) {
     const std::string name = base_name(one.path);
     if (!is_cuda_library(name) || is_from_wheel(one.path) || starts_with(one.path, python.prefix + "/lib") ||
-        name == "libcuda.so.1" || !is_first_visit("library " + one.path))
+        name == "libcuda.so.1" ||
+        (one.found_through.variable.empty() && !package.is_named && !package.is_pytorch) ||
+        !is_first_visit("library " + platform::real_path(one.path)))
       continue;
     found.libraries.push_back(
         {name, one.path, one.loaded_by ? image.files[*one.loaded_by].path : label, false, {}});

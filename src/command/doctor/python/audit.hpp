@@ -39,8 +39,8 @@ class python_audit {
 
   /// The interpreter, before any import.
   process_image start(const loader_settings& settings) const;
-  /// Lists the CUDA libraries that are missing or come from outside, and warns of those that hide a wheel's.
-  void note_libraries(const process_image& image, const std::string& label);
+  /// Lists the CUDA libraries that come from outside the environment, and warns of those that hide a wheel's.
+  void note_libraries(const process_image& image, const audited_package& package);
   void add_hint(cuctx::hint added);
   /// Held back until it is known whether another framework uses the GPU.
   void add_cpu_build(cuctx::hint added, bool is_named, bool matters_beside_others);
@@ -81,6 +81,8 @@ void audit_triton(python_audit& audit, bool is_named);
 
 /// Whether a library is one of PyTorch's.
 bool is_pytorchs(std::string_view name);
+/// Whether Python can import a library, and not only load it.
+bool is_python_module(const std::string& path);
 /// Checks that a package's files load and suit the GPU. Unless it is named, only those that have to do with
 /// CUDA or PyTorch. Returns whether it has any such.
 bool audit_compiled(python_audit& audit, const compiled_package& compiled, audited_package package);

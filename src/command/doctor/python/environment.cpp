@@ -77,14 +77,6 @@ std::string wrapped_python(const std::string& path, const std::string& script) {
   return starts_with(named, "/") ? named : "";
 }
 
-/// The first text in quotes after `marker`.
-std::string quoted_after(std::string_view text, std::string_view marker) {
-  const std::string_view rest = text_after(text, marker);
-  const std::size_t open = rest.find_first_of("'\"");
-  if (open == std::string_view::npos) return {};
-  return std::string(rest.substr(open + 1, rest.find(rest[open], open + 1) - open - 1));
-}
-
 void add_site(python_environment& python, const std::string& folder);
 
 // A line of a .pth file is a folder, or code. Of code, only the two usual ways to add packages are
@@ -267,30 +259,6 @@ python_environment environment_of_site(const std::string& site) {
   python.version = version;
   add_site(python, site);
   return python;
-}
-
-std::string value_in(const std::string& text, const std::string& name) {
-  for (const std::string& line : split(text, '\n')) {
-    const std::size_t equals = line.find('=');
-    if (equals == std::string::npos ||
-        lower_case(trimmed(line.substr(0, line.find_first_of(":=")))) != lower_case(name))
-      continue;
-    const std::string_view value = trimmed(std::string_view(line).substr(equals + 1));
-    return starts_with(value, "'") || starts_with(value, "\"") ? quoted_after(value, "") : std::string(value);
-  }
-  return {};
-}
-
-std::string text_of(const std::string& path) {
-  const platform::input_file file(path);
-  const std::string text = byte_range(file).text(0, 16 << 20);
-  return text.substr(starts_with(text, "\xef\xbb\xbf") ? 3 : 0);
-}
-
-bool is_folder(const std::string& path) { return !path.empty() && platform::exists(path + "/."); }
-
-bool ends_with(std::string_view text, std::string_view suffix) {
-  return text.size() >= suffix.size() && text.substr(text.size() - suffix.size()) == suffix;
 }
 
 }  // namespace command

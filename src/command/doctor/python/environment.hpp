@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "text_files.hpp"
+
 namespace command {
 
 struct python_environment {
@@ -34,12 +36,5 @@ std::optional<python_environment> environment_of_interpreter(std::string path, s
 std::optional<python_environment> environment_at(const std::string& prefix);
 /// For a folder such as site-packages. It has an interpreter if the folder lies in an installation.
 python_environment environment_of_site(const std::string& site);
-
-/// The value of the first line such as `name = value` or `name: type = 'value'`, in any letter case.
-std::string value_in(const std::string& text, const std::string& name);
-/// The first megabytes of a regular file, without a byte-order mark.
-std::string text_of(const std::string& path);
-bool is_folder(const std::string& path);
-bool ends_with(std::string_view text, std::string_view suffix);
 
 }  // namespace command

@@ -27,7 +27,7 @@ struct package_file {
 struct attempt {
   process_image image;
   std::vector<std::string> opened_first;
-  bool needs_wheel = false;
+  std::string from_wheel;  ///< The first of them that is NVIDIA's.
 };
 
 class package_audit {
@@ -98,8 +98,7 @@ class package_audit {
     }
     for (bool changed = true; std::exchange(changed, false);) {
       for (const auto& [user, needed] : links) {
-        needed->is_needed_by_sibling =
-            !needed->object->gives("PyInit_" + std::string(library_stem(base_name(needed->path))));
+        needed->is_needed_by_sibling = !is_python_module(needed->path);
         changed = changed || (needed->uses_cuda && !user->uses_cuda) ||
                   (needed->uses_pytorch && !user->uses_pytorch);
         user->uses_cuda = user->uses_cuda || needed->uses_cuda;
@@ -133,7 +132,7 @@ class package_audit {
         tried.image = std::move(changed);
         return loads;
       }
-      tried.needs_wheel = tried.needs_wheel || !starts_with(remedy, compiled_.path);
+      if (tried.from_wheel.empty() && sibling_named(base_name(remedy)) == nullptr) tried.from_wheel = remedy;
       if (!open_with_remedies(tried, remedy, root, process_image::scope::global)) return false;
     }
   }
@@ -145,7 +144,7 @@ class package_audit {
                   : settings != nullptr ? import_pytorch(audit_, *settings)
                                         : *audit_.with_pytorch,
                   {},
-                  false};
+                  {}};
     if (tried.image.failures.empty()) open_with_remedies(tried, root.path, root, process_image::scope::local);
     return tried;
   }
@@ -158,12 +157,12 @@ class package_audit {
     }
     bool after_pytorch = root.uses_pytorch && audit_.pytorch;
     attempt tried = load(root, after_pytorch);
-    if ((!tried.image.failures.empty() || tried.needs_wheel) && !after_pytorch && audit_.pytorch &&
+    if ((!tried.image.failures.empty() || !tried.from_wheel.empty()) && !after_pytorch && audit_.pytorch &&
         root.uses_cuda) {
       // Many count on `import torch` for CUDA's libraries, though they use nothing of PyTorch's.
       const loader_settings settings = loader_settings::of_environment();
       attempt second = load(root, true, audit_.with_pytorch ? nullptr : &settings);
-      after_pytorch = second.image.failures.empty() && !second.needs_wheel;
+      after_pytorch = second.image.failures.empty() && second.from_wheel.empty();
       if (after_pytorch) {
         audit_pytorch(audit_, false);
         audit_.found.add_limit(
@@ -178,9 +177,9 @@ class package_audit {
       problems_.emplace_back(&root, explain(tried.image, tried.image.failures, again));
       return;
     }
-    if (tried.needs_wheel) report_reliance(root, tried);
+    if (!tried.from_wheel.empty()) report_reliance(root, tried.from_wheel);
     loaded_.push_back(&root);
-    audit_.note_libraries(tried.image, package_.label);
+    audit_.note_libraries(tried.image, package_);
     for (const package_file& one : files_) {
       const auto is_it = [&](const loaded_file& file) { return file.file == one.object; };
       if (std::any_of(tried.image.files.begin(), tried.image.files.end(), is_it))
@@ -189,8 +188,7 @@ class package_audit {
   }
 
   /// A module outside a package has no code that could open the library for it.
-  void report_reliance(const package_file& root, const attempt& tried) {
-    const std::string& library = tried.opened_first[0];
+  void report_reliance(const package_file& root, const std::string& library) {
     const std::vector<std::string>& path = audit_.python.path;
     if (std::count(path.begin(), path.end(), folder_of(root.path)) == 0 &&
         (is_folder(compiled_.path) || platform::exists(folder_of(root.path) + "/__init__.py"))) {
@@ -227,8 +225,9 @@ class package_audit {
       const auto& [root, problem] = one;
       if (has_loaded_namesake(*root)) continue;
       if (works && rank_of(one) != 0) {
+        if (package_.is_named && optional.empty()) audit_.add_hint(problem.as_hint(confidence::possible));
         optional.push_back(
-            words("{} (needs {})", base_name(root->path), shortened(problem.failure.name, 60)));
+            words("{} (needs {})", library_stem(base_name(root->path)), shortened(problem.failure.name, 60)));
       } else if (!std::exchange(is_reported, true)) {
         report_load_problem(audit_, package_, problem, confidence::likely);
         usable_.push_back(root->binary);
@@ -250,9 +249,12 @@ class package_audit {
   /// 0 for a failure that is never a matter of an optional part.
   static int rank_of(const std::pair<const package_file*, load_problem>& one) {
     const auto& [root, problem] = one;
-    if (problem.why == cause::missing_library) return is_cuda_library(problem.failure.name) ? 1 : 2;
-    const bool is_module = root->object->gives("PyInit_" + std::string(library_stem(base_name(root->path))));
-    return problem.why != cause::unknown_symbol || root->uses_pytorch || is_module ? 0 : 2;
+    const std::string& name = problem.failure.name;
+    if (problem.why == cause::missing_library) {
+      if (root->uses_pytorch && (is_pytorchs(name) || library_stem(name) == "libcudart")) return 0;
+      return is_cuda_library(name) ? 1 : 2;
+    }
+    return problem.why != cause::unknown_symbol || root->uses_pytorch || is_python_module(root->path) ? 0 : 2;
   }
 
   void report_foreign(const package_file& file, bool others_work) {
@@ -309,7 +311,7 @@ class package_audit {
     const distribution* owner = package_.owner;
     // The frameworks list themselves.
     if (package_.cuda_version == 0 &&
-        !(audit_.pytorch && owner != nullptr && owner == audit_.pytorch->owner)) {
+        !(audit_.pytorch && starts_with(compiled_.path, audit_.pytorch->folder + "/"))) {
       audit_.summary.packages.push_back({owner != nullptr ? owner->name : compiled_.name,
                                          owner != nullptr ? owner->version : "", compiled_.path,
                                          version != 0 ? words("CUDA {}", major_of(version)) : ""});
@@ -328,6 +330,10 @@ class package_audit {
 };
 
 }  // namespace
+
+bool is_python_module(const std::string& path) {
+  return object_at(path).gives(words("PyInit_{}", library_stem(base_name(path))));
+}
 
 bool audit_compiled(python_audit& audit, const compiled_package& compiled, audited_package package) {
   const bool is_named = package.is_named;

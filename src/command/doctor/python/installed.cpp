@@ -68,7 +68,7 @@ installed_packages::installed_packages(const python_environment& python) : pytho
       if (!ends_with(entry, ".dist-info") && !ends_with(entry, ".egg-info")) continue;
       const std::vector<std::string> parts = split(entry.substr(0, entry.rfind('.')), '-');
       if (named(parts[0]) == nullptr)
-        all.push_back({normalized(parts[0]), parts.size() > 1 ? parts[1] : "", site + "/" + entry});
+        all.push_back({normalized(parts[0]), parts.size() > 1 ? parts[1] : "", site + "/" + entry, {}});
     }
     // PyTorch looks in a library's own folder before the shared one.
     std::vector<std::string> folders = platform::names_in(site + "/nvidia");
@@ -100,7 +100,8 @@ const distribution* installed_packages::owner_of(const std::string& path) const 
     const std::string site = folder_of(one.folder) + "/";
     if (!starts_with(path, site)) continue;
     const std::string line = words("\n{}{}", path.substr(site.size()), is_folder(path) ? "/" : ",");
-    if (contains("\n" + text_of(one.folder + "/RECORD"), line)) return &one;
+    if (one.record.empty()) one.record = "\n" + text_of(one.folder + "/RECORD");
+    if (contains(one.record, line)) return &one;
   }
   return nullptr;
 }

@@ -8,7 +8,8 @@ namespace command {
 struct distribution {
   std::string name;  ///< In lower case, with dashes.
   std::string version;
-  std::string folder;  ///< Of its metadata.
+  std::string folder;          ///< Of its metadata.
+  mutable std::string record;  ///< Read at the first use.
 
   /// What it asks of another, such as "==2.5.1"; empty if any version will do, and nothing if it needs none.
   std::optional<std::string> requirement_for(const std::string& other) const;

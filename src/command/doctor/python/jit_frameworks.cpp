@@ -87,7 +87,7 @@ void check_jax_libraries(python_audit& audit, const audited_package& package, co
     return start_jax(audit, plugin, major, settings);
   };
   process_image image = load(loader_settings::of_environment());
-  audit.note_libraries(image, package.label);
+  audit.note_libraries(image, package);
   if (image.failures.empty()) return;
   for (load_failure& failure : image.failures) {
     if (failure.needed_by.empty()) failure.needed_by = plugin;

@@ -77,9 +77,10 @@ bool blame_pytorch(const python_audit& audit, const audited_package& package, lo
   }
   problem.facts = words("{} was built for {}, and this is PyTorch {}. {}", package.label, built_for,
                         torch.version, problem.facts);
-  const std::string flag = problem.why == cause::other_abi ? words(" It takes `-D_GLIBCXX_USE_CXX11_ABI={}`.",
-                                                                   problem.library_has_new_abi ? 1 : 0)
-                                                           : "";
+  const std::string flag = problem.why == cause::other_abi
+                               ? words(" A build by hand takes `-D_GLIBCXX_USE_CXX11_ABI={}`.",
+                                       problem.library_has_new_abi ? 1 : 0)
+                               : "";
   problem.fix = how_to_rebuild(audit, package) + flag;
   return true;
 }

@@ -173,7 +173,7 @@ void audit_pytorch(python_audit& audit, bool is_named) {
         problem.facts;
     report_load_problem(audit, package, problem, confidence::likely);
   }
-  audit.note_libraries(image, package.label);
+  audit.note_libraries(image, package);
 
   const std::string module = audit.python.find_module("torch._C");
   if (audit.python.is_for_other_python(module)) {
