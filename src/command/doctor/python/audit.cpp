@@ -71,7 +71,7 @@ void python_audit::audit_everything() {
   // The packages of one distribution are parts of one whole.
   std::vector<std::pair<compiled_package, audited_package>> wholes;
   for (const compiled_package& compiled : installed.compiled(cut_)) {
-    if (audit_framework(compiled.name, false) || !is_first_visit(compiled.path)) continue;
+    if (audit_framework(compiled.name, false)) continue;
     const audited_package package = described(*this, compiled, false);
     const distribution* owner = package.owner;
     // NVIDIA's libraries are checked where a package loads them.
@@ -190,6 +190,10 @@ void python_audit::finish() {
   }
   if (image.lends_python) found.add_gap("Python's own symbols, since there is no interpreter that has them");
   for (const std::string& what : cut_) found.add_gap(what);
+  // A package that was named is met again with the rest of its environment.
+  const auto is_repeat = [&](const package_summary& one) { return !is_first_visit("package " + one.name); };
+  summary.packages.erase(std::remove_if(summary.packages.begin(), summary.packages.end(), is_repeat),
+                         summary.packages.end());
   if (!summary.packages.empty())
     found.add_limit("libraries that a package opens later, and kernels that it compiles");
   for (const distribution& one : installed.all) {
