@@ -189,7 +189,8 @@ class target_finder {
     const installed_packages installed(python);
     const distribution* owner = installed.named(name);
     std::vector<std::string> paths;
-    for (const std::string& file : owner != nullptr ? owner->files() : std::vector<std::string>()) {
+    if (owner == nullptr) return paths;
+    for (const std::string& file : owner->files()) {
       if (ends_with(file, ".so") || ends_with(file, "/__init__.py") || contains(file, ".so."))
         add_once(paths, folder_of(owner->folder) + "/" + file.substr(0, file.find('/')));
     }
@@ -201,6 +202,7 @@ class target_finder {
 
   void take_module(const std::string& name) {
     std::vector<python_environment> pythons;
+    pythons.reserve(named_);
     for (std::size_t at = 0; at < named_; ++at) pythons.push_back(found_.pythons[at].python);
     if (pythons.empty() && on_path()) pythons.push_back(*on_path());
     if (pythons.empty())
