@@ -59,7 +59,7 @@ bool blame_pytorch(const python_audit& audit, const audited_package& package, lo
     return true;
   }
   const pytorch_build& torch = *audit.pytorch;
-  if (starts_with(package.label, "PyTorch ")) return false;
+  if (package.is_pytorch) return false;
   const int major = is_missing ? cuda_major_of_library(failure.name) : 0;
   std::string built_for;
   if (problem.why == cause::other_abi && is_pytorchs(base_name(problem.library))) {
@@ -77,9 +77,10 @@ bool blame_pytorch(const python_audit& audit, const audited_package& package, lo
   }
   problem.facts = words("{} was built for {}, and this is PyTorch {}. {}", package.label, built_for,
                         torch.version, problem.facts);
-  const std::string flag = problem.why == cause::other_abi ? words(" It takes `-D_GLIBCXX_USE_CXX11_ABI={}`.",
-                                                                   problem.library_has_new_abi ? 1 : 0)
-                                                           : "";
+  const std::string flag = problem.why == cause::other_abi
+                               ? words(" A build by hand takes `-D_GLIBCXX_USE_CXX11_ABI={}`.",
+                                       problem.library_has_new_abi ? 1 : 0)
+                               : "";
   problem.fix = how_to_rebuild(audit, package) + flag;
   return true;
 }
@@ -92,8 +93,7 @@ std::string how_to_restore(const python_audit& audit, const audited_package& pac
   const std::string itself = shell_word(owner->name + "==" + owner->version);
   if (problem.why == cause::missing_library) {
     const bool has_wheels = contains(text_of(owner->folder + "/METADATA"), "Requires-Dist: nvidia-");
-    if (!starts_with(package.label, "PyTorch ") || !has_wheels || !is_cuda_library(problem.failure.name))
-      return {};
+    if (!package.is_pytorch || !has_wheels || !is_cuda_library(problem.failure.name)) return {};
     return words("It comes in a wheel that {} depends on. Install those again: {}.", package.label,
                  audit.installed.install_command("--force-reinstall " + itself, owner));
   }

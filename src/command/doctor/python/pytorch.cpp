@@ -145,8 +145,8 @@ process_image import_pytorch(const python_audit& audit, const loader_settings& s
 
 void audit_pytorch(python_audit& audit, bool is_named) {
   const pytorch_build& torch = *audit.pytorch;
-  const audited_package package{"PyTorch " + torch.version, torch.owner, is_named, torch.cuda_version,
-                                other_build(audit)};
+  const audited_package package{"PyTorch " + torch.version, torch.owner,        is_named,
+                                torch.cuda_version,         other_build(audit), true};
   if (torch.cuda_version == 0) {
     const bool is_cpu = contains(torch.other_device, "CPU");
     audit.add_cpu_build(
@@ -173,7 +173,7 @@ void audit_pytorch(python_audit& audit, bool is_named) {
         problem.facts;
     report_load_problem(audit, package, problem, confidence::likely);
   }
-  audit.note_libraries(image, package.label);
+  audit.note_libraries(image, package);
 
   const std::string module = audit.python.find_module("torch._C");
   if (audit.python.is_for_other_python(module)) {
