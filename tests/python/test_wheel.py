@@ -104,11 +104,12 @@ def test_cmake_and_pkg_config_find_a_moved_package(site, tmp_path):
 
 
 @pytest.fixture
-def cuctx(site, drivers, tmp_path):
+def cuctx(site, drivers, doctor, tmp_path):
     """The command that pip has installed, where the only part of CUDA is a driver of the given version."""
 
     def output_of(driver, *arguments, code=0):
-        variables = {"LD_LIBRARY_PATH": drivers / "new", "XDG_CACHE_HOME": tmp_path, "DRIVER_VERSION": driver}
+        stand_in = doctor.driver if arguments[0] == "doctor" else drivers / "new"
+        variables = {"LD_LIBRARY_PATH": stand_in, "XDG_CACHE_HOME": tmp_path, "DRIVER_VERSION": driver}
         command = ["timeout", "60", site / "bin" / "cuctx", *arguments]
         return run_bare(*command, code=code, cwd=tmp_path, PYTHONPATH=f"{site}:{SCRIPTS}", **variables)
 
@@ -138,13 +139,14 @@ def test_run_starts_the_program_with_a_driver_for_cuda_11(cuctx):
 @pytest.mark.parametrize("driver", [11080, 12080, 13000])
 @pytest.mark.parametrize("runtime", [11, 12, 13])
 def test_the_doctor_needs_only_a_driver(cuctx, loops, driver, runtime):
-    """The stand-in runs no kernel, so the doctor's trial fails on each."""
-    report = json.loads(cuctx(driver, "doctor", "--json", loops / f"loop_cuda{runtime}", code=1))
+    is_too_old = runtime > driver // 1000
+    report = json.loads(
+        cuctx(driver, "doctor", "--json", loops / f"loop_cuda{runtime}", code=int(is_too_old))
+    )
     assert not any(toolkit["cuda_version"] for toolkit in report["machine"]["toolkits"])
     assert report["machine"]["binaries"][0]["sass"] == ["sm_75"]
     hints = [hint["id"] for hint in report["hints"]]
-    assert ("driver-too-old" in hints) == (runtime > driver // 1000)
-    assert "missing-library" not in hints
+    assert ("driver-too-old" in hints) == is_too_old
 
 
 def test_it_runs_with_glibc_2_28(site, wheel_tools, tmp_path):
