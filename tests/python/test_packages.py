@@ -218,7 +218,9 @@ def test_the_version_is_the_same_everywhere():
         "python/cuctx/__init__.py",
         "include/cuctx/detail/base/config.hpp",
     ]
-    assert len({re.search(r"\d+\.\d+\.\d+", (ROOT / place).read_text())[0] for place in places}) == 1
+    # One after `==` is a requirement's.
+    version = re.compile(r"(?<!==)\b\d+\.\d+\.\d+")
+    assert len({version.search((ROOT / place).read_text())[0] for place in places}) == 1
 
 
 def test_the_single_header_is_fresh():
