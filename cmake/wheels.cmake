@@ -47,6 +47,8 @@ function(cuctx_headers_from_wheel target include library digest)
   message(STATUS "cuctx: taking the headers of ${library} from its wheel")
   add_library(${target} INTERFACE IMPORTED GLOBAL)
   target_include_directories(${target} INTERFACE ${site}/${include})
+  # Its assertions would name pip's temporary folder.
+  target_compile_options(${target} INTERFACE -fmacro-prefix-map=${site}/${include}/=)
 endfunction()
 
 function(cuctx_fmt_from_wheel)
@@ -57,8 +59,6 @@ function(cuctx_fmt_from_wheel)
     get_target_property(headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
     target_include_directories(fmt::fmt-header-only INTERFACE ${headers})
     target_compile_definitions(fmt::fmt-header-only INTERFACE FMT_HEADER_ONLY=1)
-    # Its assertions would name pip's temporary folder.
-    target_compile_options(fmt::fmt-header-only INTERFACE -fmacro-prefix-map=${headers}/=)
   endif()
 endfunction()
 
