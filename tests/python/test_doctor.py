@@ -339,3 +339,84 @@ def test_a_mistyped_name_and_hostile_text(doctor, env):
     assert audit.code == 2 and f"no such module in {env.python}" in audit.errors
     env.write("torch/version.py", "__version__ = '2\x1b[2J'\ncuda = None\n")
     assert "\x1b" not in doctor.text(env.prefix)
+
+
+def test_an_editable_module(doctor, env, kernels, tmp_path):
+    env.extension(tmp_path / f"project/fast_cuda{SUFFIX}", "const std::string&", kernels[80])
+    env.write("fast.pth", "import __editable___fast_finder; __editable___fast_finder.install()")
+    env.write("__editable___fast_finder.py", f"MAPPING = {{'fast_cuda': '{tmp_path}/project/fast_cuda'}}")
+    env.record("fast", "1.0")
+    env.write("fast-1.0.dist-info/top_level.txt", "fast_cuda\n")
+    for names in ([], ["fast"], ["fast_cuda"]):
+        audit = doctor(env.python, *names)
+        assert audit.hints == ["arch-mismatch:proven"] and audit.said.startswith("fast 1.0 has no code")
+
+
+def test_code_and_libraries_outside_a_packages_folder(doctor, env, kernels):
+    def module(name, need, **run_path):
+        env.write(f"{name}/__init__.py")
+        link(env.site / name / f"_core{SUFFIX}", MODULE.format("_core"), need, language="c++", **run_path)
+
+    module(
+        "fast", link(env.site / "fast.libs/libfast-1a2b.so", "", kernels[80]), rpath="$ORIGIN/../fast.libs"
+    )
+    module("pool", link(env.site / "libpool/lib64/libpool.so", "", kernels[90]))
+    assert doctor(env.prefix).hints == ["arch-mismatch:likely"]
+    env.write("fast/kernels/hopper.cubin")
+    audit = doctor(env.python, "pool")
+    assert audit.code == 0 and "pool opens the libraries of other wheels" in audit.not_checked
+    assert "arch-mismatch:possible" in audit.hints
+
+
+def test_only_a_variant_may_fail_beside_a_file_that_loads(doctor, env, kernels):
+    env.extension("addon/libaddon_torch25.so", "const std::string&", kernels[90])
+    env.extension("addon/libaddon_torch26.so", abi=0)
+    env.extension(f"addon/ops/_C{SUFFIX}", "const std::string&", kernels[80])
+    audit = doctor(env.prefix)
+    assert (
+        audit.hints == [] and "no code for sm_90: _C." in audit.not_checked and "torch26" in audit.not_checked
+    )
+    broken = env.extension(f"addon/_C{SUFFIX}", "int")
+    assert doctor(env.prefix).hints == ["undefined-symbol:likely"]
+    broken.with_name("_image.so").write_bytes(broken.read_bytes()[:5000])
+    broken.unlink()
+    audit = doctor(env.prefix)
+    assert audit.code == 1 and "_image.so can't be imported: it is truncated" in audit.said
+
+
+def test_half_an_installation(doctor, env):
+    env.write("torch/__init__.py", "from torch._C import *")
+    (env.site / f"torch/_C{SUFFIX}").unlink()
+    env.write("jaxlib/__init__.py")
+    env.write("jax_plugins/xla_cuda12/__init__.py")
+    env.record("jaxlib", "0.6.0")
+    env.record("jax-cuda12-pjrt", "0.6.0")
+    said = doctor(env.prefix).said
+    assert "no compiled module `_C`" in said and "jax-cuda12-plugin is not installed" in said
+    env.write("jaxlib-0.6.0.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: cp37-cp37m-linux_x86_64\n")
+    assert "JAX 0.6.0 was built for another Python" in doctor(env.prefix).said
+    env.python.unlink()
+    env.python.symlink_to("/gone/python")
+    assert "a link to a Python that is gone" in doctor(env.prefix).said
+
+
+def test_a_cpu_build_beside_another_user_of_the_gpu(doctor, env, kernels):
+    env.write("torch/version.py", "__version__ = '2.5.1+cpu'\ncuda = None\n")
+    link(env.site / "simulator/core.so", "", kernels[90])
+    assert doctor(env.prefix).hints == ["built-without-cuda:possible"]
+    assert doctor(env.python, "torch").hints == ["built-without-cuda:proven"]
+    env.record("simulator", "1.0", requires=["torch"])
+    assert doctor(env.prefix).hints == ["built-without-cuda:proven"]
+
+
+def test_a_project_and_a_target_folder(doctor, env, tmp_path):
+    (tmp_path / "python").mkdir()
+    for argument in (".", "python"):
+        assert doctor(argument, PATH=env.prefix / "bin").packages == ["PyTorch"]
+    target = Environment(tmp_path)
+    target.site = tmp_path / "target"
+    env.extension(target.site / f"torchvision/_C{SUFFIX}", "int")
+    target.record("torchvision", "0.22.1")
+    audit = doctor(target.site, env.prefix)
+    assert audit.hints == ["undefined-symbol:likely"]
+    assert f"--target {target.site} --force-reinstall torchvision torch==2.5.1 --index-url" in audit.said

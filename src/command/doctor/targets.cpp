@@ -41,6 +41,7 @@ bool is_for_python(const std::string& path, const binary_info& binary) {
   const elf_object& file = object_at(path);
   if (binary.is_program || file.condition != elf_object::state::loadable) return false;
   const std::string name = base_name(path);
+  if (is_cuda_library(name)) return false;
   return is_from_wheel(absolute(path)) || contains(name, ".cpython-") || contains(name, ".abi3.") ||
          is_python_module(path) || std::any_of(file.needed.begin(), file.needed.end(), is_pytorchs);
 }
@@ -74,6 +75,11 @@ class target_finder {
       if (!take_environment(argument)) rest.push_back(argument);
     }
     named_ = found_.pythons.size();
+    const auto is_no_site = [](const std::string& one) { return !is_folder(one) || !is_site(absolute(one)); };
+    const auto sites = std::stable_partition(rest.begin(), rest.end(), is_no_site);
+    for (auto at = sites; at != rest.end(); ++at) target_for(owner_of_site(absolute(*at))).is_whole = true;
+    rest.erase(sites, rest.end());
+    named_ = found_.pythons.size();
     for (const std::string& argument : rest) take_other(argument);
     if (arguments.empty()) {
       const std::optional<python_environment>& python = on_path();
@@ -106,22 +112,29 @@ class target_finder {
     return found_.pythons.emplace_back(python_target{python, false, {}});
   }
 
+  /// Returns whether that is all that the argument names.
   bool take_environment(const std::string& argument) {
-    std::optional<python_environment> python;
-    if (is_folder(argument)) {
-      python = environment_at(argument);
-      if (!python && is_site(absolute(argument))) python = owner_of_site(absolute(argument));
-    } else if (is_named_python(argument)) {
-      const bool is_command = !contains(argument, "/") && !platform::exists(argument);
-      const std::string path = is_command ? find_command(argument) : argument;
-      if (!platform::exists(path)) return false;
+    std::optional<python_environment> python = is_folder(argument) ? environment_at(argument) : std::nullopt;
+    const bool is_command = !contains(argument, "/") && (!platform::exists(argument) || is_folder(argument));
+    const std::string path = is_command ? find_command(argument) : argument;
+    if (!python && is_named_python(argument) && platform::exists(path) && !is_folder(path)) {
       std::string problem;
       python = environment_of_interpreter(path, problem);
-      if (!python) refuse(argument, problem);
-      if (!python) return true;
+      if (!python) return refuse(argument, problem), true;
     }
     if (python) target_for(*python).is_whole = true;
-    return python.has_value();
+    return python || (is_folder(argument) && take_environment_of_project(argument) &&
+                      package_at(argument).files.empty());
+  }
+
+  bool take_environment_of_project(const std::string& folder) {
+    std::vector<std::string> names = platform::names_in(folder);
+    names.insert(names.begin(), ".venv");
+    for (const std::string& name : names) {
+      if (platform::exists(words("{}/{}/pyvenv.cfg", folder, name)))
+        return take_environment(folder + "/" + name);
+    }
+    return false;
   }
 
   /// A folder such as the user's own belongs to whichever Python has it on its path.
@@ -165,8 +178,7 @@ class target_finder {
       return take_module(argument);
     const std::string path = absolute(argument);
     if (is_folder(argument)) {
-      std::vector<std::string> cut;
-      if (!platform::exists(path + "/__init__.py") && package_at(path, cut).files.empty())
+      if (!platform::exists(path + "/__init__.py") && package_at(path).files.empty())
         return refuse(argument, "it is a folder with no Python environment, package or library");
       return target_for(environment_for(path, false)).paths.push_back(path);
     }
@@ -190,6 +202,9 @@ class target_finder {
     const distribution* owner = installed.named(name);
     std::vector<std::string> paths;
     if (owner == nullptr) return paths;
+    for (const std::string& module : owner->top_level()) {
+      if (std::string path = python.find_module(module); !path.empty()) add_once(paths, path);
+    }
     for (const std::string& file : owner->files()) {
       if (ends_with(file, ".so") || ends_with(file, "/__init__.py") || contains(file, ".so."))
         add_once(paths, folder_of(owner->folder) + "/" + file.substr(0, file.find('/')));

@@ -13,12 +13,19 @@ namespace command {
 
 namespace {
 
+/// The top-level package that holds `path`; `path` itself if it lies outside the environment.
+std::string top_of(const python_environment& python, const std::string& path) {
+  for (std::string top = path; top != folder_of(top); top = folder_of(top)) {
+    const auto is_it = [&](const auto& hooked) { return hooked.second == top; };
+    if (std::count(python.path.begin(), python.path.end(), folder_of(top)) != 0 ||
+        std::any_of(python.editable.begin(), python.editable.end(), is_it))
+      return top;
+  }
+  return path;
+}
+
 audited_package described(const python_audit& audit, const compiled_package& compiled, bool is_named) {
-  std::string top = compiled.path;
-  const std::vector<std::string>& path = audit.python.path;
-  while (top != folder_of(top) && std::count(path.begin(), path.end(), folder_of(top)) == 0)
-    top = folder_of(top);
-  const distribution* owner = audit.installed.owner_of(top);
+  const distribution* owner = audit.installed.owner_of(top_of(audit.python, compiled.path));
   return {owner != nullptr ? std::string(trimmed(owner->name + " " + owner->version)) : compiled.name,
           owner,
           is_named,
@@ -70,7 +77,7 @@ void python_audit::audit_everything() {
   }
   // The packages of one distribution are parts of one whole.
   std::vector<std::pair<compiled_package, audited_package>> wholes;
-  for (const compiled_package& compiled : installed.compiled(cut_)) {
+  for (const compiled_package& compiled : installed.compiled()) {
     if (audit_framework(compiled.name, false)) continue;
     const audited_package package = described(*this, compiled, false);
     const distribution* owner = package.owner;
@@ -85,6 +92,7 @@ void python_audit::audit_everything() {
       wholes.emplace_back(compiled, package);
     } else {
       whole->first.files.insert(whole->first.files.end(), compiled.files.begin(), compiled.files.end());
+      whole->first.has_loose_gpu_code = whole->first.has_loose_gpu_code || compiled.has_loose_gpu_code;
     }
   }
   std::vector<std::string> others;
@@ -101,16 +109,32 @@ void python_audit::audit_path(const std::string& path) {
   const std::string name = base_name(path);
   if (is_folder(path) && audit_framework(name, true)) return;
   if (pytorch && starts_with(path, pytorch->folder + "/")) audit_pytorch(*this, true);
-  const compiled_package compiled = package_at(path, cut_);
+  const compiled_package compiled = package_at(path);
   const audited_package package = described(*this, compiled, true);
+  if (compiled.files.empty() && top_of(python, path) != path) return audit_path(top_of(python, path));
   if (compiled.files.empty() || name == "nvidia") {
     found.add_limit(
         words("{} by itself, as it has no compiled module: its environment was audited", package.label));
     return audit_everything();
   }
   if (!is_first_visit(path) || audit_compiled(*this, compiled, package)) return;
-  // Many packages open CUDA's libraries only when they need them.
-  add_hint(built_without_cuda({path}, is_folder(path) ? confidence::possible : confidence::likely));
+  if (!is_folder(path)) return add_hint(built_without_cuda({path}, confidence::likely));
+  // Many packages open CUDA's libraries only when they need them, and then their names often say so.
+  found.add_gap(words("whether {} opens CUDA's libraries by itself, as it links to none", package.label));
+  if (!contains(package.label, "cuda") && !contains(package.label, "-cu1") && !compiled.has_loose_gpu_code)
+    add_hint(built_without_cuda({path}, confidence::possible));
+}
+
+bool python_audit::report_other_python(const audited_package& package) {
+  const std::string tag = package.owner != nullptr ? package.owner->python_tag() : "";
+  if (tag.empty() || !python.is_for_other_python(words(".cpython-{}-", tag.substr(2)))) return false;
+  add_hint({"package-mismatch", python.is_guessed ? confidence::possible : confidence::likely,
+            words("{} was built for another Python than {}: its wheel is for {}.", package.label,
+                  python.version, tag),
+            words("Install it for this one: {}.",
+                  installed.install_command("--force-reinstall " + shell_word(package.owner->name),
+                                            package.owner))});
+  return true;
 }
 
 // pip lets the wheels of two CUDA versions write the same files, and the later one wins.
@@ -189,7 +213,11 @@ void python_audit::finish() {
     add_hint(explain(image, image.failures, again).as_hint(confidence::likely));
   }
   if (image.lends_python) found.add_gap("Python's own symbols, since there is no interpreter that has them");
-  for (const std::string& what : cut_) found.add_gap(what);
+  if (!python.lost_interpreter.empty()) {
+    add_hint({"package-mismatch", confidence::likely,
+              words("{} is a link to a Python that is gone.", python.lost_interpreter),
+              "Install that Python again, or make the environment anew."});
+  }
   // A package that was named is met again with the rest of its environment.
   const auto is_repeat = [&](const package_summary& one) { return !is_first_visit("package " + one.name); };
   summary.packages.erase(std::remove_if(summary.packages.begin(), summary.packages.end(), is_repeat),

@@ -44,6 +44,8 @@ class python_audit {
   void add_hint(cuctx::hint added);
   /// Held back until it is known whether another framework uses the GPU.
   void add_cpu_build(cuctx::hint added, bool is_named, bool matters_beside_others);
+  /// Returns whether its wheel is for another version of Python.
+  bool report_other_python(const audited_package& package);
   bool is_first_visit(const std::string& path) { return visited_.insert(path).second; }
 
   const python_environment python;
@@ -67,7 +69,6 @@ class python_audit {
 
   std::set<std::string> visited_;
   std::vector<cpu_build> cpu_builds_;
-  std::vector<std::string> cut_;
 };
 
 std::optional<pytorch_build> find_pytorch(const python_environment& python,
@@ -87,13 +88,23 @@ bool is_python_module(const std::string& path);
 /// CUDA or PyTorch. Returns whether it has any such.
 bool audit_compiled(python_audit& audit, const compiled_package& compiled, audited_package package);
 
+/// The option that has pip take a build from PyTorch's own index; empty for a version that names no build.
+std::string pytorch_index_option(const std::string& version);
+
+/// For the packages that PyTorch's index has too; else nothing.
+std::string how_to_get_companion(const python_audit& audit, const audited_package& package);
+
 /// Puts a problem in the package's terms.
 void report_load_problem(python_audit& audit, const audited_package& package, load_problem problem,
                          cuctx::confidence level);
 
 /// Judges the one of a package's `binaries` that suits this machine best, since packages choose among theirs.
+/// `most` is the most that a lack of code in them can claim of the package.
 void audit_gpu_fit(python_audit& audit, const audited_package& package,
-                   std::vector<cuctx::binary_info> binaries);
+                   const std::vector<cuctx::binary_info>& binaries,
+                   cuctx::confidence most = cuctx::confidence::proven);
+/// The same for the builds of one file for several versions of CUDA, PyTorch or Python, or for several GPUs.
+std::string variant_name(const std::string& path);
 /// The CUDA version, of those that frameworks are built for, that suits this GPU and driver; 0 if none does.
 int cuda_to_install(const cuctx::machine_info& machine);
 

@@ -15,6 +15,12 @@ std::string absolute(const std::string& path) {
   return platform::real_path(folder_of(path)) + "/" + base_name(path);
 }
 
+/// A link that leads nowhere counts.
+bool has_entry(const std::string& path) {
+  struct stat facts{};
+  return lstat(path.c_str(), &facts) == 0;
+}
+
 /// "3.12" for "python3.12", "libpython3.12.so" or "3.12.4"; else nothing.
 std::string version_in(std::string_view name) {
   std::string_view rest = name.substr(std::min(name.find("3."), name.size()));
@@ -90,8 +96,14 @@ void add_path_line(python_environment& python, const std::string& site, const st
   } else if (starts_with(line, "import __editable__")) {
     const std::string finder = text_of(words("{}/{}.py", site, line.substr(7, line.find(';') - 7)));
     const std::vector<std::string> parts = split(value_in(finder, "MAPPING"), '\'');
-    for (std::size_t at = 1; at + 2 < parts.size(); at += 4)
-      python.editable.emplace(parts[at], parts[at + 2]);
+    for (std::size_t at = 1; at + 2 < parts.size(); at += 4) {
+      // A module's entry is its file without the ending.
+      python_environment project;
+      project.version = python.version;
+      project.path = {folder_of(parts[at + 2])};
+      const std::string found = project.find_module(base_name(parts[at + 2]));
+      if (!found.empty()) python.editable.emplace(parts[at], found);
+    }
   }
 }
 
@@ -130,6 +142,7 @@ python_environment environment_with(const std::string& interpreter, const std::s
   python_environment python;
   const bool has_interpreter = object_at(interpreter).condition == elf_object::state::loadable;
   if (has_interpreter) python.interpreter = interpreter;
+  if (has_entry(interpreter) && !platform::exists(interpreter)) python.lost_interpreter = interpreter;
   // A virtual environment is known by the place of the link, and its base by the place of the file.
   const std::string venv =
       platform::exists(folder_of(interpreter) + "/pyvenv.cfg") ? folder_of(interpreter) : named_prefix;
@@ -236,8 +249,7 @@ std::optional<python_environment> environment_of_interpreter(std::string path, s
 
 std::optional<python_environment> environment_at(const std::string& prefix) {
   const std::string root = platform::real_path(prefix);
-  const std::string interpreter =
-      root + (platform::exists(root + "/bin/python") ? "/bin/python" : "/bin/python3");
+  const std::string interpreter = root + (has_entry(root + "/bin/python") ? "/bin/python" : "/bin/python3");
   if (!platform::exists(interpreter) && !platform::exists(root + "/pyvenv.cfg") &&
       only_version_under(root).empty())
     return {};

@@ -11,12 +11,13 @@
 namespace command {
 
 struct python_environment {
-  std::string interpreter;  ///< Empty for a folder of packages that belongs to none.
+  std::string interpreter;       ///< Empty for a folder of packages that belongs to none.
+  std::string lost_interpreter;  ///< A link to one that is gone.
   std::string prefix;
   std::string version;                          ///< Such as "3.12", or "3.13t" if it is free-threaded.
   std::vector<std::string> path;                ///< As `sys.path`, without the standard library.
   std::vector<std::string> sites;               ///< Those of them that hold nothing but packages.
-  std::map<std::string, std::string> editable;  ///< The folders of packages that an import hook finds.
+  std::map<std::string, std::string> editable;  ///< The packages and modules that an import hook finds.
   bool is_guessed = false;  ///< It is the one on PATH, and nothing says that the user means it.
 
   /// The folder of a package or the file of a module; empty if there is none.

@@ -1,7 +1,7 @@
 // Compiled packages of any kind. Their Python code isn't read, so whatever it could do to make a file load is
 // assumed.
 #include <algorithm>
-#include <cuctx/detail/collect/binary.hpp>
+#include <cuctx/detail/collect/libraries.hpp>
 
 #include "audit.hpp"
 
@@ -21,13 +21,16 @@ struct package_file {
   bool uses_pytorch = false;
   bool uses_cuda = false;
   bool is_needed_by_sibling = false;
+  bool is_damaged = false;
+
+  bool may_matter() const { return uses_cuda || uses_pytorch || is_damaged; }
 };
 
-/// Packages open a library that they ship, or one from NVIDIA's wheels, before the module that needs it.
+/// Packages open a library that they ship, or one from another wheel, before the module that needs it.
 struct attempt {
   process_image image;
   std::vector<std::string> opened_first;
-  std::string from_wheel;  ///< The first of them that is NVIDIA's.
+  std::string from_wheel;  ///< The first of them that is another wheel's.
 };
 
 class package_audit {
@@ -35,15 +38,18 @@ class package_audit {
   package_audit(python_audit& audit, const compiled_package& compiled, audited_package package)
       : audit_(audit), compiled_(compiled), package_(std::move(package)) {
     for (const std::string& path : compiled.files) add_file(path);
+    for (std::size_t at = 0; at < files_.size(); ++at)
+      add_libraries_of(folder_of(files_[at].path), *files_[at].object);
     spread_needs();
   }
 
   bool has_to_do_with_gpu() const {
     return std::any_of(files_.begin(), files_.end(),
-                       [](const package_file& one) { return one.uses_cuda || one.uses_pytorch; });
+                       [](const package_file& one) { return one.may_matter(); });
   }
 
   void run() {
+    if (audit_.report_other_python(package_)) return conclude();
     const bool uses_pytorch =
         std::any_of(files_.begin(), files_.end(), [](const package_file& one) { return one.uses_pytorch; });
     if (uses_pytorch && audit_.pytorch) {
@@ -55,8 +61,7 @@ class package_audit {
       }
     }
     for (const package_file& one : files_) {
-      if (!one.is_needed_by_sibling && (package_.is_named || one.uses_cuda || one.uses_pytorch))
-        try_root(one);
+      if (!one.is_needed_by_sibling && (package_.is_named || one.may_matter())) try_root(one);
     }
     report_failures();
     if (uses_pytorch && audit_.pytorch && problems_.empty()) compare_with_pytorch();
@@ -67,17 +72,33 @@ class package_audit {
   void add_file(const std::string& path) {
     const elf_object& object = object_at(path);
     const std::string name = base_name(path);
-    // A link, a linker script or a stub stands beside the library that is used.
     const bool is_module =
         contains(name, ".cpython-") || contains(name, ".abi3.") || compiled_.files.size() == 1;
+    // A linker script, a stub or a build for another processor may stand beside the library that is used.
+    const bool is_damaged = contains(object.problem, "truncated") || (is_module && !object.problem.empty());
     if (std::any_of(files_.begin(), files_.end(),
                     [&](const package_file& one) { return one.object == &object; }) ||
-        contains(path, "/stubs/") || (object.condition != elf_object::state::loadable && !is_module))
+        contains(path, "/stubs/") ||
+        (object.condition != elf_object::state::loadable && !is_module && !is_damaged))
       return;
     package_file file{path, &object, read_binary(path, {platform::monotonic_seconds() + 5, 0}).info};
     file.uses_cuda = file.binary.uses_cuda;
     file.uses_pytorch = std::any_of(object.needed.begin(), object.needed.end(), is_pytorchs);
+    file.is_damaged = is_damaged;
     files_.push_back(std::move(file));
+  }
+
+  /// Those in its run path, where auditwheel and conda put a package's own.
+  void add_libraries_of(const std::string& origin, const elf_object& object) {
+    std::vector<std::string> folders = folders_in(object.rpath + object.runpath, origin);
+    if (ends_with(origin, ".libs")) folders.push_back(origin);
+    for (const std::string& name : object.needed) {
+      if (is_cuda_library(name) || is_pytorchs(name)) continue;
+      const auto found = std::find_if(folders.begin(), folders.end(), [&](const std::string& folder) {
+        return object_at(folder + "/" + name).condition == elf_object::state::loadable;
+      });
+      if (found != folders.end()) add_file(plain_path(*found + "/" + name));
+    }
   }
 
   const package_file* sibling_named(const std::string& name) const {
@@ -111,7 +132,13 @@ class package_audit {
   std::string remedy_for(const load_failure& failure, const package_file& root) const {
     if (failure.kind == load_failure::type::missing_library) {
       const package_file* sibling = sibling_named(failure.name);
-      return sibling != nullptr ? sibling->path : audit_.installed.wheel_library(failure.name);
+      if (sibling != nullptr) return sibling->path;
+      // An extension counts on PyTorch for these. A runtime that is left over from another PyTorch isn't
+      // found.
+      if (is_pytorchs(failure.name) || (root.uses_pytorch && library_stem(failure.name) == "libcudart"))
+        return {};
+      const std::string in_wheel = audit_.installed.wheel_library(failure.name);
+      return !in_wheel.empty() ? in_wheel : audit_.installed.package_library(failure.name);
     }
     for (const package_file& one : files_) {
       if (failure.kind == load_failure::type::missing_symbol && &one != &root &&
@@ -193,21 +220,20 @@ class package_audit {
     if (std::count(path.begin(), path.end(), folder_of(root.path)) == 0 &&
         (is_folder(compiled_.path) || platform::exists(folder_of(root.path) + "/__init__.py"))) {
       audit_.found.add_gap(
-          words("that {} opens the libraries in NVIDIA's wheels by itself, as the loader wouldn't find them",
+          words("that {} opens the libraries of other wheels by itself, as the loader wouldn't find them",
                 package_.label));
       return;
     }
     audit_.add_hint(
         {"missing-library", confidence::likely,
-         words("{} can't load: it needs {}, which is in NVIDIA's wheels, where the loader doesn't look.",
+         words("{} can't load: it needs {}, which is in another wheel, where the loader doesn't look.",
                package_.label, base_name(library)),
          words("Link it with that folder as its run path, or {}.", put_on_library_path(folder_of(library)))});
   }
 
-  bool has_loaded_namesake(const package_file& file) const {
-    const std::string name = base_name(file.path);
+  bool has_loaded_variant(const package_file& file) const {
     return std::any_of(loaded_.begin(), loaded_.end(), [&](const package_file* one) {
-      return starts_with(base_name(one->path), name.substr(0, name.find('.') + 1));
+      return variant_name(one->path) == variant_name(file.path);
     });
   }
 
@@ -221,11 +247,12 @@ class package_audit {
     std::stable_sort(problems_.begin(), problems_.end(),
                      [](const auto& a, const auto& b) { return rank_of(a) < rank_of(b); });
     bool is_reported = false;
+    bool is_offered = false;
     for (const auto& one : problems_) {
       const auto& [root, problem] = one;
-      if (has_loaded_namesake(*root)) continue;
-      if (works && rank_of(one) != 0) {
-        if (package_.is_named && optional.empty()) audit_.add_hint(problem.as_hint(confidence::possible));
+      if (has_loaded_variant(*root) || (works && rank_of(one) != 0)) {
+        if (package_.is_named && !has_loaded_variant(*root) && !std::exchange(is_offered, true))
+          audit_.add_hint(problem.as_hint(confidence::possible));
         optional.push_back(
             words("{} (needs {})", library_stem(base_name(root->path)), shortened(problem.failure.name, 60)));
       } else if (!std::exchange(is_reported, true)) {
@@ -237,8 +264,8 @@ class package_audit {
       audit_.found.add_gap(words("whether {} needs its parts that can't load: {}", package_.label,
                                  first_few(optional, 3, ", ")));
     for (const package_file* file : foreign_) {
-      if (has_loaded_namesake(*file) || std::exchange(is_reported, true)) continue;
-      report_foreign(*file, works);
+      if (has_loaded_variant(*file) || std::exchange(is_reported, true)) continue;
+      report_foreign(*file, works && !file->is_damaged);
     }
   }
 
@@ -275,10 +302,13 @@ class package_audit {
     if (package_.owner == nullptr) return;
     const std::string& name = package_.owner->name;
     const std::string pinned = public_version(package_.owner->requirement_for("torch").value_or(""));
-    const std::string command =
-        audit_.installed.install_command(words("--force-reinstall {} {}", shell_word(name),
-                                               shell_word("torch==" + public_version(torch.version))),
-                                         package_.owner);
+    std::string fix = how_to_get_companion(audit_, package_);
+    if (fix.empty()) {
+      const std::string what =
+          words("{} {}", shell_word(name), shell_word("torch==" + public_version(torch.version)));
+      fix = words("Install the release that goes with this PyTorch: {}.",
+                  audit_.installed.install_command(what, package_.owner));
+    }
     const int built_with = cuda_version();
     // These two refuse to be imported beside another major version.
     if ((name == "torchvision" || name == "torchaudio") && built_with != 0 && torch.cuda_version != 0 &&
@@ -286,13 +316,13 @@ class package_audit {
       audit_.add_hint({"package-mismatch", confidence::likely,
                        words("{} was built for CUDA {}, and PyTorch {} for CUDA {}.", package_.label,
                              major_of(built_with), torch.version, major_of(torch.cuda_version)),
-                       words("Install both from one index: {}.", command)});
+                       fix});
     } else if (starts_with(pinned, "==") && pinned.find_first_of("*,") == std::string::npos &&
                !starts_with(public_version(torch.version) + ".", pinned.substr(2) + ".")) {
       audit_.add_hint({"package-mismatch", confidence::possible,
                        words("{} was built for torch{}, and this is PyTorch {}. No symbol is missing.",
                              package_.label, pinned, torch.version),
-                       words("Install the release that goes with this PyTorch: {}.", command)});
+                       fix});
     }
   }
 
@@ -316,7 +346,17 @@ class package_audit {
                                          owner != nullptr ? owner->version : "", compiled_.path,
                                          version != 0 ? words("CUDA {}", major_of(version)) : ""});
     }
-    audit_gpu_fit(audit_, package_, usable_);
+    const bool follows_pytorch =
+        std::any_of(files_.begin(), files_.end(), [](const package_file& one) { return one.uses_pytorch; }) ||
+        (owner != nullptr && owner->requirement_for("torch"));
+    if (!follows_pytorch &&
+        std::any_of(usable_.begin(), usable_.end(), [](const binary_info& one) { return !one.code.empty(); }))
+      audit_.has_cuda_framework = true;
+    // A package may get code in ways that its libraries don't show.
+    audit_gpu_fit(audit_, package_, usable_,
+                  compiled_.has_loose_gpu_code ? confidence::possible
+                  : is_folder(compiled_.path)  ? confidence::likely
+                                               : confidence::proven);
   }
 
   python_audit& audit_;
@@ -331,11 +371,23 @@ class package_audit {
 
 }  // namespace
 
+std::string variant_name(const std::string& path) {
+  std::string name =
+      path.substr(0, std::min({path.find(".cpython-"), path.find(".abi3."), path.rfind(".so")}));
+  name.erase(
+      std::remove_if(name.begin(), name.end(), [](char c) { return c == '.' || (c >= '0' && c <= '9'); }),
+      name.end());
+  if (const std::size_t at = name.rfind("cpu"); at != std::string::npos && at > name.rfind('/'))
+    name.replace(at, 3, "cuda");
+  return name;
+}
+
 bool is_python_module(const std::string& path) {
   return object_at(path).gives(words("PyInit_{}", library_stem(base_name(path))));
 }
 
 bool audit_compiled(python_audit& audit, const compiled_package& compiled, audited_package package) {
+  if (compiled.is_cut) audit.found.add_gap(words("{}, past its first {} files", compiled.path, most_entries));
   const bool is_named = package.is_named;
   package_audit one(audit, compiled, std::move(package));
   if (is_named || one.has_to_do_with_gpu()) one.run();

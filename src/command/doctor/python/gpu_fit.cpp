@@ -58,9 +58,10 @@ void check_driver(python_audit& audit, const audited_package& package, const evi
   add_unless_pytorchs(audit, package, *old);
 }
 
-void check_code(python_audit& audit, const audited_package& package, const evidence& e) {
+void check_code(python_audit& audit, const audited_package& package, const evidence& e, confidence most) {
   for (finding newer : {ptx_too_new(e), packing_too_new(e)}) {
     if (!newer) continue;
+    newer->confidence = at_most(most, newer->confidence);
     newer->evidence = words("{}: {}", package.label, newer->evidence);
     audit.add_hint(*newer);
   }
@@ -73,6 +74,7 @@ void check_code(python_audit& audit, const audited_package& package, const evide
   if (is_current && worst.fit.none * 10 >= worst.fit.all() * 9 &&
       mismatch->confidence == confidence::possible && worst.fit.usable() != 0)
     mismatch->confidence = confidence::likely;
+  mismatch->confidence = at_most(most, mismatch->confidence);
   const bool is_mostly = mismatch->confidence != confidence::possible || !is_current;
   mismatch->evidence = words("{} {} code for {} GPU. {}", package.label, is_mostly ? "has no" : "may lack",
                              is_current ? "your" : "one", mismatch->evidence);
@@ -98,7 +100,8 @@ int cuda_to_install(const machine_info& machine) {
   return 0;
 }
 
-void audit_gpu_fit(python_audit& audit, const audited_package& package, std::vector<binary_info> binaries) {
+void audit_gpu_fit(python_audit& audit, const audited_package& package,
+                   const std::vector<binary_info>& binaries, confidence most) {
   if (binaries.empty()) return;
   binary_info best =
       *std::max_element(binaries.begin(), binaries.end(), [&](const binary_info& a, const binary_info& b) {
@@ -119,7 +122,19 @@ void audit_gpu_fit(python_audit& audit, const audited_package& package, std::vec
   e.machine = audit.machine;
   e.machine->binaries = {best};
   check_driver(audit, package, e);
-  check_code(audit, package, e);
+  check_code(audit, package, e, most);
+
+  const gpu_info* gpu = current_gpu(audit.machine);
+  if (gpu == nullptr || fit_of(audit.machine, best, gpu->arch).usable() == 0) return;
+  std::vector<std::string> misfits;
+  for (const binary_info& one : binaries) {
+    if (!one.code.empty() && fit_of(audit.machine, one, gpu->arch).usable() == 0 &&
+        variant_name(one.path) != variant_name(best.path))
+      add_once(misfits, base_name(one.path));
+  }
+  if (!misfits.empty())
+    audit.found.add_gap(words("whether {} needs its parts with no code for sm_{}: {}", package.label,
+                              gpu->arch, first_few(misfits, 3, ", ")));
 }
 
 }  // namespace command

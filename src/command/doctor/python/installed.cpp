@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cuctx/detail/base/platform.hpp>
+#include <cuctx/detail/model/versions.hpp>
+#include <memory>
+#include <set>
 
 using namespace cuctx::detail;
 
 namespace command {
 
 namespace {
-
-constexpr int most_entries = 200000;
 
 std::string normalized(std::string_view name) {
   std::string plain = lower_case(name);
@@ -23,21 +24,43 @@ bool is_library_name(std::string_view name) {
           text_after(name, ".so.").find_first_not_of("0123456789.") == std::string_view::npos);
 }
 
-/// Links to folders aren't followed, since they can form a circle.
-void find_libraries(const std::string& folder, int& entries_left, std::vector<std::string>& found) {
-  DIR* listing = opendir(folder.c_str());
-  if (listing == nullptr) return;
-  std::vector<std::string> inner;
-  while (const dirent* entry = readdir(listing)) {
-    const std::string_view name = entry->d_name;
-    if (--entries_left < 0) break;
-    if (name[0] == '.' || name == "__pycache__" || name == "include") continue;
-    if (entry->d_type != DT_DIR && is_library_name(name)) found.push_back(words("{}/{}", folder, name));
-    if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) inner.push_back(words("{}/{}", folder, name));
+/// Passes over the environments in a project's folder.
+class library_walk {
+ public:
+  explicit library_walk(compiled_package& into) : package_(into) {}
+
+  void visit(const std::string& folder) {
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+    struct stat facts{};
+    // Links can form a circle.
+    if (listing == nullptr || fstat(dirfd(listing.get()), &facts) != 0 ||
+        !seen_.emplace(facts.st_dev, facts.st_ino).second)
+      return;
+    std::vector<std::string> inner;
+    std::vector<std::string> libraries;
+    while (const dirent* entry = readdir(listing.get())) {
+      const std::string_view name = entry->d_name;
+      if (name == "pyvenv.cfg" || name == "conda-meta") return;
+      if (--entries_left < 0) break;
+      if (name[0] == '.' || name == "__pycache__" || name == "include") continue;
+      if (entry->d_type != DT_DIR && is_library_name(name)) {
+        libraries.push_back(words("{}/{}", folder, name));
+      } else if (ends_with(name, ".cubin") || ends_with(name, ".fatbin") || ends_with(name, ".ptx")) {
+        package_.has_loose_gpu_code = true;
+      } else if (entry->d_type != DT_REG) {
+        inner.push_back(words("{}/{}", folder, name));
+      }
+    }
+    package_.files.insert(package_.files.end(), libraries.begin(), libraries.end());
+    for (const std::string& one : inner) visit(one);
   }
-  closedir(listing);
-  for (const std::string& one : inner) find_libraries(one, entries_left, found);
-}
+
+  int entries_left = most_entries;
+
+ private:
+  compiled_package& package_;
+  std::set<std::pair<dev_t, ino_t>> seen_;
+};
 
 }  // namespace
 
@@ -60,6 +83,20 @@ std::vector<std::string> distribution::files() const {
   std::vector<std::string> paths = split(text_of(folder + "/RECORD"), '\n');
   for (std::string& line : paths) line.resize(std::min(line.find(','), line.size()));
   return paths;
+}
+
+std::vector<std::string> distribution::top_level() const {
+  std::vector<std::string> names;
+  for (const std::string& line : split(text_of(folder + "/top_level.txt"), '\n')) {
+    if (!trimmed(line).empty()) names.emplace_back(trimmed(line));
+  }
+  return names;
+}
+
+std::string distribution::python_tag() const {
+  const std::string wheel = text_of(folder + "/WHEEL");
+  const std::vector<std::string> parts = split(text_after(wheel, "\nTag: "), '-');
+  return parts.size() > 2 && starts_with(parts[1], "cp3") ? parts[1] : "";
 }
 
 installed_packages::installed_packages(const python_environment& python) : python_(python) {
@@ -91,11 +128,17 @@ const distribution* installed_packages::named(const std::string& name) const {
 }
 
 const distribution* installed_packages::owner_of(const std::string& path) const {
-  const std::string name = base_name(path);
-  const distribution* namesake = named(name.substr(0, name.find('.')));
-  if (namesake != nullptr &&
-      (folder_of(namesake->folder) == folder_of(path) || python_.editable.count(name) != 0))
+  const std::string name = base_name(path).substr(0, base_name(path).find('.'));
+  const distribution* namesake = named(name);
+  if (namesake != nullptr && folder_of(namesake->folder) == folder_of(path)) return namesake;
+  if (const auto hooked = python_.editable.find(name);
+      hooked != python_.editable.end() && hooked->second == path) {
+    for (const distribution& one : all) {
+      const std::vector<std::string> names = one.top_level();
+      if (std::count(names.begin(), names.end(), name) != 0) return &one;
+    }
     return namesake;
+  }
   for (const distribution& one : all) {
     const std::string site = folder_of(one.folder) + "/";
     if (!starts_with(path, site)) continue;
@@ -116,13 +159,26 @@ std::string installed_packages::wheel_library(const std::string& name, int major
   return {};
 }
 
+std::string installed_packages::package_library(const std::string& name) const {
+  for (const compiled_package& package : compiled()) {
+    for (const std::string& path : package.files) {
+      if (base_name(path) == name) return path;
+    }
+  }
+  return {};
+}
+
 bool installed_packages::came_from_conda(const distribution* one) const {
   if (!platform::exists(python_.prefix + "/conda-meta") || one == nullptr) return false;
   const std::string installer(trimmed(text_of(one->folder + "/INSTALLER")));
   return installer != "pip" && installer != "uv";
 }
 
-std::string installed_packages::install_command(const std::string& what, const distribution* like) const {
+std::string installed_packages::install_command(std::string what, const distribution* like) const {
+  // A copy that `--target` made would hide the new one.
+  if (like != nullptr && ends_with(like->folder, ".dist-info") &&
+      !ends_with(folder_of(like->folder), "-packages"))
+    what = words("--upgrade --target {} {}", shell_word(folder_of(like->folder)), what);
   if (python_.interpreter.empty()) return words("`pip install {}`", what);
   const bool has_only_uv =
       like != nullptr && named("pip") == nullptr && trimmed(text_of(like->folder + "/INSTALLER")) == "uv";
@@ -131,7 +187,8 @@ std::string installed_packages::install_command(const std::string& what, const d
                      : words("`{} -m pip install {}`", python, what);
 }
 
-std::vector<compiled_package> installed_packages::compiled(std::vector<std::string>& cut) const {
+const std::vector<compiled_package>& installed_packages::compiled() const {
+  if (compiled_) return *compiled_;
   std::vector<std::string> paths;
   for (const std::string& folder : python_.path) {
     const std::vector<std::string> names = platform::names_in(folder);
@@ -148,12 +205,12 @@ std::vector<compiled_package> installed_packages::compiled(std::vector<std::stri
   }
   for (const auto& [name, folder] : python_.editable) paths.push_back(folder);
 
-  std::vector<compiled_package> packages;
+  std::vector<compiled_package>& packages = compiled_.emplace();
   for (const std::string& path : paths) {
-    compiled_package package = package_at(path, cut);
+    compiled_package package = package_at(path);
     const auto earlier = std::find_if(packages.begin(), packages.end(),
                                       [&](const compiled_package& one) { return one.name == package.name; });
-    if (package.files.empty()) continue;
+    if (package.files.empty() && !package.is_cut) continue;
     if (earlier == packages.end()) {
       packages.push_back(std::move(package));
     } else if (folder_of(earlier->path) == folder_of(path)) {
@@ -163,16 +220,20 @@ std::vector<compiled_package> installed_packages::compiled(std::vector<std::stri
   return packages;
 }
 
-compiled_package package_at(const std::string& path, std::vector<std::string>& cut) {
+compiled_package package_at(const std::string& path) {
   const std::string name = base_name(path);
-  compiled_package package{name.substr(0, name.find('.')), path, {}};
+  compiled_package package{name.substr(0, name.find('.')), path, {}, false, false};
   if (!is_folder(path)) {
     if (!ends_with(name, ".py")) package.files = {path};
     return package;
   }
-  int entries_left = most_entries;
-  find_libraries(path, entries_left, package.files);
-  if (entries_left < 0) add_once(cut, words("{}, past its first {} files", path, most_entries));
+  library_walk walk(package);
+  walk.visit(path);
+  for (const std::string& file : platform::names_in(path + ".libs")) {
+    if (is_library_name(file) && !is_cuda_library(file))
+      package.files.push_back(words("{}.libs/{}", path, file));
+  }
+  package.is_cut = walk.entries_left < 0;
   std::sort(package.files.begin(), package.files.end());
   return package;
 }

@@ -18,11 +18,10 @@ std::string version_of(const python_audit& audit, const char* name, const std::s
 }
 
 compiled_package files_in(const std::vector<std::string>& folders) {
-  std::vector<std::string> cut;
-  compiled_package all = package_at(folders[0], cut);
+  compiled_package all = package_at(folders[0]);
   for (std::size_t at = 1; at < folders.size(); ++at) {
     if (!is_folder(folders[at])) continue;
-    for (const std::string& file : package_at(folders[at], cut).files) all.files.push_back(file);
+    for (const std::string& file : package_at(folders[at]).files) all.files.push_back(file);
   }
   return all;
 }
@@ -154,32 +153,40 @@ void audit_jax(python_audit& audit, bool is_named) {
     major = candidate;
   }
   const bool is_built_in = major == 0 && is_folder(jaxlib + "/cuda");
+  const bool has_other_plugin =
+      !audit.python.find_module("jax_plugins").empty() || audit.installed.named("libtpu") != nullptr;
   if (major == 0 && !is_built_in) {
-    audit.add_cpu_build(
-        {"built-without-cuda", confidence::proven,
-         words("{} is a CPU build: it has no CUDA plug-in, so it never uses an NVIDIA GPU.", package.label),
-         package.other_build.empty() ? "Install its CUDA plug-in." : package.other_build},
-        is_named, false);
+    audit.add_cpu_build({"built-without-cuda", confidence::proven,
+                         words("{} {}has no CUDA plug-in, so it never uses an NVIDIA GPU.", package.label,
+                               has_other_plugin ? "" : "is a CPU build: it "),
+                         package.other_build.empty() ? "Install its CUDA plug-in." : package.other_build},
+                        is_named, false);
   }
   if (!audit.is_first_visit(jaxlib)) return;
-  const std::string build = is_built_in ? "CUDA" : major != 0 ? words("CUDA {}", major) : "the CPU";
+  const std::string build = is_built_in        ? "CUDA"
+                            : major != 0       ? words("CUDA {}", major)
+                            : has_other_plugin ? "another device"
+                                               : "the CPU";
   audit.summary.packages.push_back({"JAX", version, jaxlib, build});
   audit.has_cuda_framework = audit.has_cuda_framework || major != 0 || is_built_in;
   if (is_built_in) audit.found.add_gap(words("{}, which is older than JAX's plug-ins", package.label));
-  if (major == 0) return;
+  if (audit.report_other_python(package) || major == 0) return;
 
   package.cuda_version = major * 1000;
   const distribution* plugin = audit.installed.named(words("jax-cuda{}-plugin", major));
-  if (plugin != nullptr && public_version(plugin->version) != public_version(version)) {
-    audit.add_hint({"package-mismatch", confidence::likely,
-                    words("{} is {}, and jaxlib is {}. JAX uses only a plug-in of its own version.",
-                          plugin->name, plugin->version, version),
-                    words("Install both together: {}.",
-                          audit.installed.install_command(words("--upgrade 'jax[cuda{}]'", major), owner))});
+  const std::string modules = audit.python.find_module(words("jax_cuda{}_plugin", major));
+  const bool is_half = plugin == nullptr && modules.empty() &&
+                       audit.installed.named(words("jax-cuda{}-pjrt", major)) != nullptr;
+  if (is_half || (plugin != nullptr && public_version(plugin->version) != public_version(version))) {
+    audit.add_hint(
+        {"package-mismatch", confidence::likely,
+         words("jaxlib is {}, and jax-cuda{}-plugin is {}. JAX uses only a plug-in of its own version.",
+               version, major, is_half ? "not installed" : plugin->version),
+         words("Install both together: {}.",
+               audit.installed.install_command(words("--upgrade 'jax[cuda{}]'", major), owner))});
   }
   const std::size_t earlier = audit.found.hints.size();
-  check_build(audit, package,
-              files_in({folder, audit.python.find_module(words("jax_cuda{}_plugin", major))}));
+  check_build(audit, package, files_in({folder, modules}));
   const std::string library = folder + "/xla_cuda_plugin.so";
   if (major >= 12 && audit.found.hints.size() == earlier && platform::exists(library))
     check_jax_libraries(audit, package, library);

@@ -30,14 +30,10 @@ std::string how_to_rebuild(const python_audit& audit, const audited_package& pac
   const std::string& name = package.owner->name;
   const std::string torch = "torch==" + public_version(audit.pytorch->version);
   const std::string pinned = package.owner->requirement_for("torch").value_or("");
+  if (std::string same = how_to_get_companion(audit, package); !same.empty()) return same;
   if (starts_with(pinned, "==") && "torch" + public_version(pinned) != torch) {
     return words("It asks for torch{}. Install the release that goes with this PyTorch: {}.", pinned,
                  audit.installed.install_command(shell_word(name) + " " + shell_word(torch), package.owner));
-  }
-  if (starts_with(pinned, "==")) {
-    return words("Install it from the same index as PyTorch, so that both are of one build: {}.",
-                 audit.installed.install_command(
-                     "--force-reinstall " + shell_word(name) + " " + shell_word(torch), package.owner));
   }
   const std::string what =
       words("--force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary {} {}",
@@ -90,7 +86,8 @@ std::string how_to_restore(const python_audit& audit, const audited_package& pac
                            const load_problem& problem) {
   const distribution* owner = package.owner;
   if (owner == nullptr || audit.installed.came_from_conda(owner)) return {};
-  const std::string itself = shell_word(owner->name + "==" + owner->version);
+  const std::string itself = shell_word(owner->name + "==" + owner->version) +
+                             (package.is_pytorch ? pytorch_index_option(owner->version) : "");
   if (problem.why == cause::missing_library) {
     const bool has_wheels = contains(text_of(owner->folder + "/METADATA"), "Requires-Dist: nvidia-");
     if (!package.is_pytorch || !has_wheels || !is_cuda_library(problem.failure.name)) return {};
@@ -111,6 +108,15 @@ std::string how_to_restore(const python_audit& audit, const audited_package& pac
 }
 
 }  // namespace
+
+std::string how_to_get_companion(const python_audit& audit, const audited_package& package) {
+  const std::string& name = package.owner->name;
+  const std::string index = pytorch_index_option(audit.pytorch->version);
+  if (index.empty() || (name != "torchvision" && name != "torchaudio" && name != "xformers")) return {};
+  const std::string what = words("--force-reinstall {} {}{}", name,
+                                 shell_word("torch==" + public_version(audit.pytorch->version)), index);
+  return words("Install both from one index: {}.", audit.installed.install_command(what, package.owner));
+}
 
 void report_load_problem(python_audit& audit, const audited_package& package, load_problem problem,
                          confidence level) {

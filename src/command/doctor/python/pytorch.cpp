@@ -88,12 +88,13 @@ std::string other_build(const python_audit& audit) {
   }
   const std::string start = words("Install PyTorch for CUDA {}: ", version_phrase(wanted));
   if (audit.installed.came_from_conda(torch.owner))
-    return start + words("`conda install -c conda-forge pytorch-gpu cuda-version={}`.", major_of(wanted));
+    return start + words("`conda install -p {} -c conda-forge pytorch-gpu cuda-version={}`.",
+                         shell_word(audit.python.prefix), major_of(wanted));
   std::string what = "--force-reinstall torch";
   for (const char* companion : {"torchvision", "torchaudio"}) {
     if (audit.installed.named(companion) != nullptr) what += words(" {}", companion);
   }
-  what += words(" --index-url https://download.pytorch.org/whl/cu{}{}", major_of(wanted), wanted % 1000 / 10);
+  what += pytorch_index_option(words("+cu{}{}", major_of(wanted), wanted % 1000 / 10));
   return start + audit.installed.install_command(what, torch.owner) + ".";
 }
 
@@ -106,6 +107,12 @@ process_image with_linear_algebra(const python_audit& audit, const loader_settin
 }
 
 }  // namespace
+
+std::string pytorch_index_option(const std::string& version) {
+  const std::string_view build = text_after(version, "+");
+  if (!starts_with(build, "cu") && build != "cpu") return {};
+  return " --index-url " + shell_word(words("https://download.pytorch.org/whl/{}", build));
+}
 
 bool is_pytorchs(std::string_view name) {
   const std::string_view stem = library_stem(name);
@@ -177,11 +184,23 @@ void audit_pytorch(python_audit& audit, bool is_named) {
 
   const std::string module = audit.python.find_module("torch._C");
   if (audit.python.is_for_other_python(module)) {
-    audit.add_hint({"package-mismatch", confidence::likely,
-                    words("{} was built for another Python than {}: its module is {}.", package.label,
-                          audit.python.version, base_name(module)),
-                    words("Install it for this one: {}.",
-                          audit.installed.install_command("--force-reinstall torch", torch.owner))});
+    audit.add_hint(
+        {"package-mismatch", confidence::likely,
+         words("{} was built for another Python than {}: its module is {}.", package.label,
+               audit.python.version, base_name(module)),
+         words("Install it for this one: {}.",
+               audit.installed.install_command(
+                   "--force-reinstall torch" + pytorch_index_option(torch.version), torch.owner))});
+  } else if (!ends_with(module, ".so") &&
+             contains(text_of(torch.folder + "/__init__.py"), "from torch._C import")) {
+    audit.add_hint(
+        {"package-mismatch", confidence::likely,
+         words(
+             "`import torch` fails: {} has no compiled module `_C`. It is a source tree, or half installed.",
+             torch.folder),
+         words("Build it, or install it again: {}.",
+               audit.installed.install_command(
+                   "--force-reinstall torch" + pytorch_index_option(torch.version), torch.owner))});
   } else if (platform::exists(module) && !is_folder(module) &&
              object_at(module).condition == elf_object::state::passed_over) {
     audit.found.add_gap(words("{}, which is unreadable or for another processor", module));
