@@ -118,6 +118,13 @@ def message_of(error: BaseException) -> str:
     return c_text(" ".join([part for part in error.args if isinstance(part, str)]))
 
 
+def summary_of(error: BaseException) -> str:
+    """Its class and its message, in one line of limited length."""
+    text = " ".join(message_of(error).split())
+    text = text if len(text) <= 600 else f"{text[:400]} … {text[-200:]}"
+    return c_text(type(error).__name__) + (f": {text}" if text else "")
+
+
 def is_about_cuda(error: BaseException) -> bool:
     if type(error).__module__ == "builtins" and not isinstance(error, RuntimeError):
         return False
@@ -217,8 +224,9 @@ class Agent:
         hold: Callable[[bool, str], None],
         release: Callable[[bool], bool],
         explain: Callable[[str, str, int, str], bool],
+        leave: Callable[[str, str, int, str, bool], None],
     ) -> None:
-        self.claim, self.hold, self.release, self.explain = claim, hold, release, explain
+        self.claim, self.hold, self.release, self.explain, self.leave = claim, hold, release, explain, leave
         self.fault: Report | None = None
         self.brief = ""
         self.is_hooked = False
@@ -290,18 +298,27 @@ class Agent:
             replace_in_message(error, f"\n\n{fault.text}", "" if is_due else f"\n\n{self.brief}")
 
     def at_exit(self, last: BaseException) -> None:
-        """Explains the exception that ended the program, if it has no report yet."""
+        """Explains the exception that ended the program, if it has no report yet, and tells the job of it."""
         chain = chain_of(last)
         # Prompts and test runners also keep their last exception, which they have handled.
         top = last.__traceback__.tb_frame.f_code.co_name if last.__traceback__ else ""
         if hasattr(sys, "ps1") or top not in ("<module>", "_run_module_as_main"):
             return
-        if any("cuctx_report" in vars(error) for error in chain):
+        # torchrun repeats a worker's error, and must not write that rank's report or another's.
+        if type(last).__name__ == "ChildFailedError":
             return
-        # Its mere context is an error that the program was handling.
+        has_report = any("cuctx_report" in vars(error) for error in chain) or self.explain_cause(chain)
+        message = ", after ".join(map(summary_of, reversed(chain[-4:])))
+        self.leave(message, *raised_at(last), has_report)
+
+    def explain_cause(self, chain: list[BaseException]) -> bool:
         for error in reversed(chain):
-            if self.explain(message_of(error), *raised_at(error)) or error.__cause__ is None:
-                return
+            if self.explain(message_of(error), *raised_at(error)):
+                return True
+            # Its mere context is an error that the program was handling.
+            if error.__cause__ is None:
+                break
+        return False
 
 
 def c_text(text: str) -> str:

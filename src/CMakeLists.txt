@@ -14,7 +14,7 @@ file(READ ${PROJECT_SOURCE_DIR}/python/pytorch.ini pytorch_knowledge)
 file(READ ${PROJECT_SOURCE_DIR}/python/agent.py agent_source)
 configure_file(library/embedded.cpp.in embedded.cpp @ONLY)
 
-file(GLOB library_parts CONFIGURE_DEPENDS library/python/*.cpp library/pytorch/*.cpp library/stacks/*.cpp)
+file(GLOB library_parts CONFIGURE_DEPENDS library/job/*.cpp library/python/*.cpp library/pytorch/*.cpp library/stacks/*.cpp)
 add_library(cuctx_library SHARED library/c_interface.cpp library/bypass.cpp library/interposer.cpp library/late_watch.cpp
             library/allocation.cpp library/call_arguments.cpp library/missing_code.cpp library/driver_output.cpp
             library/fatal_error.cpp library/held_text.cpp library/abort_text.cpp library/dump.cpp

@@ -12,6 +12,7 @@ constexpr int bad_input = 2;
 
 int doctor(const arguments& given);
 int run(const arguments& given);
+int show(const arguments& given);
 
 /// Prints the problem and the usage; returns `bad_input`.
 int misused(const std::string& problem);

@@ -10,6 +10,7 @@ namespace {
 constexpr const char* usage =
     "usage: cuctx doctor [--json] [BINARY...]\n"
     "       cuctx run [--dump] [--report PATH] -- COMMAND...\n"
+    "       cuctx show [--each] PATH...\n"
     "       cuctx --version\n"
     "\n"
     "doctor  Says whether CUDA, and each BINARY, can run here, and if not why. It never runs or loads a "
@@ -19,7 +20,11 @@ constexpr const char* usage =
     "fails.\n"
     "        PATH gets the report as JSON, and may hold {pid}, {host} and {rank}. Exits as COMMAND does.\n"
     "        With --dump, the report has the line, thread and address inside the kernel. No profiler can "
-    "run.\n";
+    "run.\n"
+    "show    Prints saved reports as text. For a job's folder, or the files of several ranks, it says which "
+    "rank\n"
+    "        failed first and what became of the others; --each prints every report instead.\n"
+    "        Exits with 0 if all was read, 1 if there is no report, and 2 if a PATH can't be read.\n";
 
 }  // namespace
 
@@ -39,6 +44,7 @@ int main(int argc, char** argv) {
   const command::arguments rest(argv + 2, argv + argc);
   if (name == "doctor") return command::doctor(rest);
   if (name == "run") return command::run(rest);
+  if (name == "show") return command::show(rest);
   if (name == "--help" || name == "-h") return command::help();
   if (name != "--version") return command::misused(fmt::format("there is no command `{}`", name));
   std::puts("cuctx " CUCTX_VERSION);

@@ -18,12 +18,21 @@ namespace fs = std::filesystem;
 
 using cuctx::detail::say;
 
+/// Ranks that start together may all make it at once.
+void make_job_folder(const std::string& pattern) {
+  const std::size_t placeholder = pattern.find('{');
+  std::error_code said_later;
+  if (placeholder != std::string::npos)
+    fs::create_directories(cuctx::detail::folder_of(pattern.substr(0, placeholder)), said_later);
+}
+
 /// The program may change its working directory, so it gets the whole path.
 void set_report_file(const std::string& pattern) {
   std::error_code no_folder;
   const fs::path whole = fs::absolute(pattern, no_folder);
   const std::string passed = no_folder ? pattern : whole.string();
   setenv("CUCTX_REPORT", passed.c_str(), 1);
+  make_job_folder(pattern);
   const std::string path = cuctx::detail::report_path(passed);
   const int error = no_folder ? no_folder.value() : cuctx::detail::platform::write_problem(path);
   if (error == 0) return;

@@ -9,6 +9,7 @@
 #include "dump.hpp"
 #include "fatal_error.hpp"
 #include "front_table.hpp"
+#include "job/rank.hpp"
 #include "missing_code.hpp"
 #include "python/exceptions.hpp"
 #include "stacks/keeper.hpp"
@@ -75,7 +76,10 @@ void start(front_table& table, void* real) {
   library::hear_assertions(real);
   watcher& w = watcher::only();
   w.sees_first_launches = true;
-  w.before_fault_report = library::look_for_bypass;
+  w.before_fault_report = [] {
+    library::tell_peers_of_fault();
+    library::look_for_bypass();
+  };
   ++w.reporters;
   library::keep_stacks();
   library::postpone_reports();
@@ -163,10 +167,13 @@ void answer_with_stub(front_table& table, const made_call& lookup, void* real_lo
 }
 
 /// The runtime has registered its own end by the first launch, so this comes before that.
-void report_at_exit() {
+void follow_work() {
+  library::note_work();
   static std::atomic<bool> registered{false};
   if (registered.load(std::memory_order_relaxed) || registered.exchange(true)) return;
   library::follow_python_exit();
+  // Its step at exit runs after the next one, and so knows of a fault.
+  library::follow_rank();
   std::atexit([] { attempt([] { watcher::only().report_unseen_fault("the end of the program"); }); });
 }
 
@@ -239,7 +246,7 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
     return result;
   }
   if (is_own) return forward(), result;
-  if (is_work(pending.call.role())) report_at_exit();
+  if (is_work(pending.call.role())) follow_work();
   attempt([&] { watcher::only().enter(*thread, pending); });
   int status = forward();
   if (pending.marked != nullptr) status = pending.marked->retry(status, forward);

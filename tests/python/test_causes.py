@@ -53,6 +53,7 @@ def test_the_operator_the_module_and_the_value(fail, version):
         "block": [0, 0, 0],
         "thread": [0, 0, 0],
         "values": {"value": 100, "position": 2, "count": 4, "bound": 100},
+        "printed": True,
     }
     assert [(name, hint["confidence"]) for name, hint in w.hints.items()] == [
         ("index-out-of-range", "proven"),

@@ -3,6 +3,7 @@
 #include "../embedded.hpp"
 #include "../fatal_error.hpp"
 #include "../held_text.hpp"
+#include "../job/rank.hpp"
 #include "offers.hpp"
 
 using namespace cuctx::detail;
@@ -50,8 +51,20 @@ py_object* explain(py_object*, py_object* arguments) {
   return py().Py_BuildValue("i", r ? 1 : 0);
 }
 
+py_object* leave(py_object*, py_object* arguments) {
+  const char *message = nullptr, *file = nullptr, *source = nullptr;
+  int line = 0, has_report = 0;
+  if (py().PyArg_ParseTuple(arguments, "ssisp", &message, &file, &line, &source, &has_report) == 0)
+    return nullptr;
+  void* thread = py().PyEval_SaveThread();
+  leave_state_for({message, file, line, source, has_report != 0});
+  py().PyEval_RestoreThread(thread);
+  return none();
+}
+
 py_object* load() {
-  static py_method methods[] = {{"claim", claim}, {"hold", hold}, {"release", release}, {"explain", explain}};
+  static py_method methods[] = {
+      {"claim", claim}, {"hold", hold}, {"release", release}, {"explain", explain}, {"leave", leave}};
   constexpr int file_input = 257;
   const py_reference code(py().Py_CompileString(agent_source, agent_file, file_input));
   if (code.get() == nullptr) return nullptr;
@@ -61,8 +74,8 @@ py_object* load() {
       py_reference(py().PyEval_EvalCode(code.get(), names.get(), names.get())).get() == nullptr)
     return nullptr;
   const auto function = [](int place) { return py().PyCFunction_NewEx(&methods[place], nullptr, nullptr); };
-  return py().PyObject_CallFunction(py().PyDict_GetItemString(names.get(), "Agent"), "NNNN", function(0),
-                                    function(1), function(2), function(3));
+  return py().PyObject_CallFunction(py().PyDict_GetItemString(names.get(), "Agent"), "NNNNN", function(0),
+                                    function(1), function(2), function(3), function(4));
 }
 
 }  // namespace

@@ -142,6 +142,7 @@ bool take(const site* where, const known_kernel* kernel, kept_stack& into) noexc
 void describe(const kept_stack& kept, cuctx::launch_info& into) {
   stack_parts parts{};
   std::memcpy(&parts, static_cast<const void*>(kept.parts), sizeof parts);
+  if (describes_only_python() && python_code() != nullptr) parts.native = nullptr, parts.count = nullptr;
   describe_stack(parts, kept.occurrence, into);
   note_modules(into.order, parts.modules);
 }
@@ -182,3 +183,8 @@ void cuctx_add_source(const char* file, const char* text) {
 }
 
 bool library::is_autograd_thread() { return starts_with(platform::thread_name(), "pt_autograd"); }
+
+bool& library::describes_only_python() {
+  static thread_local bool is_set = false;
+  return is_set;
+}

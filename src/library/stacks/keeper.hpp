@@ -9,4 +9,7 @@ void keep_stacks();
 /// Whether this thread is one of those that run PyTorch's `backward()` for others.
 bool is_autograd_thread();
 
+/// While it is set, this thread's reports on a Python program have no native frames, operators or counts.
+bool& describes_only_python();
+
 }  // namespace library

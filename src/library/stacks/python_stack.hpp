@@ -46,6 +46,9 @@ void read_python_stack(python_stack& into) noexcept;
 /// The frames of the one other thread that waits in PyTorch's `backward()`. False with none, or several.
 bool read_backward_caller(python_stack& into) noexcept;
 
+/// The frames of Python's main thread, for another thread. `count` is 0 if they don't stand still.
+void read_main_thread(python_stack& into) noexcept;
+
 /// An address inside the interpreter's own binary; null if the process has no Python.
 const void* python_code() noexcept;
 

@@ -4,6 +4,7 @@
 #include "escape.hpp"
 
 #if defined(__linux__)
+#include "platform/clock.hpp"
 #include "platform/libraries.hpp"
 #include "platform/memory.hpp"
 #include "platform/report_file.hpp"

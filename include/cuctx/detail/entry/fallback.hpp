@@ -48,6 +48,7 @@ inline bool& is_ruling() {
 inline shared_report investigate(const incident& i) {
   const shared_report r = bare_report(i);
   if (i.status.code == 0) r->notes.push_back("cuctx needs CUDA 12 or later on Linux for this.");
+  attempt([&] { add_process(r->environment, wall_microseconds()); });
   failures& failed = this_mailbox().failed;
   const locked held(failed.lock);
   if (r->sticky && failed.faults.count == 0) failed.faults.keep(all_devices, r);

@@ -74,6 +74,13 @@ inline int dump_setting(std::string_view value = variable_or_empty("CUCTX_DUMP")
   return place < 0 ? place : place % 2;
 }
 
+/// CUCTX_STATE: the seconds without work after which a rank leaves its state, 0 for off, and -1 if it is bad.
+inline double state_setting(const std::string& value) {
+  char* end = nullptr;
+  const double seconds = std::strtod(value.c_str(), &end);
+  return lower_case(value) == "off" ? 0 : !value.empty() && *end == '\0' && seconds >= 0 ? seconds : -1;
+}
+
 /// The hardware queues that CUDA_DEVICE_MAX_CONNECTIONS asks for.
 inline int connections_from(std::string_view value) {
   value = trimmed(value);
@@ -97,6 +104,8 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     const double seconds = std::strtod(value.c_str(), &end);
     if (*end != '\0' || !(seconds >= 0)) return "is ignored: it takes a number of seconds, or 0 for none";
     to.watchdog_seconds = seconds;
+  } else if (name == "STATE") {
+    if (state_setting(value) < 0) return "is ignored: it takes a number of seconds, or off";
   } else if (name == "MARKS") {
     const int style = place_among(value, {"auto", "values", "kernels", "memsets"});
     if (style < 0) return "is ignored: the kinds of mark are auto, values, kernels and memsets";
@@ -122,7 +131,8 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
       return "keeps a brace as text: the placeholders are {pid}, {host} and {rank}";
   } else if (!starts_with(name, "TEST_") && !starts_with(name, "BUILD_") && name != "ROOT" && name != "DIR") {
     return "is not a setting: there are CUCTX_MODE, CUCTX_HISTORY, CUCTX_REPORT, CUCTX_SYNC, "
-           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS, CUCTX_GRAPH_MARKS, CUCTX_DUMP and CUCTX_ATTACH";
+           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_STATE, CUCTX_MARKS, CUCTX_GRAPH_MARKS, CUCTX_DUMP and "
+           "CUCTX_ATTACH";
   }
   return {};
 }

@@ -19,6 +19,16 @@ inline json_writer& write_value(json_writer& out, const named_value& value) {
                                                                              : as_json(shown.c_str()));
 }
 
+/// The strings of `write_value` that are no text: an address, a list, NaN or infinity.
+inline bool reads_as_other(std::string_view text) {
+  const std::string_view bare = text.substr(starts_with(text, "-") ? 1 : 0);
+  return starts_with(text, "0x") || starts_with(text, "[") || bare == "nan" || bare == "inf";
+}
+
+inline bool needs_quotes(const named_value& value) {
+  return value.kind == named_value::type::text && reads_as_other(value.text);
+}
+
 /// A name that comes again gets `#2`, so that no reader drops a value.
 inline json_writer& write_values(json_writer& out, const char* key, const std::vector<named_value>& values) {
   out.key(key).object();
@@ -42,7 +52,8 @@ inline json_writer& write_tensors(json_writer& out, const std::vector<tensor_inf
         .integers("strides", t.strides.data(), t.strides.size());
     out.key("device").value(t.device == tensor_info::device_unknown ? as_json("null") : t.device);
     out.put({{"address", hex(t.address)}, {"memory", memory_phrase(t.memory)}});
-    out.count("dimensions_cut", t.rank - static_cast<int>(t.shape.size())).end_object();
+    out.count("dimensions_cut", t.rank - static_cast<int>(t.shape.size()));
+    out.count("element_bytes", t.element_bytes != size_of(t.type) ? t.element_bytes : 0).end_object();
   }
   return out.end_array();
 }
@@ -52,6 +63,11 @@ inline json_writer& write_scopes(json_writer& out, const std::vector<scope_info>
   for (const scope_info& scope : scopes) {
     out.object({{"name", scope.name}, {"file", scope.file}, {"line", scope.line}});
     write_values(out, "values", scope.values);
+    std::vector<std::string> texts;
+    for (const named_value& value : scope.values) {
+      if (needs_quotes(value)) add_once(texts, value.name);
+    }
+    if (!texts.empty()) out.strings("texts", texts);
     write_tensors(out, scope.tensors).count("items_cut", scope.items_cut).end_object();
   }
   return out.end_array().count("scopes_cut", cut);
@@ -76,24 +92,25 @@ inline json_writer& write_arguments(json_writer& out, const std::vector<argument
   for (const argument_info& argument : arguments) {
     const named_value& value = argument.value;
     write_value(out.object({{"name", value.name}}).key("value"), value);
-    if (is_integer(value)) out.text("text", value.text);
+    if (is_labelled(value) && value.kind != named_value::type::none) out.text("text", value.text);
+    out.flag("is_text", needs_quotes(value)).flag("field", argument.is_field);
+    if (value.kind == named_value::type::none) out.count("bytes", argument.parameter.bytes);
     if (value.kind == named_value::type::pointer) {
       const auto own = static_cast<std::size_t>(argument.tensor);
       write_pointee(out, value.bits, argument.memory,
                     own < tensors.size() ? &tensors[own] : tensor_at(value.bits, tensors, scopes));
     }
-    if (argument.is_closure) out.put({{"closure", truth(true)}});
+    out.flag("closure", argument.is_closure);
     if (!argument.addresses.empty()) {
       out.array("addresses");
       for (const inner_address& inner : argument.addresses) {
         out.object({{"offset", inner.offset}, {"address", hex(inner.address)}});
         write_pointee(out, inner.address, inner.memory, tensor_at(inner.address, tensors, scopes));
-        out.end_object();
+        out.flag("unreachable", !inner.memory.reachable).end_object();
       }
       out.end_array();
     }
-    if (argument.addresses_cut) out.put({{"addresses_cut", truth(true)}});
-    out.end_object();
+    out.flag("addresses_cut", argument.addresses_cut).end_object();
   }
   return out.end_array();
 }
@@ -106,7 +123,8 @@ inline json_writer& write_stack(json_writer& out, const std::vector<frame_info>&
     out.count("column", f.column)
         .text("function", f.function)
         .text("source", f.source)
-        .text("library", f.library);
+        .text("library", f.library)
+        .flag("shown", !f.folded && !f.library.empty());
     if (!f.binary.empty()) out.put({{"binary", f.binary}, {"offset", hex(f.offset)}});
     out.end_object();
   }
@@ -122,8 +140,7 @@ inline void write_launch(json_writer& out, const launch_info& l) {
   out.put({{"device", l.device}, {"stream", hex(l.stream)}, {"thread", l.thread}, {"order", l.order}});
   out.integers("grid", l.grid).integers("block", l.block).put({{"shared_bytes", l.shared_bytes}});
   if (l.cluster[0] != 0) out.integers("cluster", l.cluster);
-  if (l.cooperative) out.put({{"cooperative", truth(true)}});
-  if (l.dependent) out.put({{"dependent", truth(true)}});
+  out.flag("cooperative", l.cooperative).flag("dependent", l.dependent);
   write_arguments(out.count("graph", l.graph), l.arguments, l.tensors, l.scopes)
       .count("arguments_cut", l.arguments_cut);
   write_tensors(out, l.tensors);
@@ -145,6 +162,7 @@ inline void write_launch(json_writer& out, const char* key, const std::optional<
 
 inline void write_call(json_writer& out, const call_info& call) {
   out.object({{"file", call.file}, {"line", call.line}, {"expression", call.expression}});
+  out.flag("plain", !call.is_macro);
   write_stack(out.text("function", call.function).text("message", call.message), call.stack);
   write_arguments(out, call.arguments, {}, call.scopes).put({{"thread", call.thread}});
   write_scopes(out, call.scopes, call.scopes_cut).end_object();
@@ -178,7 +196,8 @@ inline void write_blame(json_writer& out, const blame_info& blame) {
 
 inline void write_assertion(json_writer& out, const assertion_info& a) {
   out.object({{"condition", a.condition}, {"file", a.file}, {"line", a.line}, {"function", a.function}});
-  write_values(out.integers("block", a.block).integers("thread", a.thread), "values", a.values).end_object();
+  write_values(out.integers("block", a.block).integers("thread", a.thread), "values", a.values);
+  out.flag("printed", a.grid_size[0] == 0).end_object();
 }
 
 inline std::string report_json(const report& r) {
@@ -186,7 +205,7 @@ inline std::string report_json(const report& r) {
   json_writer out(4096 + 1536 * r.blame.launches.size());
   out.object(
       {{"schema", 1}, {"occasion", occasions[static_cast<int>(r.occasion)]}, {"sticky", truth(r.sticky)}});
-  write_status(out.key("status"), r.status);
+  write_status(out.flag("watched", r.is_watched).key("status"), r.status);
   if (r.fault) write_status(out.key("fault"), *r.fault);
   write_call(out.put({{"device", r.device}, {"device_name", r.device_name}}).key("noticed"), r.noticed);
   if (r.first_noticed) write_call(out.key("first_noticed"), *r.first_noticed);

@@ -58,6 +58,8 @@ class json_writer {
   json_writer& count(const char* name, const word& number) {
     return number.bits != 0 ? key(name).value(number) : *this;
   }
+  /// Left out if it is false.
+  json_writer& flag(const char* name, bool holds) { return holds ? key(name).value(truth(true)) : *this; }
   /// Left out if it is empty.
   json_writer& text(const char* name, const std::string& given) {
     return given.empty() ? *this : key(name).value(given);

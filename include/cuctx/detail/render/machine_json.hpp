@@ -24,8 +24,8 @@ inline void write_machine(json_writer& out, const machine_info& m) {
                               : gpu.trial->failed_step.empty() ? "passed"
                                                                : gpu.trial->status_name;
     out.object({{"index", gpu.index}, {"name", gpu.name}, {"arch", words("sm_{}", gpu.arch)}});
-    out.put({{"total_bytes", gpu.total_bytes}, {"vgpu", truth(is_vgpu(gpu))}, {"trial", or_null(trial)}})
-        .end_object();
+    out.put({{"total_bytes", gpu.total_bytes}, {"vgpu", truth(is_vgpu(gpu))}, {"trial", or_null(trial)}});
+    out.text("failed_step", gpu.trial ? gpu.trial->failed_step : "").end_object();
   }
   out.end_array().array("binaries");
   for (const binary_info& b : m.binaries) {
@@ -44,7 +44,8 @@ inline void write_machine(json_writer& out, const machine_info& m) {
   out.end_array().array("toolkits");
   for (const toolkit_info& toolkit : m.toolkits) {
     out.object({{"source", toolkit.source}, {"path", toolkit.path}});
-    out.put({{"cuda_version", or_null(known_version(toolkit.cuda_version))}}).end_object();
+    out.put({{"cuda_version", or_null(known_version(toolkit.cuda_version))}});
+    out.flag("lacks_nvtools_ext", toolkit.lacks_nvtools_ext).end_object();
   }
   out.end_array().key("variables").object();
   for (const variable_info& v : m.variables) out.key(v.name).value(v.value);

@@ -212,7 +212,8 @@ inline void show_noticed(page& out, const report& r) {
                          : "";
   if (r.sticky && !r.noticed.file.empty() && !r.noticed.stack.empty() && r.noticed.stack.back().is_python) {
     text += "at " + place(r.noticed.file, r.noticed.line);
-    if (blame.verdict == verdict::exact && !passes_through(blame.launches[0], r.noticed))
+    if (blame.verdict == verdict::exact && !blame.launches.empty() &&
+        !passes_through(blame.launches[0], r.noticed))
       text += ": the traceback points there, not at the fault";
   } else {
     text += (blame.verdict == verdict::call ? "" : "by ") + call_phrase(r.noticed);
@@ -221,6 +222,32 @@ inline void show_noticed(page& out, const report& r) {
   if (!r.sticky && blame.launches.empty()) show_frames(out, r.noticed.stack, 8);
   if (!r.sticky) show_arguments(out, r.noticed);
   show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
+}
+
+/// Null if the report doesn't have it.
+inline const named_value* environment_value(const report& r, std::string_view name) {
+  for (const named_value& value : r.environment) {
+    if (value.name == name) return &value;
+  }
+  return nullptr;
+}
+
+inline void show_rank(page& out, const report& r) {
+  const named_value* rank = environment_value(r, "rank");
+  const named_value* size = environment_value(r, "world_size");
+  const named_value* host = environment_value(r, "host");
+  const named_value* time = environment_value(r, "time");
+  if (rank == nullptr || host == nullptr || time == nullptr) return;
+  out.label("rank").line(words("{}{} on {}, at {}", rank->integer(),
+                               size != nullptr ? words(" of {}", size->integer()) : "", host->text,
+                               time->text));
+}
+
+/// Where the program was when a rank left its state.
+inline void show_standing(page& out, const report& r) {
+  if (environment_value(r, "left_for") == nullptr || r.noticed.file.empty()) return;
+  out.label("stood").line("at " + place(r.noticed.file, r.noticed.line));
+  show_frames(out, r.noticed.stack, 8);
 }
 
 inline std::string headline(const report& r) {
@@ -233,9 +260,7 @@ inline std::string headline(const report& r) {
   const auto phrase = [](const status_info& s) { return words("{} ({}, {})", s.message, s.name, s.code); };
   std::string text = "CUDA error: " + phrase(r.fault ? *r.fault : r.status);
   if (r.device >= 0) text += words(" on cuda:{} {}", r.device, r.device_name);
-  for (const named_value& value : r.environment) {
-    if (value.name == "rank") text += ", rank " + value_phrase(value);
-  }
+  if (const named_value* rank = environment_value(r, "rank")) text += ", rank " + value_phrase(*rank);
   return r.fault ? text + ", reported as " + phrase(r.status) : text;
 }
 
@@ -246,7 +271,9 @@ inline std::string report_text(const report& r) {
   } else {
     show_blame(out, r);
     show_noticed(out, r);
+    show_standing(out, r);
     if (!r.noticed.message.empty()) out.label("message").line(r.noticed.message);
+    show_rank(out, r);
   }
   out.paragraph();
   for (const hint& h : r.hints) {

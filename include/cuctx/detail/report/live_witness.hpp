@@ -289,11 +289,8 @@ class live_witness final : public witness {
     add("cuctx", CUCTX_VERSION);
     add("runtime", version_phrase(CUDART_VERSION));
     if (is_driver_loaded() && driver_version() != 0) add("driver", version_phrase(driver_version()));
-    r.environment.push_back(value_of("pid", {item::integer, magnitude(platform::process_id())}));
-    r.environment.push_back(value_of("history", {item::integer, chosen.history}));
-    const std::string rank = rank_in_job("");
-    if (!rank.empty() && rank.find_first_not_of("0123456789") == std::string::npos)
-      r.environment.push_back(value_of("rank", {item::integer, std::strtoull(rank.c_str(), nullptr, 10)}));
+    add_process(r.environment, time_);
+    add_number(r.environment, "history", chosen.history);
     for (const char* name : {"CUCTX_MODE", "CUCTX_SYNC", "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING"}) {
       if (const char* value = std::getenv(name)) add(name, value);
     }
@@ -304,6 +301,7 @@ class live_witness final : public witness {
   }
 
   const incident& incident_;
+  const std::int64_t time_ = wall_microseconds();
   const void* code_;
   std::uint64_t devices_;
   const own_work mine_;

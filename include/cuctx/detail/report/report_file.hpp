@@ -1,23 +1,17 @@
 // The file that CUCTX_REPORT names.
 #pragma once
 
+#include "job.hpp"
 #include "mailbox.hpp"
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline std::string rank_in_job(const char* if_none) {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* rank = std::getenv(name);
-    if (rank != nullptr && *rank != '\0') return rank;
-  }
-  return if_none;
-}
-
 /// A placeholder's value stays one part of a file name, whatever it holds.
 inline std::string report_path(std::string_view pattern) {
+  const std::string rank = variable_or_empty(launcher_variables().rank);
   const std::string values[][2] = {{"{pid}", words("{}", platform::process_id())},
                                    {"{host}", platform::host_name()},
-                                   {"{rank}", rank_in_job("0")}};
+                                   {"{rank}", rank.empty() ? "0" : rank}};
   std::string path;
   while (!pattern.empty()) {
     const std::string* found = nullptr;

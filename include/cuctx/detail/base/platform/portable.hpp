@@ -18,6 +18,8 @@ struct uncancelled : immovable {
 inline int process_id() { return 0; }
 inline std::uint64_t thread_id() { return 0; }
 inline std::string host_name() { return variable_or_empty("COMPUTERNAME"); }
+inline std::string boot_id() { return {}; }
+inline std::int64_t microseconds_alive() { return -1; }
 inline void sleep_for(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
 inline double monotonic_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();

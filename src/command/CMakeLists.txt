@@ -1,0 +1,10 @@
+# The `cuctx` command. A subcommand of several files has a folder.
+cuctx_need_json()
+
+file(GLOB parts CONFIGURE_DEPENDS *.cpp */*.cpp)
+add_executable(cuctx_command ${parts})
+set_target_properties(cuctx_command PROPERTIES OUTPUT_NAME cuctx RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+target_compile_definitions(cuctx_command PRIVATE CUCTX_LIBRARY_FOLDER="${library_folder}")
+target_link_libraries(cuctx_command PRIVATE cuctx_with_fmt nlohmann_json::nlohmann_json)
+add_dependencies(cuctx_command cuctx_library)

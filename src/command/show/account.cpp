@@ -1,0 +1,201 @@
+#include "account.hpp"
+
+#include <algorithm>
+#include <ctime>
+#include <cuctx/detail/render/text.hpp>
+
+using namespace cuctx;
+using namespace cuctx::detail;
+using command::account;
+using command::role;
+
+namespace {
+
+/// What gloo, NCCL, MPI, the stores of torch.distributed and JAX say when another rank has gone or is late,
+/// and what a launcher's signal becomes. In lower case.
+constexpr const char* signs_of_lost_peer[] = {"closed by peer",
+                                              "closed by remote peer",
+                                              "reset by peer",
+                                              "gloo/transport/",
+                                              "timed out waiting",
+                                              "monitoredbarrier",
+                                              "application timeout caused pair closure",
+                                              "ncclremoteerror",
+                                              "ncclsystemerror",
+                                              "remote process exited",
+                                              "communicator was aborted",
+                                              "collective operation timeout",
+                                              "distnetworkerror",
+                                              "diststoreerror",
+                                              "failed to recv, got 0 bytes",
+                                              "mpi_err_proc_failed",
+                                              "coordination service",
+                                              "signalexception",
+                                              "sigterm",
+                                              "killed by signal: terminated"};
+
+constexpr int nccl_system_error = 2, nccl_remote_error = 6;
+constexpr std::size_t line_width = 150;
+
+/// From "2026-12-25T11:57:04.428184Z".
+std::optional<command::moment> moment_from(const std::string& text) {
+  std::tm parts{};
+  const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (rest == nullptr) return {};
+  command::moment time = timegm(&parts) * command::second;
+  command::moment unit = command::second;
+  if (*rest == '.') {
+    while (*++rest >= '0' && *rest <= '9') time += (*rest - '0') * (unit /= 10);
+  }
+  if (std::string_view(rest) != "Z" && std::string_view(rest) != "+00:00") return {};
+  return time;
+}
+
+void read_process(const report& r, account& into) {
+  const auto text = [&](const char* name) {
+    const named_value* value = environment_value(r, name);
+    return value != nullptr ? shortened(value->text, 256) : "";
+  };
+  const auto number = [&](const char* name) -> std::optional<int> {
+    const named_value* value = environment_value(r, name);
+    if (value == nullptr) return {};
+    return static_cast<int>(std::min<std::uint64_t>(value->bits, INT32_MAX));
+  };
+  into.rank = number("rank");
+  into.world_size = number("world_size");
+  into.attempt = number("attempt");
+  into.pid = magnitude(number("pid").value_or(0));
+  into.host = text("host");
+  into.job = text("job");
+  into.time_text = text("time");
+  into.time = moment_from(into.time_text);
+  into.started = moment_from(text("started"));
+  // Containers on different machines may have one name.
+  if (into.time && !into.host.empty()) into.clock = into.host + "/" + text("clock");
+  into.idle = number("idle_ms").value_or(0) * command::moment{1000};
+}
+
+bool is_of_communication(const launch_info& launch) {
+  return starts_with(launch.kernel, "nccl") || contains(launch.kernel, "nvshmem");
+}
+
+bool may_follow_peer(const report& r) {
+  const std::vector<launch_info>& launches = r.blame.launches;
+  const int code = (r.fault ? *r.fault : r.status).code;
+  if (r.assertion || code == cuda_error::assertion) return false;
+  const auto is_about_mps = [](const std::string& assumed) { return contains(assumed, "under MPS"); };
+  return code == cuda_error::contained || code == cuda_error::mps_terminated ||
+         std::any_of(launches.begin(), launches.end(), is_of_communication) ||
+         std::any_of(r.blame.assumptions.begin(), r.blame.assumptions.end(), is_about_mps);
+}
+
+/// Without the grid, which differs from rank to rank.
+std::string work_phrase(const launch_info& launch) {
+  const std::string name = is_of_framework(launch) ? operator_phrase(launch) : shortened(launch.kernel, 60);
+  return launch.file.empty() ? name : name + " at " + place(launch.file, launch.line);
+}
+
+/// "train.py:17    loss.backward()".
+std::string standing_phrase(const call_info& call) {
+  for (const frame_info& frame : call.stack) {
+    if (frame.file == call.file && frame.line == call.line && !frame.source.empty())
+      return place(call.file, call.line) + "    " + frame.source;
+  }
+  return place(call.file, call.line);
+}
+
+std::string gpu_phrase(const blame_info& blame) {
+  for (const launch_info& launch : blame.launches) {
+    if (launch.state == launch_state::running) return "GPU: in " + work_phrase(launch);
+  }
+  for (const stream_info& stream : blame.streams) {
+    if (stream.next) return "GPU: before " + work_phrase(*stream.next);
+  }
+  // The end of a copy isn't marked, so one may be done.
+  const auto is_kernel = [](const launch_info& launch) { return launch.kind != launch_kind::copy; };
+  if (blame.verdict == verdict::unknown ||
+      std::any_of(blame.launches.begin(), blame.launches.end(), is_kernel))
+    return "GPU: not known";
+  return "GPU: no kernel is running";
+}
+
+void describe_failure(const report& r, account& into) {
+  const status_info& status = r.fault ? *r.fault : r.status;
+  const bool lost_peer =
+      status.library == "nccl" && (status.code == nccl_system_error || status.code == nccl_remote_error);
+  into.role = r.sticky    ? (may_follow_peer(r) ? role::shared_fault : role::fault)
+              : lost_peer ? role::consequence
+                          : role::error;
+  into.is_fatal = r.sticky;
+  const std::vector<launch_info>& launches = r.blame.launches;
+  std::string where;
+  if (!launches.empty()) {
+    where =
+        (r.blame.verdict == verdict::exact || !r.sticky ? "in " : "perhaps in ") + work_phrase(launches[0]);
+  } else if (!r.noticed.expression.empty()) {
+    where = (r.sticky ? "noticed by " : "in ") + call_phrase(r.noticed);
+  }
+  into.lines = {words("{} ({})", status.message, status.name), where};
+  // The runtime and the driver name one fault differently.
+  into.kind = words("{} {} {}", is_from_cuda(status.library) ? "cuda" : status.library, status.code, where);
+  if (r.assertion) into.kind += place(r.assertion->file, r.assertion->line);
+  if (r.hints.empty() || r.hints[0].confidence == confidence::possible) return;
+  into.kind += r.hints[0].id;
+  into.lines[0] += words(", [{}] {}", name_of(r.hints[0].confidence), r.hints[0].id);
+}
+
+/// Gloo begins with a place in its source, and ends with advice.
+std::string gist_of(std::string message) {
+  const std::size_t open = message.find(": [");
+  const std::size_t close = message.find("] ", open);
+  if (close != std::string::npos && contains(message.substr(open, close - open), "/"))
+    message.erase(open + 2, close - open);
+  return message.substr(0, std::min(message.find(". "), message.find(", after ")));
+}
+
+void describe_exception(const report& r, account& into) {
+  const std::string message = lower_case(r.noticed.message);
+  const auto* sign = std::find_if(std::begin(signs_of_lost_peer), std::end(signs_of_lost_peer),
+                                  [&](const char* one) { return contains(message, one); });
+  into.role = sign != std::end(signs_of_lost_peer) ? role::consequence : role::exception;
+  into.is_fatal = true;
+  into.lines = {"at " + standing_phrase(r.noticed), gist_of(r.noticed.message)};
+  // Messages hold addresses and sizes.
+  into.kind = into.lines[0] + message.substr(0, message.find(':'));
+}
+
+void describe_state(const report& r, account& into) {
+  const named_value* reason = environment_value(r, "left_for");
+  const std::string left_for = reason != nullptr ? reason->text : "";
+  into.is_left_state = reason != nullptr;
+  into.points_to_report = left_for == "error";
+  if (left_for == "exception" || left_for == "error") return describe_exception(r, into);
+  if (const named_value* code = environment_value(r, "exit_code")) {
+    into.role = role::exited;
+    into.lines = {"with code " + value_phrase(*code)};
+    return;
+  }
+  const bool works = left_for == "peer" && environment_value(r, "idle_ms") == nullptr;
+  into.role = works ? role::working : role::waiting;
+  if (!r.noticed.file.empty()) into.lines.push_back("at " + standing_phrase(r.noticed));
+  into.lines.push_back(gpu_phrase(r.blame));
+  if (works) into.kind = "at work";
+}
+
+}  // namespace
+
+account command::account_of(const report& r) {
+  account made;
+  read_process(r, made);
+  if (r.occasion == occasion::audit || is_warning(r)) {
+    made.lines = {headline(r)};
+  } else if (r.occasion == occasion::state || r.occasion == occasion::hang) {
+    describe_state(r, made);
+  } else {
+    describe_failure(r, made);
+  }
+  made.lines.erase(std::remove(made.lines.begin(), made.lines.end(), ""), made.lines.end());
+  for (std::string& line : made.lines) line = shortened(line, line_width);
+  made.kind = shortened(made.kind.empty() ? joined(made.lines) : made.kind, 512);
+  return made;
+}

@@ -1,0 +1,132 @@
+#include "outcome.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+using namespace command;
+
+namespace {
+
+/// A process that works on for longer than this after an error has handled it.
+constexpr moment most_dying = 5 * second;
+/// An exception gets its time when Python ends, which may be this long after it was raised.
+constexpr moment exception_lag = 2 * second;
+
+/// Of two faults the first counts. Of other reports the last, since the process went on after the rest.
+bool tells_more(const account& a, const account& b) {
+  if (a.is_failure() && b.is_failure() && a.is_fatal != b.is_fatal) return a.is_fatal;
+  if (a.role != b.role) return a.role < b.role;
+  return a.is_fatal ? std::tie(a.time, a.index) < std::tie(b.time, b.index)
+                    : std::tie(a.time, a.index) > std::tie(b.time, b.index);
+}
+
+/// A process's state says whether its error ended it.
+account account_of_process(const accounts& own) {
+  const account* report = nullptr;
+  const account* state = nullptr;
+  for (const account* a : own) {
+    const account*& best = a->is_left_state ? state : report;
+    if (best == nullptr || tells_more(*a, *best)) best = a;
+  }
+  if (report == nullptr) return *state;
+  if (state == nullptr || report->is_fatal) return *report;
+  if (report->role != role::error) return tells_more(*report, *state) ? *report : *state;
+  const bool went_on = state->time && report->time && *state->time - state->idle - *report->time > most_dying;
+  if (!state->points_to_report && (went_on || state->is_fatal)) return *state;
+  account error = *report;
+  error.is_fatal = state->points_to_report || state->role == role::exited;
+  return error;
+}
+
+std::vector<account> members_of(const accounts& run) {
+  std::map<std::tuple<std::optional<int>, std::size_t, std::string, std::uint64_t>, accounts> processes;
+  for (const account* a : run) processes[{a->rank, a->rank ? 0 : a->file, a->host, a->pid}].push_back(a);
+  std::vector<account> members;
+  for (const auto& [process, own] : processes) {
+    account next = account_of_process(own);
+    if (members.empty() || !next.rank || members.back().rank != next.rank) {
+      members.push_back(std::move(next));
+    } else if (tells_more(next, members.back())) {
+      members.back() = std::move(next);
+    }
+  }
+  return members;
+}
+
+using earliest_by_clock = std::map<std::string, const account*>;
+
+template <class Counts>
+earliest_by_clock earliest_of(const std::vector<account>& members, Counts counts) {
+  earliest_by_clock earliest;
+  for (const account& a : members) {
+    if (a.clock.empty() || !counts(a)) continue;
+    const account*& known = earliest[a.clock];
+    if (known == nullptr || a.time < known->time) known = &a;
+  }
+  return earliest;
+}
+
+/// Null if nothing on its clock is known to have come before it.
+const account* predecessor(const account& a, const earliest_by_clock& earliest) {
+  const auto found = earliest.find(a.clock);
+  if (found == earliest.end()) return nullptr;
+  const account& first = *found->second;
+  const moment lag = a.role == role::exception && a.kind != first.kind ? exception_lag : 0;
+  return *first.time + lag < *a.time ? &first : nullptr;
+}
+
+/// A fault that a peer can cause is taken for a consequence if a peer has failed, unless it came before all.
+void settle_shared_faults(std::vector<account>& members) {
+  const auto is_own = [](const account& a) {
+    return a.is_failure() && a.is_fatal && a.role != role::shared_fault;
+  };
+  const earliest_by_clock earliest = earliest_of(members, is_own);
+  std::optional<std::string> one_clock;
+  for (const account& a : members) {
+    if (is_own(a)) one_clock = !one_clock || one_clock == a.clock ? a.clock : "";
+  }
+  for (account& a : members) {
+    if (a.role != role::shared_fault || !one_clock) continue;
+    const bool came_before =
+        !a.clock.empty() && a.clock == one_clock && *a.time + exception_lag < *earliest.at(a.clock)->time;
+    if (!came_before) a.role = role::consequence;
+  }
+}
+
+doubt doubt_about(const outcome& found) {
+  const account& lead = *found.firsts[0];
+  doubt why = doubt::none;
+  for (const account* other : found.firsts) {
+    if (other == &lead) continue;
+    if (other->clock.empty() || lead.clock.empty()) return doubt::no_times;
+    if (other->clock != lead.clock) why = doubt::clocks;
+    if (why == doubt::none) why = other->is_fatal != lead.is_fatal ? doubt::handled : doubt::too_close;
+  }
+  if (why != doubt::none || lead.role != role::exception) return why;
+  // A fault may come to light after the peers have given up waiting. An exception shows at once.
+  const auto is_consequence = [](const account& a) { return a.role == role::consequence; };
+  return predecessor(lead, earliest_of(found.members, is_consequence)) != nullptr ? doubt::peer_lost_before
+                                                                                  : why;
+}
+
+}  // namespace
+
+outcome command::outcome_of(const accounts& run) {
+  outcome found;
+  found.members = members_of(run);
+  settle_shared_faults(found.members);
+  const bool has_fatal = std::any_of(found.members.begin(), found.members.end(),
+                                     [](const account& a) { return a.is_failure() && a.is_fatal; });
+  const earliest_by_clock earliest = earliest_of(
+      found.members, [&](const account& a) { return a.is_failure() && (a.is_fatal || !has_fatal); });
+  for (const account& a : found.members) {
+    if (a.is_failure() && predecessor(a, earliest) == nullptr) found.firsts.push_back(&a);
+  }
+  // An exception that cuctx doesn't know may still be a consequence.
+  std::stable_sort(found.firsts.begin(), found.firsts.end(), [](const account* a, const account* b) {
+    return std::tuple(!a->is_fatal, a->role, a->time) < std::tuple(!b->is_fatal, b->role, b->time);
+  });
+  if (!found.firsts.empty()) found.doubt = doubt_about(found);
+  return found;
+}

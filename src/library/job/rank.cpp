@@ -1,0 +1,211 @@
+#include "rank.hpp"
+
+#include <algorithm>
+#include <cuctx/detail/base/source_text.hpp>
+#include <cuctx/detail/record/process.hpp>
+#include <cuctx/detail/report/report_file.hpp>
+#include <mutex>
+
+#include "../stacks/python_interpreter.hpp"
+#include "alarm.hpp"
+#include "state_report.hpp"
+
+using namespace cuctx::detail;
+using namespace library;
+
+namespace {
+
+constexpr double tick_seconds = 0.1;
+constexpr double default_stall_seconds = 30;
+/// A job that is still working this long after a failure has survived it.
+constexpr double alarm_seconds = 60;
+/// The ranks of a job together look for the alarm this often in a second at most, and a tenth as often while
+/// they work.
+constexpr double most_looks = 1000;
+
+std::int64_t number_in(const std::vector<cuctx::named_value>& values, std::string_view name) {
+  for (const cuctx::named_value& value : values) {
+    if (value.name == name) return value.integer();
+  }
+  return -1;
+}
+
+/// "3.state-1234.json" for "3.json". A worker shares its parent's rank, so the name has the process.
+std::string state_path(std::string report) {
+  drop_suffix(report, ".json");
+  return words("{}.state-{}.json", report, platform::process_id());
+}
+
+class followed_rank {
+ public:
+  followed_rank(const std::string& pattern, std::vector<cuctx::named_value> process, double stall_seconds)
+      : process_(std::move(process)),
+        path_(state_path(report_path(pattern))),
+        stall_seconds_(stall_seconds),
+        look_seconds_(static_cast<double>(number_in(process_, "world_size")) / most_looks),
+        alarm_(pattern) {}
+
+  /// A forked child has neither the thread nor the file.
+  bool is_own() const { return owner_ == platform::process_id(); }
+
+  void follow() {
+    for (;; platform::sleep_for(tick_seconds)) {
+      const std::lock_guard held(lock_);
+      if (has_ended_) return;
+      attempt([&] { tick(platform::monotonic_seconds()); });
+    }
+  }
+
+  /// The fault's report says more than a state.
+  void fault() {
+    alarm_.raise();
+    end([&] { remove(); });
+  }
+
+  void raised(const uncaught_exception& error) {
+    end([&] {
+      alarm_.raise();
+      cuctx::report r = state_report(process_, error.has_report ? "error" : "exception");
+      r.noticed.file = error.file;
+      r.noticed.line = error.line;
+      r.noticed.message = error.message;
+      cuctx::frame_info& frame = r.noticed.stack.emplace_back();
+      frame.is_python = true;
+      frame.file = error.file;
+      frame.line = error.line;
+      frame.source = error.source;
+      write(r, "This exception ended the rank.");
+    });
+  }
+
+  void exited(int code) {
+    end([&] {
+      if (code == 0) return remove();
+      alarm_.raise();
+      cuctx::report r = state_report(process_, "exit");
+      add_number(r.environment, "exit_code", code);
+      write(r, words("The rank exited with code {}.", code));
+    });
+  }
+
+ private:
+  /// The thread may be stuck on a file system, or behind the very call that has failed.
+  template <class Step>
+  void end(Step last) {
+    if (has_ended_.exchange(true)) return;
+    std::unique_lock held(lock_, std::defer_lock);
+    for (int tries = 0; tries < 2000 && !held.try_lock(); ++tries) platform::sleep_for(0.001);
+    if (held.owns_lock()) last();
+  }
+
+  void tick(double now) {
+    const bool works = has_new_work.exchange(false, std::memory_order_relaxed);
+    if (works) worked_at_ = now;
+    if (now - looked_at_ >= std::max(look_seconds_, tick_seconds) * (works ? 10 : 1)) {
+      looked_at_ = now;
+      // Each rank that fails rings again.
+      if (alarm_.has_rung() && std::exchange(alarmed_until_, now + alarm_seconds) <= now) pause_ = due_ = 0;
+    }
+    const bool is_alarmed = now < alarmed_until_;
+    if (!is_alarmed && now - worked_at_ < stall_seconds_) {
+      pause_ = due_ = 0;
+      return remove();
+    }
+    if (now < due_) return;
+    pause_ =
+        std::clamp(2 * pause_, is_alarmed ? tick_seconds : stall_seconds_, std::max(60., stall_seconds_));
+    due_ = now + pause_;
+    refresh(is_alarmed, works);
+  }
+
+  void refresh(bool is_alarmed, bool works) {
+    python_stack stack;
+    read_main_thread(stack);
+    cuctx::report r = state_report(process_, is_alarmed ? "peer" : "stall");
+    add_standing(stack, r);
+    if (!works) {
+      const auto idle = static_cast<std::int64_t>((platform::monotonic_seconds() - worked_at_) * 1000);
+      add_number(r.environment, "idle_ms", idle);
+    }
+    // A rank that stays where it is costs the file system nothing more.
+    const std::string standing = words("{}:{} {} {} {}", r.noticed.file, r.noticed.line, decimal(worked_at_),
+                                       works, r.blame.launches.empty() ? 0 : r.blame.launches[0].order);
+    if (std::exchange(standing_, standing) == standing && has_file_) return;
+    write(r, is_alarmed ? "The rank left this state because another had failed."
+                        : words("The rank left this state after {} s without new work for its GPU.",
+                                decimal(stall_seconds_)));
+  }
+
+  void write(cuctx::report& r, std::string note) {
+    r.notes.push_back(std::move(note));
+    has_file_ = platform::write_file(path_, r.json() + "\n") == 0 || has_file_;
+  }
+
+  void remove() {
+    if (std::exchange(has_file_, false)) unlink(path_.c_str());
+  }
+
+  const int owner_ = platform::process_id();
+  const std::vector<cuctx::named_value> process_;
+  const std::string path_;
+  const double stall_seconds_;
+  const double look_seconds_;
+  job_alarm alarm_;
+  std::atomic<bool> has_ended_{false};
+
+  std::mutex lock_;  // Guards the file and all below.
+  bool has_file_ = false;
+  std::string standing_;
+  double worked_at_ = platform::monotonic_seconds();
+  double looked_at_ = 0;
+  double alarmed_until_ = 0;
+  double due_ = 0;
+  double pause_ = 0;
+};
+
+/// Never destroyed: it is used at exit.
+std::atomic<followed_rank*> followed{nullptr};
+
+template <class Step>
+void with_rank(Step step) {
+  followed_rank* own = followed;
+  if (own == nullptr || !own->is_own()) return;
+  const kept_errno kept;
+  const platform::uncancelled whole;
+  attempt([&] { step(*own); });
+}
+
+void start() {
+  const std::string& pattern = this_mailbox().file_pattern;
+  const double asked = state_setting(std::string(trimmed(variable_or_empty("CUCTX_STATE"))));
+  if (asked == 0 || !(contains(pattern, "{rank}") || contains(pattern, "{pid}"))) return;
+  std::vector<cuctx::named_value> process;
+  add_text(process, "cuctx", CUCTX_VERSION);
+  add_process(process, wall_microseconds());
+  // Slurm gives a rank to the script of every job, and then no size.
+  const std::int64_t size = number_in(process, "world_size");
+  if (number_in(process, "rank") < 0 || size == 1 ||
+      (size < 0 && std::string_view(launcher_variables().rank) == "SLURM_PROCID"))
+    return;
+  followed = new followed_rank(pattern, std::move(process), asked > 0 ? asked : default_stall_seconds);
+  on_exit([](int code, void*) { with_rank([&](followed_rank& own) { own.exited(code & 0xff); }); }, nullptr);
+  platform::thread_handle thread{};
+  sigset_t inherited;
+  const auto body = [](void*) -> void* { return followed.load()->follow(), nullptr; };
+  if (platform::start_thread(thread, inherited, body, nullptr)) platform::detach_thread(thread);
+}
+
+}  // namespace
+
+void library::follow_rank() noexcept {
+  const platform::uncancelled whole;
+  attempt(start);
+}
+
+void library::tell_peers_of_fault() noexcept {
+  with_rank([](followed_rank& own) { own.fault(); });
+}
+
+void library::leave_state_for(const uncaught_exception& error) noexcept {
+  with_rank([&](followed_rank& own) { own.raised(error); });
+}

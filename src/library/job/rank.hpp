@@ -1,0 +1,33 @@
+// Has a rank leave its state when a peer fails, when it stalls, or when it ends badly. A launcher's signals
+// are the program's own, so the state must be in its file before they come. See docs/jobs.md.
+#pragma once
+
+#include <atomic>
+#include <string_view>
+
+namespace library {
+
+/// At the first work, which a launcher and most data loaders never give the GPU.
+void follow_rank() noexcept;
+
+inline std::atomic<bool> has_new_work{false};
+
+/// At every launch. It rarely writes, so that threads go on sharing the cache line.
+inline void note_work() {
+  if (!has_new_work.load(std::memory_order_relaxed)) has_new_work.store(true, std::memory_order_relaxed);
+}
+
+/// Before the fault's report is made, which gives the peers that much more time.
+void tell_peers_of_fault() noexcept;
+
+struct uncaught_exception {
+  std::string_view message;
+  std::string_view file;
+  int line;
+  std::string_view source;
+  bool has_report;
+};
+
+void leave_state_for(const uncaught_exception& error) noexcept;
+
+}  // namespace library

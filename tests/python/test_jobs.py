@@ -1,0 +1,266 @@
+"""What the ranks of a job leave under `cuctx run`: with the stand-in driver, and with torchrun on a GPU."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from datetime import datetime, timezone
+
+import pytest
+from watched import SCRIPTS
+
+from tools import package_folder, run, toolchain
+
+WORKS = "launch(kernel()); wait()\n"
+READY = "import time; print('ready', flush=True)\n"
+WAITS = WORKS + READY + "time.sleep(60)  # as in a collective\n"
+FAULTS = "launch(kernel(), FAULT)\ncheck(wait())\n"
+NEVER_ENDS = "driver.cuLaunchKernel(kernel('reduce'), 15, 1, 1, 1, 1, 1, 0, c_void_p(16), None, None)\n"
+LOST_PEER = "[gloo/transport/tcp/pair.cc:547] Connection closed by peer [127.0.0.1]:4242. Check its logs."
+
+
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+class Job:
+    def __init__(self, watched):
+        self.watched = watched
+        self.folder = watched.folder / "job"
+        self.processes = []
+
+    def start(self, rank, text, python=sys.executable, pattern="job/{rank}.json", **variables):
+        """The text begins at line 2. Returns when the rank has printed a line, or has ended."""
+        script = self.watched.write(f"{len(self.processes)}/train.py", text)
+        own = self.watched.variables | {"RANK": rank, "WORLD_SIZE": 4} | variables
+        process = subprocess.Popen(
+            [self.watched.command, "run", "--report", pattern, "--", python, script],
+            cwd=self.watched.folder,
+            env=os.environ | {name: str(value) for name, value in own.items()},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.processes.append(process)
+        process.first_line = process.stdout.readline()
+        return process
+
+    def end(self, rank, text, **options):
+        return self.start(rank, text, **options).wait(30)
+
+    def state(self, rank):
+        for path in self.folder.glob(f"{rank}.state-*.json"):
+            return json.loads(path.read_text())
+        return None
+
+    def show(self, *paths):
+        return run(self.watched.command, "show", *(paths or ["job"]), cwd=self.watched.folder)
+
+
+@pytest.fixture
+def job(watched):
+    made = Job(watched)
+    yield made
+    for process in made.processes:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        (
+            "RANK=3 WORLD_SIZE=8 TORCHELASTIC_RUN_ID=none TORCHELASTIC_RESTART_COUNT=1",
+            {"rank": 3, "world_size": 8, "attempt": 1},
+        ),
+        (
+            "RANK=3 WORLD_SIZE=8 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=77 SLURM_STEP_ID=1",
+            {"rank": 3, "world_size": 8, "job": "77"},
+        ),
+        (
+            "SLURM_PROCID=5 SLURM_STEP_NUM_TASKS=6 SLURM_JOB_ID=77 SLURM_STEP_ID=1",
+            {"rank": 5, "world_size": 6, "job": "77.1"},
+        ),
+        (
+            "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE=prterun@1",
+            {"rank": 1, "world_size": 2, "job": "prterun@1"},
+        ),
+        ("PMI_RANK=0 PMI_SIZE=2", {"rank": 0, "world_size": 2}),
+        ("RANK=first WORLD_SIZE=2", {}),
+    ],
+)
+def test_a_report_says_who_made_it_and_when(watched, variables, expected):
+    before = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    w = watched.script(FAULTS, code=1, TZ="Asia/Tokyo", **dict(one.split("=") for one in variables.split()))
+    found = w.report["environment"]
+    assert {key: found[key] for key in ("rank", "world_size", "job", "attempt") if key in found} == expected
+    assert found["host"] == socket.gethostname()
+    assert before < found["time"] < datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    assert (f" on {found['host']}, at {found['time']}\n" in w.output) == bool(expected)
+    assert not expected or before[:13] <= found["started"] < found["time"]
+
+
+def test_the_peers_of_a_fault_leave_their_state_before_they_are_ended(job):
+    waiting = job.start(0, WAITS)
+    hanging = job.start(1, NEVER_ENDS + READY + "time.sleep(60)")
+    losing = job.start(2, WORKS + READY + f"input()\nraise RuntimeError('{LOST_PEER}')")
+    assert job.end(3, FAULTS) == 1
+    losing.communicate("\n")
+    until(lambda: all("idle_ms" in (job.state(rank) or {}).get("environment", {}) for rank in (0, 1)))
+    waiting.terminate()
+    hanging.kill()
+    assert [process.wait() for process in (waiting, hanging, losing)] == [-signal.SIGTERM, -signal.SIGKILL, 1]
+    shown = job.show()
+    assert shown.startswith("cuctx: rank 3 of 4 failed first\n")
+    assert re.search(r"lost +rank 2 .*\n +at train.py:5 .*\n +RuntimeError: Connection closed by peer", shown)
+    assert re.search(r"waiting +rank 0 .*\n +at train.py:4 +time.sleep\(60\) .*\n +GPU: no kernel is", shown)
+    assert re.search(r"waiting +rank 1 .*\n.*\n +GPU: \w+ reduce at train.py:2\n", shown)
+    assert shown.endswith(job.show("job/3.json"))
+    assert job.state(3) is None
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_a_rank_that_holds_the_gil_still_leaves_its_line(job, version):
+    python = toolchain(f"python-{version}") / "bin" / "python"
+    text = WORKS + READY + "def reduce():\n  PyDLL(None).sleep(60)\nreduce()"
+    job.start(0, text, python, CUCTX_STATE=0.2)
+    until(lambda: job.state(0) and job.state(0)["noticed"]["line"] == 5)
+    assert [frame["line"] for frame in job.state(0)["noticed"]["stack"]] == [5, 6]
+    assert "\nstood    at train.py:5\n" in job.show("--each", "job")
+
+
+def test_an_exception_is_the_first_failure_too(job):
+    job.start(0, WAITS)
+    assert job.end(1, WORKS + "raise ValueError('no more batches')") == 1
+    until(lambda: job.state(0))
+    shown = job.show()
+    assert shown.startswith("cuctx: rank 1 of 4 failed first, of those that left a report\n")
+    assert "\nsilent   ranks 2-3 left nothing" in shown
+    assert "\nmessage  ValueError: no more batches\n" in shown
+
+
+def test_a_handled_error_is_not_taken_for_the_cause(job):
+    handles = WORKS + "try: check(launch(kernel(), y=65536))\nexcept RuntimeError: pass\n"
+    assert job.end(0, handles + f"raise RuntimeError('{LOST_PEER}')") == 1
+    assert job.end(1, WORKS + "check(launch(kernel(), y=65536))") == 1
+    shown = job.show()
+    assert shown.startswith("cuctx: rank 1 of 4 failed first")
+    assert "\nlost     rank 0" in shown
+    assert "grid-too-large" in shown
+    assert "handled" not in shown
+
+
+def test_an_exit_code_is_kept_and_blames_nobody(job):
+    assert job.end(2, WORKS + "raise SystemExit(7)") == 7
+    assert re.search(r"^cuctx: no rank of 4 .*\n\nexited +rank 2.*\n +with code 7\n", job.show())
+
+
+def test_a_state_goes_when_the_rank_works_on_or_ends_well(job):
+    text = WORKS + READY + "import select\ninput()\n"
+    text += "while not select.select([0], [], [], 0.01)[0]: launch(kernel())\ninput(); input()"
+    process = job.start(0, text, CUCTX_STATE=0.3)
+    for has_state in (True, False, True):
+        until(lambda: bool(list(job.folder.glob("*.json"))) == has_state)  # noqa: B023
+        print(file=process.stdin, flush=True)
+    assert process.wait(30) == 0
+    assert list(job.folder.iterdir()) == []
+
+
+def test_an_earlier_jobs_failure_alarms_nobody(job):
+    assert job.end(3, FAULTS) == 1
+    job.start(0, WORKS + "import time; time.sleep(0.5)\n" + WAITS)
+    assert job.state(0) is None
+
+
+def test_signals_children_and_forks_stay_the_programs(job):
+    text = """
+        import os, signal, sys, time
+        def signals(): return [line for line in open("/proc/self/status") if line[:6] in ("SigBlk", "SigCgt")]
+        import threading; threading.Thread().start()  # The C library sets up its own with the first thread.
+        before = signals()
+        launch(kernel())
+        while not os.listdir("job"): time.sleep(0.02)
+        time.sleep(0.05)
+        left = os.listdir("job")
+        for code in 0, 3:
+            if os.fork() == 0: sys.exit(code)
+            os.wait()
+        children = open(f"/proc/self/task/{os.getpid()}/children").read()
+        print(signals() == before, os.listdir("job") == left, children == "", flush=True)
+    """
+    assert job.start(0, text, CUCTX_STATE=0.2).first_line == "True True True\n"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"CUCTX_STATE": "off"}, {"WORLD_SIZE": 1}, {"RANK": ""}, {"RANK": "", "SLURM_PROCID": 0}, {"pattern": "job/0"}],
+)
+def test_a_process_outside_a_job_has_no_thread_and_leaves_nothing(job, options):
+    job.folder.mkdir()
+    text = WORKS + "import os; print(len(os.listdir('/proc/self/task')), flush=True); raise ValueError"
+    process = job.start(0, text, **options)
+    assert (process.first_line, process.wait(30), list(job.folder.iterdir())) == ("1\n", 1, [])
+
+
+def test_the_launcher_leaves_nothing_for_its_workers_error(job):
+    text = "class ChildFailedError(Exception): pass\nraise ChildFailedError('CUDA error: invalid device ordinal')"
+    assert job.end(0, text) == 1
+    assert list(job.folder.iterdir()) == []
+
+
+def test_a_mistyped_setting_is_named(watched):
+    assert "CUCTX_STATE=1m is ignored: it takes a number" in watched.script(WORKS, CUCTX_STATE="1m").output
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FAULTS,
+        "launch(kernel('_Z4copyPfi3Big', '8 4 40'), FAULT, c_void_p(64), c_int(-3), (c_char * 40)())\ncheck(wait())",
+        "check(launch(kernel(), y=65536))",
+        "import cuctx\nwith cuctx.scope('a', s='0x10', t='nan', u='[1]', r=float('nan'), z=-0.0, b=True):\n"
+        "  launch(kernel(), FAULT)\ncheck(wait())",
+        "from stand_in_torch import *\nModule(table=Embedding(10))('table', [1, 10])\ncheck(wait())",
+        "import statistics\nstatistics.mean(launch(kernel(), FAULT) for _ in [0])\ncheck(wait())",
+    ],
+)
+def test_show_prints_what_the_process_printed(watched, text):
+    line = "Kernel.cu:16: operator(): block: [0,0,0], thread: [0,0,0] Assertion `in bounds` failed."
+    w = watched.script(text, code=1, RANK=2, ASSERTION=line)
+    assert w.output.endswith("\n" + run(w.command, "show", w.folder / "report.json"))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "expected"),
+    [
+        ("none", "cuctx: there is no report in job"),
+        ("label", r"cuctx: rank 3 of 4 failed first\n.*(waiting|lost) .*\[proven\] index-out-of-range"),
+        ("raises", r"cuctx: rank 3 of 4 failed first\n.*ValueError: shard 3 has no more batches"),
+        ("stuck", r"cuctx: no rank of 4 reports a failure of its own\n.*waiting +rank 3.*time.sleep\(60\)"),
+        ("killed", r"cuctx: no rank of 4 reports a failure of its own\n.*silent +rank 3 left nothing"),
+    ],
+)
+def test_four_gloo_ranks_under_torchrun(gpu, site, tmp_path, mistake, expected):
+    package_folder("torch")
+    cuctx = site / "cuctx" / "bin" / "cuctx"
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4"]
+    run(
+        *["timeout", "120", cuctx, "run", "--report", "job/{rank}.json", "--", *torchrun],
+        *["--master-addr=127.0.0.1", "--master-port=29618", SCRIPTS / "ddp.py", mistake],
+        code=0 if mistake == "none" else 1,
+        cwd=tmp_path,
+        GLOO_SOCKET_IFNAME="lo",
+        CUCTX_STATE=1 if mistake == "killed" else "",
+    )
+    shown = run(cuctx, "show", "job", code=1 if mistake == "none" else 0, cwd=tmp_path)
+    assert re.match(expected, shown, re.DOTALL)
+    assert len(shown.splitlines()) <= 48
+    assert mistake != "none" or list((tmp_path / "job").iterdir()) == []
