@@ -28,11 +28,11 @@ def medians(variants: Sequence[Callable[[], float]], rounds: int) -> list[float]
     ]
 
 
-def build() -> None:
+def build(target: str) -> None:
     subprocess.run(
         [ROOT / "tools" / "configure", BUILD, "-DCMAKE_BUILD_TYPE=Release"], check=True, stdout=sys.stderr
     )
-    subprocess.run(["cmake", "--build", BUILD, "--target", "bench", "-j"], check=True, stdout=sys.stderr)
+    subprocess.run(["cmake", "--build", BUILD, "--target", target, "-j"], check=True, stdout=sys.stderr)
 
 
 def native(part: str) -> None:
@@ -158,14 +158,16 @@ def pytorch(parts: list[str]) -> None:
 
 
 def main() -> None:
-    every = [*NATIVE, "compile", "training", "encoder", "lookups"]
+    every = [*NATIVE, "compile", "training", "encoder", "lookups", "show"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(every)}; all by default")
     parts = parser.parse_args().parts or every
     if unknown := set(parts) - set(every):
         parser.error(f"there is no part {', '.join(unknown)}: choose among {', '.join(every)}")
     if set(parts) & set(NATIVE):
-        build()
+        build("bench")
+    if "show" in parts:
+        build("cuctx_command")
     print("| What | Against | Result |\n|---|---|---|")
     for part in NATIVE:
         if part in parts:
@@ -174,6 +176,8 @@ def main() -> None:
         pytorch(parts)
     if "compile" in parts:
         compile_times()
+    if "show" in parts:
+        subprocess.run([sys.executable, ROOT / "bench" / "show.py", BUILD / "bin" / "cuctx"], check=True)
 
 
 if __name__ == "__main__":

@@ -203,6 +203,17 @@ TEST_CASE("CUCTX_REPORT fills its placeholders, and leaves one whole file") {
   CHECK(std::distance(std::filesystem::directory_iterator(folder.path), {}) == 1);
 }
 
+TEST_CASE("a report has its rank, host and time") {
+  setenv("RANK", "3", 1);
+  setenv("WORLD_SIZE", "8", 1);
+  const cuctx::report r = report_of([] { CUCTX_CHECK(cudaErrorInvalidSymbol); });
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  CHECK(json_at(r.json(), "/environment/rank") == "3");
+  CHECK(json_at(r.json(), "/environment/time").size() == std::strlen("'2026-12-25T11:57:04.428184Z'"));
+  CHECK(has(r.text(), std::string("\nrank     3 of 8 on ") + host + ", at 2"));
+}
+
 TEST_CASE("an unwritable report path earns a warning, and the exception is whole") {
   setenv("CUCTX_REPORT", "/no/such/folder/report.json", 1);
   const cuctx::report r = report_of([] { CUCTX_CHECK(cudaErrorInvalidSymbol); });

@@ -144,7 +144,8 @@ def test_an_exception_is_the_first_failure_too(job):
     shown = job.show()
     assert shown.startswith("cuctx: rank 1 of 4 failed first, of those that left a report\n")
     assert "\nsilent   ranks 2-3 left nothing" in shown
-    assert "\nmessage  ValueError: no more batches\n" in shown
+    assert re.search(r"\nfirst +rank 1 .*\n +at train.py:3 .*\n +ValueError: no more batches\n", shown)
+    assert "\nraised   ValueError: no more batches\nstood    at train.py:3\n" in job.show("--each", "job")
 
 
 def test_a_handled_error_is_not_taken_for_the_cause(job):
@@ -201,7 +202,13 @@ def test_signals_children_and_forks_stay_the_programs(job):
 
 @pytest.mark.parametrize(
     "options",
-    [{"CUCTX_STATE": "off"}, {"WORLD_SIZE": 1}, {"RANK": ""}, {"RANK": "", "SLURM_PROCID": 0}, {"pattern": "job/0"}],
+    [
+        {"CUCTX_STATE": "off"},
+        {"WORLD_SIZE": 1},
+        {"RANK": ""},
+        {"RANK": "", "SLURM_PROCID": 0},
+        {"pattern": "job/0"},
+    ],
 )
 def test_a_process_outside_a_job_has_no_thread_and_leaves_nothing(job, options):
     job.folder.mkdir()
@@ -211,7 +218,8 @@ def test_a_process_outside_a_job_has_no_thread_and_leaves_nothing(job, options):
 
 
 def test_the_launcher_leaves_nothing_for_its_workers_error(job):
-    text = "class ChildFailedError(Exception): pass\nraise ChildFailedError('CUDA error: invalid device ordinal')"
+    text = "class ChildFailedError(Exception): pass\n"
+    text += "raise ChildFailedError('CUDA error: invalid device ordinal')"
     assert job.end(0, text) == 1
     assert list(job.folder.iterdir()) == []
 
@@ -224,7 +232,8 @@ def test_a_mistyped_setting_is_named(watched):
     "text",
     [
         FAULTS,
-        "launch(kernel('_Z4copyPfi3Big', '8 4 40'), FAULT, c_void_p(64), c_int(-3), (c_char * 40)())\ncheck(wait())",
+        "launch(kernel('_Z4copyPfi3Big', '8 4 40'), FAULT, c_void_p(64), c_int(-3), (c_char * 40)())\n"
+        "check(wait())",
         "check(launch(kernel(), y=65536))",
         "import cuctx\nwith cuctx.scope('a', s='0x10', t='nan', u='[1]', r=float('nan'), z=-0.0, b=True):\n"
         "  launch(kernel(), FAULT)\ncheck(wait())",

@@ -35,7 +35,7 @@ constexpr const char* signs_of_lost_peer[] = {"closed by peer",
                                               "killed by signal: terminated"};
 
 constexpr int nccl_system_error = 2, nccl_remote_error = 6;
-constexpr std::size_t line_width = 150;
+constexpr std::size_t line_width = 200;
 
 /// From "2026-12-25T11:57:04.428184Z".
 std::optional<command::moment> moment_from(const std::string& text) {
@@ -159,7 +159,8 @@ void describe_exception(const report& r, account& into) {
                                   [&](const char* one) { return contains(message, one); });
   into.role = sign != std::end(signs_of_lost_peer) ? role::consequence : role::exception;
   into.is_fatal = true;
-  into.lines = {"at " + standing_phrase(r.noticed), gist_of(r.noticed.message)};
+  into.lines = {"at " + standing_phrase(r.noticed),
+                into.role == role::consequence ? gist_of(r.noticed.message) : r.noticed.message};
   // Messages hold addresses and sizes.
   into.kind = into.lines[0] + message.substr(0, message.find(':'));
 }

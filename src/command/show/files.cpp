@@ -13,6 +13,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::uint64_t most_bytes = 64U << 20U;
+constexpr std::size_t most_failures = 100'000;
 /// How cuctx begins each report that it writes.
 constexpr std::string_view opening = "{\"schema\"";
 
@@ -25,7 +26,9 @@ bool may_hold_reports(const fs::path& path) {
 }
 
 /// Puts "2.json" before "10.json".
-bool comes_before(const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()) < 0; }
+bool is_earlier_name(const std::string& a, const std::string& b) {
+  return strverscmp(a.c_str(), b.c_str()) < 0;
+}
 
 void add_files(const fs::path& folder, int levels, std::vector<std::string>& into,
                const std::function<void(const std::string&, const std::string&)>& problem) {
@@ -49,7 +52,7 @@ std::vector<std::string> command::files_in(
     const std::string& folder, const std::function<void(const std::string&, const std::string&)>& problem) {
   std::vector<std::string> files;
   add_files(folder, 2, files, problem);
-  std::sort(files.begin(), files.end(), comes_before);
+  std::sort(files.begin(), files.end(), is_earlier_name);
   return files;
 }
 
@@ -66,6 +69,7 @@ std::string command::read_reports(const std::string& path,
 
   std::string problem;
   std::size_t line = 1;
+  std::size_t failures = 0;
   json_document document;
   for (std::string_view rest = content; !rest.empty();) {
     const std::string_view before = rest;
@@ -74,6 +78,8 @@ std::string command::read_reports(const std::string& path,
       take(read_report(json_value(document)));
     } catch (const unreadable& error) {
       if (problem.empty()) problem = error.what();
+      if (++failures == most_failures)
+        return words("{}; after {} such parts, the rest was skipped", problem, failures);
       // Reports may be appended to a log, between other lines or after one that was cut.
       rest = before.substr(std::min(before.find(opening, 1), before.size()));
     }

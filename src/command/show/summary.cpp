@@ -20,7 +20,7 @@ using cuctx::detail::words;
 namespace {
 
 constexpr std::size_t screen_lines = 48;
-constexpr std::size_t most_groups = 6;
+constexpr std::size_t most_groups = 5;
 constexpr std::size_t most_other_runs = 2;
 
 struct rank_range {
@@ -78,11 +78,7 @@ class summary {
   }
 
   void show(page& out) const {
-    if (lead() != nullptr) {
-      out.label(found_.doubt == doubt::none ? "first" : "shown")
-          .line(lead()->rank ? words("{}{}: {}", names({lead()}), on_hosts({lead()}), files_[lead()->file])
-                             : files_[lead()->file]);
-    }
+    if (lead() != nullptr) show_lead(out, *lead());
     show_groups(out);
     if (!silent_.empty())
       out.label("silent").prose(ranks_phrase(silent_) +
@@ -90,7 +86,11 @@ class summary {
     if (found_.doubt != doubt::none) out.label("order").prose(doubt_phrase());
     if (lead() != nullptr && !lead()->is_fatal)
       out.label("note").prose("That error leaves CUDA usable, so the program may have handled it.");
-    if (lead() == nullptr && found_.members[0].rank) out.label("next").prose(next_step());
+    if (lead() != nullptr || !found_.members[0].rank) return;
+    const auto is_older = [](const account& a, const account& b) { return a.time < b.time; };
+    const account& last = *std::max_element(found_.members.begin(), found_.members.end(), is_older);
+    if (last.time) out.label("written").line("up to " + last.time_text);
+    out.label("next").prose(next_step());
   }
 
   /// One line for a run that isn't the latest.
@@ -105,13 +105,26 @@ class summary {
   }
 
  private:
+  void show_lead(page& out, const account& a) const {
+    const std::string who =
+        !a.rank ? ""
+                : words("{}{}{}{}: ", names({&a}), on_hosts({&a}), a.time ? ", at " + a.time_text : "",
+                        a.attempt > 0 ? words(", after restart {}", *a.attempt) : "");
+    out.label(found_.doubt == doubt::none ? "first" : "shown").line(who + files_[a.file]);
+    for (const std::string& line : a.lines) out.line("  " + line);
+  }
+
   std::string names(accounts group) const {
     if (!group[0]->rank) {
-      constexpr std::size_t most = 3;
+      constexpr std::size_t width = 60;
       std::vector<std::string> shown;
-      for (std::size_t i = 0; i < std::min(most, group.size()); ++i)
-        shown.push_back(cuctx::detail::base_name(files_[group[i]->file]));
-      return joined(shown) + (group.size() > most ? words(" and {} more", group.size() - most) : "");
+      for (const account* a : group) {
+        const std::string name = cuctx::detail::base_name(files_[a->file]);
+        if (!shown.empty() && joined(shown).size() + name.size() > width) break;
+        shown.push_back(name);
+      }
+      return joined(shown) +
+             (group.size() > shown.size() ? words(" and {} more", group.size() - shown.size()) : "");
     }
     std::sort(group.begin(), group.end(),
               [](const account* a, const account* b) { return a->rank < b->rank; });
@@ -160,7 +173,7 @@ class summary {
     switch (section_of(group)) {
       case role::fault: return {"other", "another failure"};
       case role::consequence:
-        return {"lost", lead() != nullptr ? "a consequence, as far as the error tells" : "lost a peer"};
+        return {"lost", lead() != nullptr ? "a consequence" : "a peer was gone or late"};
       case role::exited: return {"exited", "ended with no report of why"};
       case role::waiting: return {"waiting", "no new work for the GPU"};
       case role::working: return {"working", "still launching when last seen"};
@@ -223,11 +236,13 @@ class summary {
           "Read the output of {}, and the system's log there: a rank that crashes, or is killed for "
           "memory, leaves no report.",
           ranks_phrase(silent_));
-    const auto has = [&](role part) {
-      return std::any_of(found_.members.begin(), found_.members.end(),
-                         [&](auto& a) { return a.role == part; });
-    };
-    if (has(role::exited)) return "Read the output of the ranks that exited.";
+    std::map<role, accounts> by_role;
+    for (const account& a : found_.members)
+      by_role[a.role == role::working ? role::waiting : a.role].push_back(&a);
+    if (by_role.count(role::exited) != 0)
+      return words("Read the output of {}.", names(by_role[role::exited]));
+    if (by_role.count(role::consequence) != 0 && by_role.count(role::waiting) != 0)
+      return words("The others may have waited for {}.", names(by_role[role::waiting]));
     return "A rank that stands elsewhere than the rest may be the one that they wait for.";
   }
 
@@ -268,7 +283,8 @@ std::string command::summary_of(const std::vector<account>& all, const std::vect
   if (runs.size() > most_other_runs + 1)
     out.line("and those of " + counted(runs.size() - most_other_runs - 1, "more run", "more runs"));
   std::string text = out.take();
-  if (latest.lead() == nullptr) return text;
+  // Of an exception, the summary has said all.
+  if (latest.lead() == nullptr || latest.lead()->is_left_state) return text;
   constexpr std::size_t least_room = 16;
   const auto used = static_cast<std::size_t>(std::count(text.begin(), text.end(), '\n')) + 2;
   const std::size_t room = std::max(least_room, screen_lines - std::min(used, screen_lines));

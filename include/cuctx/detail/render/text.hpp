@@ -243,11 +243,11 @@ inline void show_rank(page& out, const report& r) {
                                time->text));
 }
 
-/// Where the program was when a rank left its state.
-inline void show_standing(page& out, const report& r) {
-  if (environment_value(r, "left_for") == nullptr || r.noticed.file.empty()) return;
-  out.label("stood").line("at " + place(r.noticed.file, r.noticed.line));
-  show_frames(out, r.noticed.stack, 8);
+/// Where the program was when a rank left its state, and the exception that ended it.
+inline void show_standing(page& out, const call_info& noticed) {
+  if (!noticed.message.empty()) out.label("raised").prose(noticed.message);
+  if (!noticed.file.empty()) out.label("stood").line("at " + place(noticed.file, noticed.line));
+  show_frames(out, noticed.stack, 8);
 }
 
 inline std::string headline(const report& r) {
@@ -269,10 +269,11 @@ inline std::string report_text(const report& r) {
   if (r.occasion == occasion::audit) {
     if (r.machine) show_machine(out, *r.machine);
   } else {
+    const bool is_left = environment_value(r, "left_for") != nullptr;
+    if (is_left) show_standing(out, r.noticed);
     show_blame(out, r);
     show_noticed(out, r);
-    show_standing(out, r);
-    if (!r.noticed.message.empty()) out.label("message").line(r.noticed.message);
+    if (!is_left && !r.noticed.message.empty()) out.label("message").line(r.noticed.message);
     show_rank(out, r);
   }
   out.paragraph();
