@@ -8,3 +8,5 @@ file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_F
 target_compile_definitions(cuctx_command PRIVATE CUCTX_LIBRARY_FOLDER="${library_folder}")
 target_link_libraries(cuctx_command PRIVATE cuctx_with_fmt nlohmann_json::nlohmann_json)
 add_dependencies(cuctx_command cuctx_library)
+# `cuctx show` spends its time here, and ten times as much if they aren't optimized.
+set_source_files_properties(show/parse.cpp show/document.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -175,6 +175,11 @@ def test_a_state_goes_when_the_rank_works_on_or_ends_well(job):
     assert list(job.folder.iterdir()) == []
 
 
+def test_a_rank_ends_even_if_its_state_cant_be_written(job):
+    text = WORKS + "import shutil; shutil.rmtree('job'); raise SystemExit(5)"
+    assert (job.end(0, text), job.folder.exists()) == (5, False)
+
+
 def test_an_earlier_jobs_failure_alarms_nobody(job):
     assert job.end(3, FAULTS) == 1
     job.start(0, WORKS + "import time; time.sleep(0.5)\n" + WAITS)

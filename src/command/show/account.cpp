@@ -45,7 +45,7 @@ std::optional<command::moment> moment_from(const std::string& text) {
   command::moment time = timegm(&parts) * command::second;
   command::moment unit = command::second;
   if (*rest == '.') {
-    while (*++rest >= '0' && *rest <= '9') time += (*rest - '0') * (unit /= 10);
+    for (++rest; *rest >= '0' && *rest <= '9'; ++rest) time += (*rest - '0') * (unit /= 10);
   }
   if (std::string_view(rest) != "Z" && std::string_view(rest) != "+00:00") return {};
   return time;

@@ -23,14 +23,15 @@ bool tells_more(const account& a, const account& b) {
 
 /// A process's state says whether its error ended it.
 account account_of_process(const accounts& own) {
-  const account* report = nullptr;
-  const account* state = nullptr;
-  for (const account* a : own) {
-    const account*& best = a->is_left_state ? state : report;
-    if (best == nullptr || tells_more(*a, *best)) best = a;
-  }
-  if (report == nullptr) return *state;
-  if (state == nullptr || report->is_fatal) return *report;
+  const auto best = [&](bool is_state) {
+    return *std::min_element(own.begin(), own.end(), [&](const account* a, const account* b) {
+      return a->is_left_state != b->is_left_state ? a->is_left_state == is_state : tells_more(*a, *b);
+    });
+  };
+  const account* report = best(false);
+  const account* state = best(true);
+  if (report == state) return *report;
+  if (report->is_fatal) return *report;
   if (report->role != role::error) return tells_more(*report, *state) ? *report : *state;
   const bool went_on = state->time && report->time && *state->time - state->idle - *report->time > most_dying;
   if (!state->points_to_report && (went_on || state->is_fatal)) return *state;

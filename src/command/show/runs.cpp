@@ -17,22 +17,20 @@ bool has_start(const account& a) { return !a.clock.empty() && a.started && *a.st
 /// Moves out those that ended before the latest run began. Only a clock's own times can prove that.
 accounts take_earlier(accounts& run) {
   std::map<std::string, const account*> newest;
-  const account* last_attempt = nullptr;
   for (const account* a : run) {
     if (!has_start(*a)) continue;
     const account*& known = newest[a->clock];
     if (known == nullptr || *known->started < *a->started) known = a;
   }
-  for (const auto& [clock, a] : newest) {
-    if (last_attempt == nullptr || last_attempt->attempt < a->attempt) last_attempt = a;
-  }
+  std::pair<std::optional<int>, moment> last_attempt;
+  for (const auto& [clock, a] : newest) last_attempt = std::max(last_attempt, {a->attempt, *a->started});
   const auto is_current = [&](const account* a) {
     if (!has_start(*a)) return true;
     const account& latest = *newest[a->clock];
     if (a->attempt < latest.attempt || *a->time + (latest.attempt ? 0 : most_stagger) < *latest.started)
       return false;
     // Each host counts its own restarts, so across hosts the count and the clocks must agree.
-    return !(a->attempt < last_attempt->attempt && *a->time < *last_attempt->started);
+    return !(a->attempt < last_attempt.first && *a->time < last_attempt.second);
   };
   const auto end = std::stable_partition(run.begin(), run.end(), is_current);
   accounts earlier(end, run.end());

@@ -1,10 +1,12 @@
 #include "rank.hpp"
 
+#include <semaphore.h>
+
 #include <algorithm>
 #include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/record/process.hpp>
 #include <cuctx/detail/report/report_file.hpp>
-#include <mutex>
+#include <memory>
 
 #include "../stacks/python_interpreter.hpp"
 #include "alarm.hpp"
@@ -16,6 +18,7 @@ using namespace library;
 namespace {
 
 constexpr double tick_seconds = 0.1;
+constexpr double most_ending_seconds = 2;
 constexpr double default_stall_seconds = 30;
 /// A job that is still working this long after a failure has survived it.
 constexpr double alarm_seconds = 60;
@@ -36,6 +39,16 @@ std::string state_path(std::string report) {
   return words("{}.state-{}.json", report, platform::process_id());
 }
 
+struct ending {
+  enum class type : std::uint8_t { fault, exception, exit };
+
+  type kind = type::fault;
+  int code = 0;
+  uncaught_exception error;
+};
+
+/// Its own thread does all the work. A thread of the program's may hold any lock, as when a signal's handler
+/// calls `exit`, and must not hang on a file system.
 class followed_rank {
  public:
   followed_rank(const std::string& pattern, std::vector<cuctx::named_value> process, double stall_seconds)
@@ -43,59 +56,54 @@ class followed_rank {
         path_(state_path(report_path(pattern))),
         stall_seconds_(stall_seconds),
         look_seconds_(static_cast<double>(number_in(process_, "world_size")) / most_looks),
-        alarm_(pattern) {}
-
-  /// A forked child has neither the thread nor the file.
-  bool is_own() const { return owner_ == platform::process_id(); }
+        alarm_(pattern) {
+    sem_init(&has_ending_, 0, 0);
+  }
 
   void follow() {
-    for (;; platform::sleep_for(tick_seconds)) {
-      const std::lock_guard held(lock_);
-      if (has_ended_) return;
-      attempt([&] { tick(platform::monotonic_seconds()); });
-    }
+    while (!await_ending()) attempt([&] { tick(platform::monotonic_seconds()); });
+    attempt([&] { finish(); });
+    is_finished_ = true;
   }
 
-  /// The fault's report says more than a state.
-  void fault() {
-    alarm_.raise();
-    end([&] { remove(); });
-  }
-
-  void raised(const uncaught_exception& error) {
-    end([&] {
-      alarm_.raise();
-      cuctx::report r = state_report(process_, error.has_report ? "error" : "exception");
-      r.noticed.file = error.file;
-      r.noticed.line = error.line;
-      r.noticed.message = error.message;
-      cuctx::frame_info& frame = r.noticed.stack.emplace_back();
-      frame.is_python = true;
-      frame.file = error.file;
-      frame.line = error.line;
-      frame.source = error.source;
-      write(r, "This exception ended the rank.");
-    });
-  }
-
-  void exited(int code) {
-    end([&] {
-      if (code == 0) return remove();
-      alarm_.raise();
-      cuctx::report r = state_report(process_, "exit");
-      add_number(r.environment, "exit_code", code);
-      write(r, words("The rank exited with code {}.", code));
-    });
+  /// Only the first one counts. A forked child has neither the thread nor the file.
+  void end(ending how) {
+    if (owner_ != platform::process_id() || is_ending_.exchange(true)) return;
+    const kept_errno kept;
+    const platform::uncancelled whole;
+    ending_ = std::move(how);
+    sem_post(&has_ending_);
+    const double deadline = platform::monotonic_seconds() + most_ending_seconds;
+    while (!is_finished_ && platform::monotonic_seconds() < deadline) platform::sleep_for(0.0005);
   }
 
  private:
-  /// The thread may be stuck on a file system, or behind the very call that has failed.
-  template <class Step>
-  void end(Step last) {
-    if (has_ended_.exchange(true)) return;
-    std::unique_lock held(lock_, std::defer_lock);
-    for (int tries = 0; tries < 2000 && !held.try_lock(); ++tries) platform::sleep_for(0.001);
-    if (held.owns_lock()) last();
+  /// For one tick.
+  bool await_ending() {
+    const std::int64_t until = wall_microseconds() + static_cast<std::int64_t>(tick_seconds * 1e6);
+    const timespec deadline{until / 1000000, until % 1000000 * 1000};
+    return sem_timedwait(&has_ending_, &deadline) == 0;
+  }
+
+  void finish() {
+    if (ending_.kind == ending::type::exit && ending_.code == 0) return remove();
+    alarm_.raise();
+    // The fault's report says more than a state.
+    if (ending_.kind == ending::type::fault) return remove();
+    if (ending_.kind == ending::type::exit) {
+      cuctx::report r = state_report(process_, "exit");
+      add_number(r.environment, "exit_code", ending_.code);
+      return write(r, words("The rank exited with code {}.", ending_.code));
+    }
+    const uncaught_exception& error = ending_.error;
+    cuctx::report r = state_report(process_, error.has_report ? "error" : "exception");
+    cuctx::frame_info& frame = r.noticed.stack.emplace_back();
+    frame.is_python = true;
+    frame.file = r.noticed.file = error.file;
+    frame.line = r.noticed.line = error.line;
+    frame.source = error.source;
+    r.noticed.message = error.message;
+    write(r, "This exception ended the rank.");
   }
 
   void tick(double now) {
@@ -109,7 +117,8 @@ class followed_rank {
     const bool is_alarmed = now < alarmed_until_;
     if (!is_alarmed && now - worked_at_ < stall_seconds_) {
       pause_ = due_ = 0;
-      return remove();
+      if (works) remove();
+      return;
     }
     if (now < due_) return;
     pause_ =
@@ -150,10 +159,13 @@ class followed_rank {
   const std::string path_;
   const double stall_seconds_;
   const double look_seconds_;
-  job_alarm alarm_;
-  std::atomic<bool> has_ended_{false};
 
-  std::mutex lock_;  // Guards the file and all below.
+  std::atomic<bool> is_ending_{false};
+  ending ending_;
+  sem_t has_ending_{};
+  std::atomic<bool> is_finished_{false};
+
+  job_alarm alarm_;
   bool has_file_ = false;
   std::string standing_;
   double worked_at_ = platform::monotonic_seconds();
@@ -166,17 +178,12 @@ class followed_rank {
 /// Never destroyed: it is used at exit.
 std::atomic<followed_rank*> followed{nullptr};
 
-template <class Step>
-void with_rank(Step step) {
-  followed_rank* own = followed;
-  if (own == nullptr || !own->is_own()) return;
-  const kept_errno kept;
-  const platform::uncancelled whole;
-  attempt([&] { step(*own); });
+void end_rank(ending how) {
+  if (followed_rank* own = followed) own->end(std::move(how));
 }
 
 void start() {
-  const std::string& pattern = this_mailbox().file_pattern;
+  std::string pattern = this_mailbox().file_pattern;
   const double asked = state_setting(std::string(trimmed(variable_or_empty("CUCTX_STATE"))));
   if (asked == 0 || !(contains(pattern, "{rank}") || contains(pattern, "{pid}"))) return;
   std::vector<cuctx::named_value> process;
@@ -187,12 +194,19 @@ void start() {
   if (number_in(process, "rank") < 0 || size == 1 ||
       (size < 0 && std::string_view(launcher_variables().rank) == "SLURM_PROCID"))
     return;
-  followed = new followed_rank(pattern, std::move(process), asked > 0 ? asked : default_stall_seconds);
-  on_exit([](int code, void*) { with_rank([&](followed_rank& own) { own.exited(code & 0xff); }); }, nullptr);
+  // The state must be found again after the program has changed its folder.
+  if (pattern[0] != '/') pattern.insert(0, platform::real_path(".") + "/");
+  auto own =
+      std::make_unique<followed_rank>(pattern, std::move(process), asked > 0 ? asked : default_stall_seconds);
   platform::thread_handle thread{};
   sigset_t inherited;
-  const auto body = [](void*) -> void* { return followed.load()->follow(), nullptr; };
-  if (platform::start_thread(thread, inherited, body, nullptr)) platform::detach_thread(thread);
+  const auto body = [](void* given) -> void* {
+    return static_cast<followed_rank*>(given)->follow(), nullptr;
+  };
+  if (!platform::start_thread(thread, inherited, body, own.get())) return;
+  followed = own.release();
+  platform::detach_thread(thread);
+  on_exit([](int code, void*) { end_rank({ending::type::exit, code & 0xff, {}}); }, nullptr);
 }
 
 }  // namespace
@@ -202,10 +216,8 @@ void library::follow_rank() noexcept {
   attempt(start);
 }
 
-void library::tell_peers_of_fault() noexcept {
-  with_rank([](followed_rank& own) { own.fault(); });
-}
+void library::tell_peers_of_fault() noexcept { end_rank({ending::type::fault, 0, {}}); }
 
-void library::leave_state_for(const uncaught_exception& error) noexcept {
-  with_rank([&](followed_rank& own) { own.raised(error); });
+void library::leave_state_for(uncaught_exception error) noexcept {
+  end_rank({ending::type::exception, 0, std::move(error)});
 }

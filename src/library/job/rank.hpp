@@ -3,7 +3,7 @@
 #pragma once
 
 #include <atomic>
-#include <string_view>
+#include <string>
 
 namespace library {
 
@@ -21,13 +21,13 @@ inline void note_work() {
 void tell_peers_of_fault() noexcept;
 
 struct uncaught_exception {
-  std::string_view message;
-  std::string_view file;
-  int line;
-  std::string_view source;
-  bool has_report;
+  std::string message;
+  std::string file;
+  int line = 0;
+  std::string source;
+  bool has_report = false;
 };
 
-void leave_state_for(const uncaught_exception& error) noexcept;
+void leave_state_for(uncaught_exception error) noexcept;
 
 }  // namespace library

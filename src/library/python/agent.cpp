@@ -57,7 +57,7 @@ py_object* leave(py_object*, py_object* arguments) {
   if (py().PyArg_ParseTuple(arguments, "ssisp", &message, &file, &line, &source, &has_report) == 0)
     return nullptr;
   void* thread = py().PyEval_SaveThread();
-  leave_state_for({message, file, line, source, has_report != 0});
+  attempt([&] { leave_state_for({message, file, line, source, has_report != 0}); });
   py().PyEval_RestoreThread(thread);
   return none();
 }

@@ -36,9 +36,9 @@ bool try_to_list(const python_interpreter& python, void* interpreter, thread_lis
 
 /// A thread that runs can give a stack that never was, but hardly the same one twice.
 bool read_twice(const python_interpreter& python, std::uintptr_t thread, python_stack& into) {
-  python_stack again;
-  for (python_stack* stack : {&into, &again})
-    python_frames<moving_memory>(python, innermost_frame(python, thread), true).read_stack(*stack);
+  python_stack again{};
+  python_frames<moving_memory>(python, innermost_frame(python, thread), true).read_stack(into);
+  python_frames<moving_memory>(python, innermost_frame(python, thread), true).read_stack(again);
   return into.count != 0 &&
          std::equal(into.places, into.places + into.count, again.places, again.places + again.count);
 }
@@ -68,9 +68,11 @@ std::uintptr_t innermost_frame(const python_interpreter& python, std::uintptr_t 
 }
 
 void read_main_thread(python_stack& into) noexcept {
+  clear(into);
   const python_interpreter* const python = find_python();
+  if (python == nullptr || !python->is_known) return;
   try {
-    const thread_list threads = python != nullptr && python->is_known ? list_threads(*python) : thread_list();
+    const thread_list threads = list_threads(*python);
     for (int attempt = 0; attempt < 8 && !threads.empty(); ++attempt) {
       if (read_twice(*python, threads.back(), into)) return;
     }
