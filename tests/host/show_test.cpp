@@ -44,6 +44,13 @@ TEST_CASE("this process's audit and state read back to the same text") {
   check_round_trip(audit);
   audit.machine->gpus.emplace_back().trial = {2, "CUDA_ERROR_OUT_OF_MEMORY", "an allocation"};
   audit.machine->system.host_l4t = 36;
+  audit.machine->system.may_be_next_l4t = audit.machine->runtime_minor_unknown = audit.machine->can_run =
+      true;
+  cuctx::binary_info& binary = audit.machine->binaries.emplace_back();
+  binary.not_understood = {"an entry of an unknown kind"};
+  binary.code.emplace_back().modules = 1;
+  binary.code[0].has_unread = true;
+  REQUIRE(has(audit.text(), "this may run here"));
   check_round_trip(audit);
   check_round_trip(cuctx::current_state());
 }

@@ -85,7 +85,7 @@ def headline(text):
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
 def test_a_released_report_reads_as_it_was_printed(show, path):
     printed = path.with_suffix(".txt").read_text().splitlines(keepends=True)
-    # That version didn't save this.
+    # That version printed this advice without saving it.
     assert show(path) == "".join(line for line in printed if "libnvToolsExt" not in line)
 
 

@@ -1,4 +1,6 @@
 // The machine's facts. It mirrors detail/render/machine_json.hpp.
+#include <algorithm>
+#include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/model/versions.hpp>
 
 #include "read.hpp"
@@ -63,9 +65,11 @@ binary_info read_binary(const json_value& saved) {
   binary.error = saved["error"].text();
   binary.is_dependency = saved["is_dependency"].flag();
   binary.cuda_version = read_version(saved["cuda_version"]);
+  binary.minor_unknown = saved["may_be_later"].flag();
+  binary.not_understood = saved["not_wholly_understood"].texts();
   binary.code_cut = saved["code_cut"].flag();
   code_group all;
-  all.modules = saved["modules"].small_integer();
+  all.modules = std::clamp(saved["modules"].small_integer(), 0, 1 << 30);
   const auto add = [&](const char* key, std::string_view prefix, code_target::type kind) {
     for (const json_value& one : saved[key].items(256)) {
       const std::string name = one.text();
@@ -81,18 +85,33 @@ binary_info read_binary(const json_value& saved) {
   return binary;
 }
 
+/// The file has the verdict, and not the modules that it rests on.
+void add_unread_code(machine_info& m) {
+  if (!m.gpus.empty()) m.current_device = m.gpus[0].index;
+  for (binary_info& binary : m.binaries) {
+    if (binary.code.empty()) continue;
+    code_group& unread = binary.code.emplace_back();
+    unread.modules = 1;
+    unread.has_unread = true;
+    return;
+  }
+}
+
 }  // namespace
 
 machine_info command::read_machine(const json_value& saved) {
   machine_info m;
   m.can_run = saved["can_run"].flag();
   m.runtime_version = read_version(saved["runtime_version"]);
+  m.runtime_minor_unknown = ends_with(saved["runtime_version"].text(), ".x");
   m.driver = read_driver(saved["driver"]);
   m.system.in_container = saved["in_container"].flag();
   m.system.host_l4t = number_after("R", saved["jetson_linux"]);
+  m.system.may_be_next_l4t = contains(saved["jetson_linux"].text(), " or ");
   for (const json_value& gpu : saved["gpus"].items(most_parts)) m.gpus.push_back(read_gpu(gpu));
   for (const json_value& binary : saved["binaries"].items(most_parts))
     m.binaries.push_back(read_binary(binary));
+  if (saved["rests_on_unread_code"].flag()) add_unread_code(m);
   for (const json_value& one : saved["libraries"].items(most_parts)) {
     library_info& library = m.libraries.emplace_back();
     library.name = one.needed("name").text();
@@ -105,7 +124,6 @@ machine_info command::read_machine(const json_value& saved) {
     toolkit.source = one.needed("source").text();
     toolkit.path = one["path"].text();
     toolkit.cuda_version = read_version(one["cuda_version"]);
-    toolkit.lacks_nvtools_ext = one["lacks_nvtools_ext"].flag();
   }
   for (const json_value& one : saved["variables"].members())
     m.variables.push_back({std::string(one.key()), one.text()});
