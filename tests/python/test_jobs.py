@@ -265,10 +265,12 @@ def test_show_prints_what_the_process_printed(watched, text):
 def test_four_gloo_ranks_under_torchrun(gpu, site, tmp_path, mistake, expected):
     package_folder("torch")
     cuctx = site / "cuctx" / "bin" / "cuctx"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4"]
     run(
         *["timeout", "120", cuctx, "run", "--report", "job/{rank}.json", "--", *torchrun],
-        *["--master-addr=127.0.0.1", "--master-port=29618", SCRIPTS / "ddp.py", mistake],
+        *["--master-addr=127.0.0.1", f"--master-port={port}", SCRIPTS / "ddp.py", mistake],
         code=0 if mistake == "none" else 1,
         cwd=tmp_path,
         GLOO_SOCKET_IFNAME="lo",

@@ -1,6 +1,5 @@
 // The machine's facts. It mirrors detail/render/machine_json.hpp.
 #include <algorithm>
-#include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/model/versions.hpp>
 
 #include "read.hpp"
@@ -103,7 +102,7 @@ machine_info command::read_machine(const json_value& saved) {
   machine_info m;
   m.can_run = saved["can_run"].flag();
   m.runtime_version = read_version(saved["runtime_version"]);
-  m.runtime_minor_unknown = ends_with(saved["runtime_version"].text(), ".x");
+  m.runtime_minor_unknown = !contains(saved["runtime_version"].text(), ".");
   m.driver = read_driver(saved["driver"]);
   m.system.in_container = saved["in_container"].flag();
   m.system.host_l4t = number_after("R", saved["jetson_linux"]);
