@@ -31,6 +31,13 @@ def until(condition):
     return result
 
 
+def torchrun():
+    package_folder("torch")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
+    return [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4", *address]
+
+
 class Job:
     def __init__(self, watched):
         self.watched = watched
@@ -229,6 +236,19 @@ def test_the_launcher_leaves_nothing_for_its_workers_error(job):
     assert list(job.folder.iterdir()) == []
 
 
+def test_a_restarted_job_fails_again_elsewhere(job):
+    for attempt in 0, 1:
+        common = {"TORCHELASTIC_RESTART_COUNT": attempt}
+        peers = [job.start(rank, WAITS, **common) for rank in range(4) if rank != attempt + 1]
+        assert job.end(attempt + 1, FAULTS, **common) == 1
+        for peer in peers:
+            until(lambda: list(job.folder.glob(f"*.state-{peer.pid}.json")))  # noqa: B023
+            peer.terminate()
+    shown = job.show()
+    assert re.match(r"cuctx: rank 2 of 4 failed first\n\nfirst .* after restart 1: job/2.json\n", shown)
+    assert re.search(r"left out 4 reports of another run, attempt 0, .*: rank 1 of 4 failed first", shown)
+
+
 def test_a_mistyped_setting_is_named(watched):
     assert "CUCTX_STATE=1m is ignored: it takes a number" in watched.script(WORKS, CUCTX_STATE="1m").output
 
@@ -259,18 +279,15 @@ def test_show_prints_what_the_process_printed(watched, text):
         ("label", r"cuctx: rank 3 of 4 failed first\n.*(waiting|lost) .*\[proven\] index-out-of-range"),
         ("raises", r"cuctx: rank 3 of 4 failed first\n.*ValueError: shard 3 has no more batches"),
         ("stuck", r"cuctx: no rank of 4 reports a failure of its own\n.*waiting +rank 3.*time.sleep\(60\)"),
-        ("killed", r"cuctx: no rank of 4 reports a failure of its own\n.*silent +rank 3 left nothing"),
+        ("killed", r"cuctx: no rank of 4 reports a failure of its own\n.*waiting +rank 3.*time.sleep\(3\)"),
     ],
+    ids=["none", "label", "raises", "stuck", "killed"],
 )
 def test_four_gloo_ranks_under_torchrun(gpu, site, tmp_path, mistake, expected):
-    package_folder("torch")
     cuctx = site / "cuctx" / "bin" / "cuctx"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4"]
     run(
-        *["timeout", "120", cuctx, "run", "--report", "job/{rank}.json", "--", *torchrun],
-        *["--master-addr=127.0.0.1", f"--master-port={port}", SCRIPTS / "ddp.py", mistake],
+        *["timeout", "120", cuctx, "run", "--report", "job/{rank}.json", "--"],
+        *[*torchrun(), SCRIPTS / "ddp.py", mistake],
         code=0 if mistake == "none" else 1,
         cwd=tmp_path,
         GLOO_SOCKET_IFNAME="lo",

@@ -104,9 +104,9 @@ def test_real_jobs_with_no_cuda_error(show):
     assert re.match(
         r"cuctx: rank 3 of 4 failed first\n\n.*\n.*\n +ValueError: shard 3", show(SAVED / "raises")
     )
-    stuck = show(SAVED / "stuck")
-    assert headline(stuck) == "no rank of 4 reports a failure of its own"
-    assert stuck.endswith("The others may have waited for rank 3.\n")
+    for shown in show(SAVED / "stuck"), show(SAVED / "killed"):
+        assert headline(shown) == "no rank of 4 reports a failure of its own"
+        assert shown.endswith("The others may have waited for rank 3, last seen elsewhere.\n")
 
 
 def test_released_reports_are_grouped_by_their_files(show, tmp_path):

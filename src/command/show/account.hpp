@@ -40,8 +40,8 @@ struct account {
   bool points_to_report = false;  ///< A state whose exception has a report of its own.
   moment idle = 0;
 
-  std::string kind;  ///< Equal for the reports that one entry of the summary stands for.
-  std::vector<std::string> lines;
+  std::string kind;                ///< Equal for the reports that one entry of the summary stands for.
+  std::vector<std::string> lines;  ///< At least one. For a state, the first is its place, if that is known.
 
   bool is_failure() const { return role <= role::error; }
 };

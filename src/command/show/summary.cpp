@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cuctx/detail/render/page.hpp>
 #include <map>
+#include <set>
 
 #include "outcome.hpp"
 
@@ -241,8 +242,14 @@ class summary {
       by_role[a.role == role::working ? role::waiting : a.role].push_back(&a);
     if (by_role.count(role::exited) != 0)
       return words("Read the output of {}.", names(by_role[role::exited]));
-    if (by_role.count(role::consequence) != 0 && by_role.count(role::waiting) != 0)
-      return words("The others may have waited for {}.", names(by_role[role::waiting]));
+    std::set<std::string> lost_at;
+    for (const account* a : by_role[role::consequence]) lost_at.insert(a->lines.at(0));
+    accounts elsewhere;
+    for (const account* a : by_role[role::waiting]) {
+      if (lost_at.count(a->lines.at(0)) == 0) elsewhere.push_back(a);
+    }
+    if (!lost_at.empty() && !elsewhere.empty())
+      return words("The others may have waited for {}, last seen elsewhere.", names(elsewhere));
     return "A rank that stands elsewhere than the rest may be the one that they wait for.";
   }
 
