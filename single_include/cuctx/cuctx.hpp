@@ -508,16 +508,18 @@ namespace cuda_error {
 constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, unloading = 4,
     invalid_configuration = 9, invalid_direction = 21, stub_library = 34, insufficient_driver = 35,
     needs_newer_driver = 36, no_device = 100, invalid_device = 101,
-    invalid_context = 201, no_kernel_image = 209,
+    invalid_image = 200, invalid_context = 201, no_kernel_image = 209,
     ecc_uncorrectable = 214, nvlink_uncorrectable = 220, no_jit_compiler = 221, unsupported_ptx = 222,
-    jit_disabled = 223, contained = 226, symbol_not_found = 302, library_init_failed = 303, not_ready = 600,
+    jit_disabled = 223, contained = 226, loader_too_old = 227,
+    symbol_not_found = 302, library_init_failed = 303, not_ready = 600,
     illegal_address = 700, out_of_resources = 701, launch_timeout = 702, assertion = 710, stack_error = 714,
     illegal_instruction = 715, misaligned_address = 716, invalid_address_space = 717, invalid_pc = 718,
     launch_failure = 719, cooperative_too_large = 720, tensor_memory_leak = 721, not_supported = 801,
     system_not_ready = 802, driver_mismatch = 803, compat_not_supported = 804, mps_terminated = 810,
     capture_unsupported = 900, capture_invalidated = 901, capture_merge = 902, capture_unmatched = 903,
     capture_unjoined = 904, capture_isolation = 905, capture_implicit = 906, captured_event = 907,
-    capture_wrong_thread = 908, update_failure = 910, external_device = 911, invalid_cluster = 912, unknown = 999;
+    capture_wrong_thread = 908, update_failure = 910, external_device = 911, invalid_cluster = 912,
+    fabric_not_ready = 919, unknown = 999;
 // clang-format on
 }  // namespace cuda_error
 
@@ -554,12 +556,15 @@ struct code_target {
   int arch = 0;
   std::string suffix;   ///< "a" for this architecture only, "f" for its family only, or empty.
   int ptx_version = 0;  ///< 87 is PTX ISA 8.7.
+  int packed_for =
+      0;  ///< The CUDA version that brought the way it is compressed; 0 if any driver unpacks it.
 };
 
 /// The modules of a binary that were built for the same targets. A module is usually one source file.
 struct code_group {
   std::vector<code_target> targets;
   int modules = 0;
+  bool has_unread = false;  ///< They also hold code of which cuctx can't tell where it runs.
 };
 
 struct binary_info {
@@ -570,9 +575,11 @@ struct binary_info {
   bool uses_cuda = false;
   int cuda_version = 0;  ///< Of the toolkit that built it. A soname alone gives 12000 for any 12.x.
   std::vector<code_group> code;
-  bool code_cut = false;                       ///< The time ran out, so `code` lacks some modules.
+  bool code_cut = false;                       ///< Time or room ran out, so `code` lacks some modules.
   std::vector<std::string> recursive_kernels;  ///< Those whose stack the compiler couldn't bound, demangled.
   std::string arch_specific_text;              ///< Words in its device code that ask for an `a` target.
+  std::vector<std::string> not_understood;  ///< Kinds of code in it that cuctx reads in part, or not at all.
+  bool minor_unknown = false;               ///< The toolkit may be later than `cuda_version`.
 };
 
 /// A CUDA library that is loaded or needed, or any library that is needed and missing.
@@ -639,6 +646,7 @@ struct system_info {
   int container_l4t = 0;  ///< The one that the container was built for.
   int forked_from = 0;    ///< The parent, if this process was forked and has run no new program since.
   bool parent_uses_cuda = false;
+  bool may_be_next_l4t = false;  ///< Only the kernel tells `host_l4t`, and the next release has the same.
 };
 
 struct variable_info {
@@ -648,7 +656,7 @@ struct variable_info {
 
 struct machine_info {
   bool can_run = false;     ///< An audit's verdict.
-  int runtime_version = 0;  ///< Of this program; 0 when the question is about files.
+  int runtime_version = 0;  ///< Of this program; 0 if it isn't known, or the question is about files.
   int current_device = 0;
   driver_info driver;
   system_info system;
@@ -657,6 +665,10 @@ struct machine_info {
   std::vector<library_info> libraries;
   std::vector<toolkit_info> toolkits;
   std::vector<variable_info> variables;  ///< From a fixed list, since people paste reports in public.
+  bool is_of_process = false;            ///< The binaries and libraries are loaded ones.
+  std::string runtime_path;  ///< The loaded library that gave `runtime_version`, if cuctx wasn't built with
+                             ///< the program.
+  bool runtime_minor_unknown = false;
 };
 
 CUCTX_END
@@ -5640,61 +5652,9 @@ CUCTX_DETAIL_COLD_END
 
 
 #if defined(__linux__)
-// Calls into the dynamic loader. Each takes the loader's lock, so none is made under one of cuctx's.
+// What tells the clocks and the runs of a job's processes apart, on Linux.
 
-#include <cxxabi.h>
-#include <dlfcn.h>
-
-
-CUCTX_DETAIL_COLD_BEGIN
-namespace platform {
-
-/// Loads the driver. Returns its path, or sets `error` to the loader's words.
-inline std::string load_driver(std::string& error) {
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  if (driver == nullptr) {
-    error = dlerror();
-    return {};
-  }
-  // `cuctx run` puts a library of its own in front.
-  if (const void* behind = dlsym(driver, "cuctx_driver_path")) return static_cast<const char*>(behind);
-  Dl_info info{};
-  return dladdr(dlsym(driver, "cuInit"), &info) != 0 ? info.dli_fname : "libcuda.so.1";
-}
-
-inline void* open_library(const char* path) { return dlopen(path, RTLD_LAZY); }
-inline void* symbol_in(void* library, const char* name) {
-  return library != nullptr ? dlsym(library, name) : nullptr;
-}
-
-/// Keeps the library that holds `code` loaded for good.
-inline void pin_library(const void* code) {
-  Dl_info info{};
-  if (dladdr(code, &info) != 0) dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-}
-
-inline bool in_same_binary(const void* one, const void* other) {
-  Dl_info first{};
-  Dl_info second{};
-  return dladdr(one, &first) != 0 && dladdr(other, &second) != 0 && first.dli_fbase == second.dli_fbase;
-}
-
-inline std::string demangled(const char* symbol) {
-  // Without the prefix, a kernel named `f` would be read as the type `float`.
-  char* plain =
-      std::strncmp(symbol, "_Z", 2) == 0 ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr) : nullptr;
-  std::string name = plain != nullptr ? plain : symbol;
-  std::free(plain);
-  return name;
-}
-
-}  // namespace platform
-CUCTX_DETAIL_COLD_END
-// The address space of this process on Linux.
-
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
+#include <ctime>
 
 // Reads files and folders on Linux.
 
@@ -5816,6 +5776,82 @@ constexpr std::uint16_t elf_machine = 62;
 
 }  // namespace platform
 CUCTX_DETAIL_COLD_END
+
+CUCTX_DETAIL_COLD_BEGIN
+namespace platform {
+
+/// Processes with the same one run on one kernel, whatever their containers call the host.
+inline std::string boot_id() { return std::string(trimmed(read_file("/proc/sys/kernel/random/boot_id"))); }
+
+/// Since this process was forked, which may be long before it loaded cuctx; -1 if that isn't known.
+inline std::int64_t microseconds_alive() {
+  constexpr std::size_t start_field = 20;  // After the program's name, which may hold spaces.
+  const std::string stat = read_file("/proc/self/stat");
+  const std::vector<std::string> fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  timespec up{};
+  if (fields.size() <= start_field || clock_gettime(CLOCK_BOOTTIME, &up) != 0) return -1;
+  const std::int64_t ticks = std::strtoll(fields[start_field].c_str(), nullptr, 10);
+  return std::int64_t{up.tv_sec} * 1000000 + up.tv_nsec / 1000 - ticks * 1000000 / sysconf(_SC_CLK_TCK);
+}
+
+}  // namespace platform
+CUCTX_DETAIL_COLD_END
+// Calls into the dynamic loader. Each takes the loader's lock, so none is made under one of cuctx's.
+
+#include <cxxabi.h>
+#include <dlfcn.h>
+
+
+CUCTX_DETAIL_COLD_BEGIN
+namespace platform {
+
+/// Loads the driver. Returns its path, or sets `error` to the loader's words.
+inline std::string load_driver(std::string& error) {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  if (driver == nullptr) {
+    error = dlerror();
+    return {};
+  }
+  // `cuctx run` puts a library of its own in front.
+  if (const void* behind = dlsym(driver, "cuctx_driver_path")) return static_cast<const char*>(behind);
+  Dl_info info{};
+  return dladdr(dlsym(driver, "cuInit"), &info) != 0 ? info.dli_fname : "libcuda.so.1";
+}
+
+inline void* open_library(const char* path) { return dlopen(path, RTLD_LAZY); }
+inline void* symbol_in(void* library, const char* name) {
+  return library != nullptr ? dlsym(library, name) : nullptr;
+}
+
+/// Keeps the library that holds `code` loaded for good.
+inline void pin_library(const void* code) {
+  Dl_info info{};
+  if (dladdr(code, &info) != 0) dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+inline bool in_same_binary(const void* one, const void* other) {
+  Dl_info first{};
+  Dl_info second{};
+  return dladdr(one, &first) != 0 && dladdr(other, &second) != 0 && first.dli_fbase == second.dli_fbase;
+}
+
+inline std::string demangled(const char* symbol) {
+  // Without the prefix, a kernel named `f` would be read as the type `float`.
+  char* plain =
+      std::strncmp(symbol, "_Z", 2) == 0 ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr) : nullptr;
+  std::string name = plain != nullptr ? plain : symbol;
+  std::free(plain);
+  return name;
+}
+
+}  // namespace platform
+CUCTX_DETAIL_COLD_END
+// The address space of this process on Linux.
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
 
 CUCTX_DETAIL_COLD_BEGIN
 namespace platform {
@@ -6164,6 +6200,8 @@ struct uncancelled : immovable {
 inline int process_id() { return 0; }
 inline std::uint64_t thread_id() { return 0; }
 inline std::string host_name() { return variable_or_empty("COMPUTERNAME"); }
+inline std::string boot_id() { return {}; }
+inline std::int64_t microseconds_alive() { return -1; }
 inline void sleep_for(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
 inline double monotonic_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -6365,49 +6403,51 @@ CUCTX_DETAIL_BEGIN
 inline constexpr const char* runtime_statuses =
     " 1=InvalidValue 2=MemoryAllocation 3=InitializationError 4=CudartUnloading 5=ProfilerDisabled"
     " 6=ProfilerNotInitialized 7=ProfilerAlreadyStarted 8=ProfilerAlreadyStopped 9=InvalidConfiguration"
-    " 12=InvalidPitchValue 13=InvalidSymbol 16=InvalidHostPointer 17=InvalidDevicePointer 18=InvalidTexture"
-    " 19=InvalidTextureBinding 20=InvalidChannelDescriptor 21=InvalidMemcpyDirection 22=AddressOfConstant"
-    " 23=TextureFetchFailed 24=TextureNotBound 25=SynchronizationError 26=InvalidFilterSetting"
-    " 27=InvalidNormSetting 28=MixedDeviceExecution 31=NotYetImplemented 32=MemoryValueTooLarge"
-    " 34=StubLibrary 35=InsufficientDriver 36=CallRequiresNewerDriver 37=InvalidSurface"
-    " 43=DuplicateVariableName 44=DuplicateTextureName 45=DuplicateSurfaceName 46=DevicesUnavailable"
-    " 49=IncompatibleDriverContext 52=MissingConfiguration 53=PriorLaunchFailure 65=LaunchMaxDepthExceeded"
-    " 66=LaunchFileScopedTex 67=LaunchFileScopedSurf 68=SyncDepthExceeded 69=LaunchPendingCountExceeded"
-    " 98=InvalidDeviceFunction 100=NoDevice 101=InvalidDevice 102=DeviceNotLicensed"
-    " 103=SoftwareValidityNotEstablished 127=StartupFailure 200=InvalidKernelImage 201=DeviceUninitialized"
-    " 205=MapBufferObjectFailed 206=UnmapBufferObjectFailed 207=ArrayIsMapped 208=AlreadyMapped"
-    " 209=NoKernelImageForDevice 210=AlreadyAcquired 211=NotMapped 212=NotMappedAsArray"
-    " 213=NotMappedAsPointer 214=ECCUncorrectable 215=UnsupportedLimit 216=DeviceAlreadyInUse"
-    " 217=PeerAccessUnsupported 218=InvalidPtx 219=InvalidGraphicsContext 220=NvlinkUncorrectable"
-    " 221=JitCompilerNotFound 222=UnsupportedPtxVersion 223=JitCompilationDisabled"
-    " 224=UnsupportedExecAffinity 225=UnsupportedDevSideSync 226=Contained 300=InvalidSource"
-    " 301=FileNotFound 302=SharedObjectSymbolNotFound 303=SharedObjectInitFailed 304=OperatingSystem"
-    " 400=InvalidResourceHandle 401=IllegalState 402=LossyQuery 500=SymbolNotFound 600=NotReady"
-    " 700=IllegalAddress 701=LaunchOutOfResources 702=LaunchTimeout 703=LaunchIncompatibleTexturing"
-    " 704=PeerAccessAlreadyEnabled 705=PeerAccessNotEnabled 708=SetOnActiveProcess 709=ContextIsDestroyed"
-    " 710=Assert 711=TooManyPeers 712=HostMemoryAlreadyRegistered 713=HostMemoryNotRegistered"
-    " 714=HardwareStackError 715=IllegalInstruction 716=MisalignedAddress 717=InvalidAddressSpace"
-    " 718=InvalidPc 719=LaunchFailure 720=CooperativeLaunchTooLarge 721=TensorMemoryLeak 800=NotPermitted"
-    " 801=NotSupported 802=SystemNotReady 803=SystemDriverMismatch 804=CompatNotSupportedOnDevice"
-    " 805=MpsConnectionFailed 806=MpsRpcFailure 807=MpsServerNotReady 808=MpsMaxClientsReached"
-    " 809=MpsMaxConnectionsReached 810=MpsClientTerminated 811=CdpNotSupported 812=CdpVersionMismatch"
-    " 900=StreamCaptureUnsupported 901=StreamCaptureInvalidated 902=StreamCaptureMerge"
-    " 903=StreamCaptureUnmatched 904=StreamCaptureUnjoined 905=StreamCaptureIsolation"
-    " 906=StreamCaptureImplicit 907=CapturedEvent 908=StreamCaptureWrongThread 909=Timeout"
-    " 910=GraphExecUpdateFailure 911=ExternalDevice 912=InvalidClusterSize 913=FunctionNotLoaded"
-    " 914=InvalidResourceType 915=InvalidResourceConfiguration 999=Unknown 10000=ApiFailureBase";
+    " 10=VersionTranslation 12=InvalidPitchValue 13=InvalidSymbol 16=InvalidHostPointer"
+    " 17=InvalidDevicePointer 18=InvalidTexture 19=InvalidTextureBinding 20=InvalidChannelDescriptor"
+    " 21=InvalidMemcpyDirection 22=AddressOfConstant 23=TextureFetchFailed 24=TextureNotBound"
+    " 25=SynchronizationError 26=InvalidFilterSetting 27=InvalidNormSetting 28=MixedDeviceExecution"
+    " 31=NotYetImplemented 32=MemoryValueTooLarge 34=StubLibrary 35=InsufficientDriver"
+    " 36=CallRequiresNewerDriver 37=InvalidSurface 43=DuplicateVariableName 44=DuplicateTextureName"
+    " 45=DuplicateSurfaceName 46=DevicesUnavailable 49=IncompatibleDriverContext 52=MissingConfiguration"
+    " 53=PriorLaunchFailure 65=LaunchMaxDepthExceeded 66=LaunchFileScopedTex 67=LaunchFileScopedSurf"
+    " 68=SyncDepthExceeded 69=LaunchPendingCountExceeded 98=InvalidDeviceFunction 100=NoDevice"
+    " 101=InvalidDevice 102=DeviceNotLicensed 103=SoftwareValidityNotEstablished 127=StartupFailure"
+    " 200=InvalidKernelImage 201=DeviceUninitialized 205=MapBufferObjectFailed 206=UnmapBufferObjectFailed"
+    " 207=ArrayIsMapped 208=AlreadyMapped 209=NoKernelImageForDevice 210=AlreadyAcquired 211=NotMapped"
+    " 212=NotMappedAsArray 213=NotMappedAsPointer 214=ECCUncorrectable 215=UnsupportedLimit"
+    " 216=DeviceAlreadyInUse 217=PeerAccessUnsupported 218=InvalidPtx 219=InvalidGraphicsContext"
+    " 220=NvlinkUncorrectable 221=JitCompilerNotFound 222=UnsupportedPtxVersion 223=JitCompilationDisabled"
+    " 224=UnsupportedExecAffinity 225=UnsupportedDevSideSync 226=Contained 227=InsufficientLoaderVersion"
+    " 300=InvalidSource 301=FileNotFound 302=SharedObjectSymbolNotFound 303=SharedObjectInitFailed"
+    " 304=OperatingSystem 400=InvalidResourceHandle 401=IllegalState 402=LossyQuery 500=SymbolNotFound"
+    " 600=NotReady 700=IllegalAddress 701=LaunchOutOfResources 702=LaunchTimeout"
+    " 703=LaunchIncompatibleTexturing 704=PeerAccessAlreadyEnabled 705=PeerAccessNotEnabled"
+    " 708=SetOnActiveProcess 709=ContextIsDestroyed 710=Assert 711=TooManyPeers"
+    " 712=HostMemoryAlreadyRegistered 713=HostMemoryNotRegistered 714=HardwareStackError"
+    " 715=IllegalInstruction 716=MisalignedAddress 717=InvalidAddressSpace 718=InvalidPc 719=LaunchFailure"
+    " 720=CooperativeLaunchTooLarge 721=TensorMemoryLeak 800=NotPermitted 801=NotSupported"
+    " 802=SystemNotReady 803=SystemDriverMismatch 804=CompatNotSupportedOnDevice 805=MpsConnectionFailed"
+    " 806=MpsRpcFailure 807=MpsServerNotReady 808=MpsMaxClientsReached 809=MpsMaxConnectionsReached"
+    " 810=MpsClientTerminated 811=CdpNotSupported 812=CdpVersionMismatch 900=StreamCaptureUnsupported"
+    " 901=StreamCaptureInvalidated 902=StreamCaptureMerge 903=StreamCaptureUnmatched"
+    " 904=StreamCaptureUnjoined 905=StreamCaptureIsolation 906=StreamCaptureImplicit 907=CapturedEvent"
+    " 908=StreamCaptureWrongThread 909=Timeout 910=GraphExecUpdateFailure 911=ExternalDevice"
+    " 912=InvalidClusterSize 913=FunctionNotLoaded 914=InvalidResourceType 915=InvalidResourceConfiguration"
+    " 917=StreamDetached 918=GraphRecaptureFailure 919=FabricNotReady 999=Unknown 10000=ApiFailureBase";
 
 inline constexpr const char* driver_statuses =
     " 1=INVALID_VALUE 2=OUT_OF_MEMORY 3=NOT_INITIALIZED 4=DEINITIALIZED 5=PROFILER_DISABLED"
     " 6=PROFILER_NOT_INITIALIZED 7=PROFILER_ALREADY_STARTED 8=PROFILER_ALREADY_STOPPED 34=STUB_LIBRARY"
-    " 36=CALL_REQUIRES_NEWER_DRIVER 46=DEVICE_UNAVAILABLE 100=NO_DEVICE 101=INVALID_DEVICE"
-    " 102=DEVICE_NOT_LICENSED 200=INVALID_IMAGE 201=INVALID_CONTEXT 202=CONTEXT_ALREADY_CURRENT"
-    " 205=MAP_FAILED 206=UNMAP_FAILED 207=ARRAY_IS_MAPPED 208=ALREADY_MAPPED 209=NO_BINARY_FOR_GPU"
-    " 210=ALREADY_ACQUIRED 211=NOT_MAPPED 212=NOT_MAPPED_AS_ARRAY 213=NOT_MAPPED_AS_POINTER"
-    " 214=ECC_UNCORRECTABLE 215=UNSUPPORTED_LIMIT 216=CONTEXT_ALREADY_IN_USE 217=PEER_ACCESS_UNSUPPORTED"
-    " 218=INVALID_PTX 219=INVALID_GRAPHICS_CONTEXT 220=NVLINK_UNCORRECTABLE 221=JIT_COMPILER_NOT_FOUND"
-    " 222=UNSUPPORTED_PTX_VERSION 223=JIT_COMPILATION_DISABLED 224=UNSUPPORTED_EXEC_AFFINITY"
-    " 225=UNSUPPORTED_DEVSIDE_SYNC 226=CONTAINED 300=INVALID_SOURCE 301=FILE_NOT_FOUND"
+    " 36=CALL_REQUIRES_NEWER_DRIVER 46=DEVICE_UNAVAILABLE 47=MULTICAST_RESOURCE_FULL 100=NO_DEVICE"
+    " 101=INVALID_DEVICE 102=DEVICE_NOT_LICENSED 200=INVALID_IMAGE 201=INVALID_CONTEXT"
+    " 202=CONTEXT_ALREADY_CURRENT 205=MAP_FAILED 206=UNMAP_FAILED 207=ARRAY_IS_MAPPED 208=ALREADY_MAPPED"
+    " 209=NO_BINARY_FOR_GPU 210=ALREADY_ACQUIRED 211=NOT_MAPPED 212=NOT_MAPPED_AS_ARRAY"
+    " 213=NOT_MAPPED_AS_POINTER 214=ECC_UNCORRECTABLE 215=UNSUPPORTED_LIMIT 216=CONTEXT_ALREADY_IN_USE"
+    " 217=PEER_ACCESS_UNSUPPORTED 218=INVALID_PTX 219=INVALID_GRAPHICS_CONTEXT 220=NVLINK_UNCORRECTABLE"
+    " 221=JIT_COMPILER_NOT_FOUND 222=UNSUPPORTED_PTX_VERSION 223=JIT_COMPILATION_DISABLED"
+    " 224=UNSUPPORTED_EXEC_AFFINITY 225=UNSUPPORTED_DEVSIDE_SYNC 226=CONTAINED"
+    " 227=INSUFFICIENT_LOADER_VERSION 300=INVALID_SOURCE 301=FILE_NOT_FOUND"
     " 302=SHARED_OBJECT_SYMBOL_NOT_FOUND 303=SHARED_OBJECT_INIT_FAILED 304=OPERATING_SYSTEM"
     " 400=INVALID_HANDLE 401=ILLEGAL_STATE 402=LOSSY_QUERY 500=NOT_FOUND 600=NOT_READY 700=ILLEGAL_ADDRESS"
     " 701=LAUNCH_OUT_OF_RESOURCES 702=LAUNCH_TIMEOUT 703=LAUNCH_INCOMPATIBLE_TEXTURING"
@@ -6424,7 +6464,8 @@ inline constexpr const char* driver_statuses =
     " 905=STREAM_CAPTURE_ISOLATION 906=STREAM_CAPTURE_IMPLICIT 907=CAPTURED_EVENT"
     " 908=STREAM_CAPTURE_WRONG_THREAD 909=TIMEOUT 910=GRAPH_EXEC_UPDATE_FAILURE 911=EXTERNAL_DEVICE"
     " 912=INVALID_CLUSTER_SIZE 913=FUNCTION_NOT_LOADED 914=INVALID_RESOURCE_TYPE"
-    " 915=INVALID_RESOURCE_CONFIGURATION 916=KEY_ROTATION 999=UNKNOWN";
+    " 915=INVALID_RESOURCE_CONFIGURATION 916=KEY_ROTATION 917=STREAM_DETACHED 918=GRAPH_RECAPTURE_FAILURE"
+    " 919=FABRIC_NOT_READY 999=UNKNOWN";
 
 inline constexpr const char* cublas_statuses =
     " 1=NOT_INITIALIZED 3=ALLOC_FAILED 7=INVALID_VALUE 8=ARCH_MISMATCH 11=MAPPING_ERROR 13=EXECUTION_FAILED"
@@ -6481,11 +6522,11 @@ inline constexpr const char* nvrtc_statuses =
     " 6=COMPILATION 7=BUILTIN_OPERATION_FAILURE 8=NO_NAME_EXPRESSIONS_AFTER_COMPILATION"
     " 9=NO_LOWERED_NAMES_BEFORE_COMPILATION 10=NAME_EXPRESSION_NOT_VALID 11=INTERNAL_ERROR"
     " 12=TIME_FILE_WRITE_FAILED 13=NO_PCH_CREATE_ATTEMPTED 14=PCH_CREATE_HEAP_EXHAUSTED 15=PCH_CREATE"
-    " 16=CANCELLED 17=TIME_TRACE_FILE_WRITE_FAILED";
+    " 16=CANCELLED 17=TIME_TRACE_FILE_WRITE_FAILED 18=BUSY";
 
 inline constexpr const char* nccl_statuses =
     " 1=UnhandledCudaError 2=SystemError 3=InternalError 4=InvalidArgument 5=InvalidUsage 6=RemoteError"
-    " 7=InProgress";
+    " 7=InProgress 8=Timeout";
 
 CUCTX_DETAIL_END
 
@@ -6697,6 +6738,93 @@ shared_report investigate(const incident& i);
 CUCTX_DETAIL_COLD_END
 // The file that CUCTX_REPORT names.
 
+// Which process of which job made a report, and when. `cuctx show` orders a job's reports by it.
+
+#include <ctime>
+
+
+CUCTX_DETAIL_COLD_BEGIN
+
+/// The variables of one launcher. A launcher that runs inside another comes first.
+struct rank_variables {
+  const char* rank;
+  const char* size;
+};
+
+inline rank_variables launcher_variables() {
+  constexpr rank_variables launchers[] = {{"RANK", "WORLD_SIZE"},
+                                          {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                          {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"},
+                                          {"PMI_RANK", "PMI_SIZE"},
+                                          {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+  for (const rank_variables& launcher : launchers) {
+    if (!variable_or_empty(launcher.rank).empty()) return launcher;
+  }
+  return launchers[0];
+}
+
+/// "2026-12-25T11:57:04.428184Z". The C library's calendar would load the time zone before the program does.
+inline std::string utc_phrase(std::int64_t microseconds) {
+  const auto seconds = static_cast<int>(microseconds / 1000000 % 86400);
+  auto day = static_cast<int>(microseconds / 1000000 / 86400);
+  int year = 1970;
+  int month = 1;
+  for (;; year += month / 12, month = month % 12 + 1) {
+    const bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    const int days = month == 2 ? (is_leap ? 29 : 28) : 30 + (month + month / 8) % 2;
+    if (day < days) break;
+    day -= days;
+  }
+  char text[96];
+  std::snprintf(text, sizeof text, "%d-%02d-%02dT%02d:%02d:%02d.%06dZ", year, month, day + 1, seconds / 3600,
+                seconds / 60 % 60, seconds % 60, static_cast<int>(microseconds % 1000000));
+  return text;
+}
+
+inline std::int64_t wall_microseconds() {
+  std::timespec now{};
+  std::timespec_get(&now, TIME_UTC);
+  return std::int64_t{now.tv_sec} * 1000000 + now.tv_nsec / 1000;
+}
+
+/// Left out if it is empty.
+inline void add_text(std::vector<named_value>& to, const char* name, std::string_view text) {
+  if (!text.empty()) to.push_back({name, named_value::type::text, 0, 0, std::string(text)});
+}
+
+inline void add_number(std::vector<named_value>& to, const char* name, std::int64_t number) {
+  to.push_back({name, named_value::type::integer, static_cast<std::uint64_t>(number), 0, {}});
+}
+
+inline bool add_number_from(std::vector<named_value>& to, const char* name, const char* variable) {
+  const std::string digits = variable_or_empty(variable);
+  if (digits.empty() || digits.size() > 9 || digits.find_first_not_of("0123456789") != std::string::npos)
+    return false;
+  add_number(to, name, std::strtol(digits.c_str(), nullptr, 10));
+  return true;
+}
+
+/// `time` is when the failure came to light: making its report can take longer than a peer takes to fail.
+inline void add_process(std::vector<named_value>& to, std::int64_t time) {
+  add_number(to, "pid", platform::process_id());
+  add_text(to, "host", platform::host_name());
+  add_text(to, "time", utc_phrase(time));
+  const rank_variables launcher = launcher_variables();
+  if (!add_number_from(to, "rank", launcher.rank)) return;
+  add_number_from(to, "world_size", launcher.size);
+  std::string job;
+  for (const char* name : {"PMIX_NAMESPACE", "SLURM_JOB_ID", "TORCHELASTIC_RUN_ID"})
+    job = job.empty() ? variable_or_empty(name) : job;
+  if (starts_with(launcher.rank, "SLURM") && !variable_or_empty("SLURM_STEP_ID").empty())
+    job += "." + variable_or_empty("SLURM_STEP_ID");
+  add_text(to, "job", job != "none" ? job : "");
+  add_number_from(to, "attempt", "TORCHELASTIC_RESTART_COUNT");
+  add_text(to, "clock", platform::boot_id());
+  if (const std::int64_t age = platform::microseconds_alive(); age >= 0 && age <= time)
+    add_text(to, "started", utc_phrase(wall_microseconds() - age));
+}
+
+CUCTX_DETAIL_COLD_END
 // Where reports go, and what earlier ones left for later ones.
 
 
@@ -6782,19 +6910,12 @@ CUCTX_DETAIL_COLD_END
 
 CUCTX_DETAIL_COLD_BEGIN
 
-inline std::string rank_in_job(const char* if_none) {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* rank = std::getenv(name);
-    if (rank != nullptr && *rank != '\0') return rank;
-  }
-  return if_none;
-}
-
 /// A placeholder's value stays one part of a file name, whatever it holds.
 inline std::string report_path(std::string_view pattern) {
+  const std::string rank = variable_or_empty(launcher_variables().rank);
   const std::string values[][2] = {{"{pid}", words("{}", platform::process_id())},
                                    {"{host}", platform::host_name()},
-                                   {"{rank}", rank_in_job("0")}};
+                                   {"{rank}", rank.empty() ? "0" : rank}};
   std::string path;
   while (!pattern.empty()) {
     const std::string* found = nullptr;
@@ -7026,6 +7147,14 @@ inline std::string version_phrase(int cuda_version) {
   return words("{}.{}", major_of(cuda_version), cuda_version % 1000 / 10);
 }
 
+/// "12" for a version of which no more is known.
+inline std::string version_phrase(int cuda_version, bool minor_unknown) {
+  return minor_unknown ? words("{}", major_of(cuda_version)) : version_phrase(cuda_version);
+}
+
+/// The first driver that unpacks `--compress-mode=size`, and the first toolkit that has `--concat`.
+constexpr int first_with_zstd = 12040, first_with_concat = 13040;
+
 /// The first toolkit that emits this PTX ISA, which is also the first driver that compiles it.
 inline int cuda_for_ptx(int ptx_version) {
   if (ptx_version < 60) return 0;
@@ -7038,10 +7167,11 @@ inline int cuda_for_ptx(int ptx_version) {
 
 /// "580 or later", for the driver branch that came with a CUDA version.
 inline std::string driver_for(int cuda_version) {
-  constexpr int branches[][2] = {
-      {11000, 450}, {11010, 455}, {11020, 460}, {11030, 465}, {11040, 470}, {11050, 495}, {11060, 510},
-      {11070, 515}, {11080, 520}, {12000, 525}, {12010, 530}, {12020, 535}, {12030, 545}, {12040, 550},
-      {12050, 555}, {12060, 560}, {12070, 565}, {12080, 570}, {12090, 575}, {13000, 580}, {13010, 590}};
+  constexpr int branches[][2] = {{11000, 450}, {11010, 455}, {11020, 460}, {11030, 465}, {11040, 470},
+                                 {11050, 495}, {11060, 510}, {11070, 515}, {11080, 520}, {12000, 525},
+                                 {12010, 530}, {12020, 535}, {12030, 545}, {12040, 550}, {12050, 555},
+                                 {12060, 560}, {12070, 565}, {12080, 570}, {12090, 575}, {13000, 580},
+                                 {13010, 590}, {13020, 595}, {13030, 610}};
   for (const auto& branch : branches) {
     if (branch[0] == cuda_version) return words("{} or later", branch[1]);
   }
@@ -7050,9 +7180,10 @@ inline std::string driver_for(int cuda_version) {
 
 /// The first toolkit that targets an architecture; 0 for one that is very old, or newer than this table.
 inline int first_toolkit_for(int arch) {
-  constexpr int firsts[][2] = {{70, 9000},   {72, 10000},  {75, 10000},  {80, 11000},  {86, 11010},
-                               {87, 11040},  {88, 13000},  {89, 11080},  {90, 11080},  {100, 12080},
-                               {101, 12080}, {103, 12090}, {110, 13000}, {120, 12080}, {121, 12090}};
+  constexpr int firsts[][2] = {{70, 9000},   {72, 10000},  {75, 10000},  {80, 11000},
+                               {86, 11010},  {87, 11040},  {88, 13000},  {89, 11080},
+                               {90, 11080},  {100, 12080}, {101, 12080}, {103, 12090},
+                               {107, 13040}, {110, 13000}, {120, 12080}, {121, 12090}};
   for (const auto& first : firsts) {
     if (first[0] == arch) return first[1];
   }
@@ -7069,8 +7200,12 @@ inline int last_toolkit_for(int arch) {
 
 /// The JetPack that a release of Jetson Linux belongs to; 0 if not known.
 inline int jetpack_of(int l4t) {
-  if (l4t == 34) return 5;
-  return l4t == 32 ? 4 : l4t == 35 ? 5 : l4t == 36 ? 6 : l4t == 38 ? 7 : 0;
+  return l4t == 32 ? 4 : l4t == 34 || l4t == 35 ? 5 : l4t == 36 ? 6 : l4t == 38 || l4t == 39 ? 7 : 0;
+}
+
+/// The GPUs of Jetson and DRIVE. Thor was sm_101 until CUDA 13.
+inline bool is_tegra(int arch) {
+  return arch == 32 || arch == 53 || arch == 62 || arch == 72 || arch == 87 || arch == 101 || arch == 110;
 }
 
 /// "libcublas" for "libcublas.so.12", and for a wheel's renamed "libcublas-1a2b3c4d.so.12".
@@ -7123,6 +7258,20 @@ inline int setup_code(const evidence& e) {
     if (gpu.trial && gpu.trial->failed()) return gpu.trial->status;
   }
   return e.machine->driver.status;
+}
+
+/// As opposed to files that were only read.
+inline bool is_running(const machine_info& m) { return m.is_of_process || m.runtime_version != 0; }
+
+/// "12.1" or "12"; empty if it isn't known.
+inline std::string runtime_phrase(const machine_info& m) {
+  return m.runtime_version != 0 ? version_phrase(m.runtime_version, m.runtime_minor_unknown) : "";
+}
+
+/// "R36", or "R38 or R39".
+inline std::string host_l4t_phrase(const system_info& system) {
+  return words("R{}", system.host_l4t) +
+         (system.may_be_next_l4t ? words(" or R{}", system.host_l4t + 1) : "");
 }
 
 inline const std::string* variable(const machine_info& m, std::string_view name) {
@@ -7216,10 +7365,12 @@ inline std::string target_name(const code_target& target) {
 }
 
 /// Machine code runs on later devices of its major version, and PTX on all later ones. A suffix narrows both.
+/// A Tegra shares machine code with no other GPU.
 inline bool runs_on(const code_target& target, int arch) {
   if (target.kind == code_target::type::lto || target.arch > arch) return false;
   if (target.suffix == "a") return target.arch == arch;
-  return target.arch / 10 == arch / 10 || (target.kind == code_target::type::ptx && target.suffix.empty());
+  if (target.kind == code_target::type::ptx && target.suffix.empty()) return true;
+  return is_tegra(target.arch) || is_tegra(arch) ? target.arch == arch : target.arch / 10 == arch / 10;
 }
 
 /// A binary's modules, counted by how they would run on one device.
@@ -7229,9 +7380,12 @@ struct code_fit {
   int ptx_too_new = 0;
   int none = 0;
   int newest_ptx = 0;  ///< Among those that are too new.
+  int unknown = 0;     ///< Nothing that was read runs, but not all was read.
+  int packed = 0;      ///< Of the others, those whose compression is newer than the driver,
+  int packed_for = 0;  ///< and the newest of that.
 
   int usable() const { return native + compiled_at_load; }
-  int all() const { return usable() + ptx_too_new + none; }
+  int all() const { return usable() + ptx_too_new + none + unknown; }
 };
 
 inline code_fit fit_of(const machine_info& m, const binary_info& binary, int arch) {
@@ -7242,22 +7396,31 @@ inline code_fit fit_of(const machine_info& m, const binary_info& binary, int arc
     bool native = false;
     bool compiles = false;
     int too_new = 0;
+    int sass_packing = 0;
+    int ptx_packing = 0;
     for (const code_target& target : group.targets) {
       if (!runs_on(target, arch)) continue;
       if (target.kind == code_target::type::sass) {
         native = !ignores_sass;
+        sass_packing = target.packed_for;
       } else if (!ignores_ptx) {
+        ptx_packing = target.packed_for;
         const bool known =
             m.driver.cuda_version == 0 || cuda_for_ptx(target.ptx_version) <= m.driver.cuda_version;
         compiles = compiles || known;
         if (!known) too_new = target.ptx_version;
       }
     }
-    (native         ? fit.native
-     : compiles     ? fit.compiled_at_load
-     : too_new != 0 ? fit.ptx_too_new
-                    : fit.none) += group.modules;
+    (native             ? fit.native
+     : compiles         ? fit.compiled_at_load
+     : group.has_unread ? fit.unknown
+     : too_new != 0     ? fit.ptx_too_new
+                        : fit.none) += group.modules;
     if (!native && !compiles && too_new > fit.newest_ptx) fit.newest_ptx = too_new;
+    const int packing = native ? sass_packing : ptx_packing;
+    if (m.driver.cuda_version == 0 || packing <= m.driver.cuda_version) continue;
+    fit.packed += group.modules;
+    if (packing > fit.packed_for) fit.packed_for = packing;
   }
   return fit;
 }
@@ -7265,7 +7428,8 @@ inline code_fit fit_of(const machine_info& m, const binary_info& binary, int arc
 inline bool comes_before(const code_target& a, const code_target& b) {
   if (a.kind != b.kind) return a.kind < b.kind;
   if (a.arch != b.arch) return a.arch < b.arch;
-  return a.suffix != b.suffix ? a.suffix < b.suffix : a.ptx_version < b.ptx_version;
+  if (a.suffix != b.suffix) return a.suffix < b.suffix;
+  return a.ptx_version != b.ptx_version ? a.ptx_version < b.ptx_version : a.packed_for < b.packed_for;
 }
 
 /// Keeps `targets` sorted and free of repeats.
@@ -7294,6 +7458,25 @@ inline std::string code_phrase(const binary_info& binary) {
   const std::string lto = joined(target_names(binary, code_target::type::lto));
   return (sass.empty() ? "no machine code" : "machine code for " + sass) +
          (ptx.empty() ? " and no PTX" : " and PTX for " + ptx) + (lto.empty() ? "" : ", and unlinked " + lto);
+}
+
+/// Whether `code` is all that there is to know of its GPU code.
+inline bool is_wholly_read(const binary_info& binary) {
+  return !binary.code_cut && binary.not_understood.empty();
+}
+
+/// Whether some module would have to run by code that wasn't read.
+inline bool rests_on_unread_code(const machine_info& m) {
+  const gpu_info* gpu = current_gpu(m);
+  for (const binary_info& binary : m.binaries) {
+    if (gpu != nullptr && fit_of(m, binary, gpu->arch).unknown != 0) return true;
+  }
+  return false;
+}
+
+/// "not wholly understood: it has Tile IR".
+inline std::string unread_phrase(const binary_info& binary) {
+  return "not wholly understood: it has " + joined(binary.not_understood);
 }
 
 /// The word in `text` that points to instructions of an `a` target, or nothing. The device's own come first.
@@ -7376,6 +7559,8 @@ class json_writer {
   json_writer& count(const char* name, const word& number) {
     return number.bits != 0 ? key(name).value(number) : *this;
   }
+  /// Left out if it is false.
+  json_writer& flag(const char* name, bool holds) { return holds ? key(name).value(truth(true)) : *this; }
   /// Left out if it is empty.
   json_writer& text(const char* name, const std::string& given) {
     return given.empty() ? *this : key(name).value(given);
@@ -7398,27 +7583,29 @@ inline std::string known_version(int version) { return version != 0 ? version_ph
 
 inline void write_machine(json_writer& out, const machine_info& m) {
   const driver_info& d = m.driver;
-  out.object({{"can_run", truth(m.can_run)}, {"runtime_version", or_null(known_version(m.runtime_version))}});
+  out.object({{"can_run", truth(m.can_run)}, {"runtime_version", or_null(runtime_phrase(m))}});
+  out.flag("rests_on_unread_code", rests_on_unread_code(m));
   out.key("driver").object(
       {{"path", or_null(d.path)}, {"cuda_version", or_null(known_version(d.cuda_version))}});
   out.put({{"release", or_null(d.release)}, {"kernel_release", or_null(d.kernel_release)}});
   out.put({{"status", or_null(d.status_name)}})
       .end_object()
       .put({{"in_container", truth(m.system.in_container)}});
-  out.put({{"jetson_linux", or_null(m.system.host_l4t != 0 ? words("R{}", m.system.host_l4t) : "")}})
-      .array("gpus");
+  out.put({{"jetson_linux", or_null(m.system.host_l4t != 0 ? host_l4t_phrase(m.system) : "")}}).array("gpus");
   for (const gpu_info& gpu : m.gpus) {
     const std::string trial = !gpu.trial                       ? ""
                               : gpu.trial->failed_step.empty() ? "passed"
                                                                : gpu.trial->status_name;
     out.object({{"index", gpu.index}, {"name", gpu.name}, {"arch", words("sm_{}", gpu.arch)}});
-    out.put({{"total_bytes", gpu.total_bytes}, {"vgpu", truth(is_vgpu(gpu))}, {"trial", or_null(trial)}})
-        .end_object();
+    out.put({{"total_bytes", gpu.total_bytes}, {"vgpu", truth(is_vgpu(gpu))}, {"trial", or_null(trial)}});
+    out.text("failed_step", gpu.trial ? gpu.trial->failed_step : "").end_object();
   }
   out.end_array().array("binaries");
   for (const binary_info& b : m.binaries) {
     out.object({{"path", b.path}, {"error", or_null(b.error)}, {"is_dependency", truth(b.is_dependency)}});
     out.put({{"cuda_version", or_null(known_version(b.cuda_version))}});
+    if (b.minor_unknown) out.put({{"may_be_later", truth(true)}});
+    if (!b.not_understood.empty()) out.strings("not_wholly_understood", b.not_understood);
     out.strings("sass", target_names(b, code_target::type::sass));
     out.strings("ptx", target_names(b, code_target::type::ptx));
     out.strings("lto", target_names(b, code_target::type::lto));
@@ -7577,6 +7764,16 @@ inline json_writer& write_value(json_writer& out, const named_value& value) {
                                                                              : as_json(shown.c_str()));
 }
 
+/// The strings of `write_value` that are no text: an address, a list, NaN or infinity.
+inline bool reads_as_other(std::string_view text) {
+  const std::string_view bare = text.substr(starts_with(text, "-") ? 1 : 0);
+  return starts_with(text, "0x") || starts_with(text, "[") || bare == "nan" || bare == "inf";
+}
+
+inline bool needs_quotes(const named_value& value) {
+  return value.kind == named_value::type::text && reads_as_other(value.text);
+}
+
 /// A name that comes again gets `#2`, so that no reader drops a value.
 inline json_writer& write_values(json_writer& out, const char* key, const std::vector<named_value>& values) {
   out.key(key).object();
@@ -7600,7 +7797,8 @@ inline json_writer& write_tensors(json_writer& out, const std::vector<tensor_inf
         .integers("strides", t.strides.data(), t.strides.size());
     out.key("device").value(t.device == tensor_info::device_unknown ? as_json("null") : t.device);
     out.put({{"address", hex(t.address)}, {"memory", memory_phrase(t.memory)}});
-    out.count("dimensions_cut", t.rank - static_cast<int>(t.shape.size())).end_object();
+    out.count("dimensions_cut", t.rank - static_cast<int>(t.shape.size()));
+    out.count("element_bytes", t.element_bytes != size_of(t.type) ? t.element_bytes : 0).end_object();
   }
   return out.end_array();
 }
@@ -7610,6 +7808,11 @@ inline json_writer& write_scopes(json_writer& out, const std::vector<scope_info>
   for (const scope_info& scope : scopes) {
     out.object({{"name", scope.name}, {"file", scope.file}, {"line", scope.line}});
     write_values(out, "values", scope.values);
+    std::vector<std::string> texts;
+    for (const named_value& value : scope.values) {
+      if (needs_quotes(value)) add_once(texts, value.name);
+    }
+    if (!texts.empty()) out.strings("texts", texts);
     write_tensors(out, scope.tensors).count("items_cut", scope.items_cut).end_object();
   }
   return out.end_array().count("scopes_cut", cut);
@@ -7634,24 +7837,25 @@ inline json_writer& write_arguments(json_writer& out, const std::vector<argument
   for (const argument_info& argument : arguments) {
     const named_value& value = argument.value;
     write_value(out.object({{"name", value.name}}).key("value"), value);
-    if (is_integer(value)) out.text("text", value.text);
+    if (is_labelled(value) && value.kind != named_value::type::none) out.text("text", value.text);
+    out.flag("is_text", needs_quotes(value)).flag("field", argument.is_field);
+    if (value.kind == named_value::type::none) out.count("bytes", argument.parameter.bytes);
     if (value.kind == named_value::type::pointer) {
       const auto own = static_cast<std::size_t>(argument.tensor);
       write_pointee(out, value.bits, argument.memory,
                     own < tensors.size() ? &tensors[own] : tensor_at(value.bits, tensors, scopes));
     }
-    if (argument.is_closure) out.put({{"closure", truth(true)}});
+    out.flag("closure", argument.is_closure);
     if (!argument.addresses.empty()) {
       out.array("addresses");
       for (const inner_address& inner : argument.addresses) {
         out.object({{"offset", inner.offset}, {"address", hex(inner.address)}});
         write_pointee(out, inner.address, inner.memory, tensor_at(inner.address, tensors, scopes));
-        out.end_object();
+        out.flag("unreachable", !inner.memory.reachable).end_object();
       }
       out.end_array();
     }
-    if (argument.addresses_cut) out.put({{"addresses_cut", truth(true)}});
-    out.end_object();
+    out.flag("addresses_cut", argument.addresses_cut).end_object();
   }
   return out.end_array();
 }
@@ -7664,7 +7868,8 @@ inline json_writer& write_stack(json_writer& out, const std::vector<frame_info>&
     out.count("column", f.column)
         .text("function", f.function)
         .text("source", f.source)
-        .text("library", f.library);
+        .text("library", f.library)
+        .flag("shown", !f.folded && !f.library.empty());
     if (!f.binary.empty()) out.put({{"binary", f.binary}, {"offset", hex(f.offset)}});
     out.end_object();
   }
@@ -7680,8 +7885,7 @@ inline void write_launch(json_writer& out, const launch_info& l) {
   out.put({{"device", l.device}, {"stream", hex(l.stream)}, {"thread", l.thread}, {"order", l.order}});
   out.integers("grid", l.grid).integers("block", l.block).put({{"shared_bytes", l.shared_bytes}});
   if (l.cluster[0] != 0) out.integers("cluster", l.cluster);
-  if (l.cooperative) out.put({{"cooperative", truth(true)}});
-  if (l.dependent) out.put({{"dependent", truth(true)}});
+  out.flag("cooperative", l.cooperative).flag("dependent", l.dependent);
   write_arguments(out.count("graph", l.graph), l.arguments, l.tensors, l.scopes)
       .count("arguments_cut", l.arguments_cut);
   write_tensors(out, l.tensors);
@@ -7703,6 +7907,7 @@ inline void write_launch(json_writer& out, const char* key, const std::optional<
 
 inline void write_call(json_writer& out, const call_info& call) {
   out.object({{"file", call.file}, {"line", call.line}, {"expression", call.expression}});
+  out.flag("plain", !call.is_macro);
   write_stack(out.text("function", call.function).text("message", call.message), call.stack);
   write_arguments(out, call.arguments, {}, call.scopes).put({{"thread", call.thread}});
   write_scopes(out, call.scopes, call.scopes_cut).end_object();
@@ -7736,7 +7941,8 @@ inline void write_blame(json_writer& out, const blame_info& blame) {
 
 inline void write_assertion(json_writer& out, const assertion_info& a) {
   out.object({{"condition", a.condition}, {"file", a.file}, {"line", a.line}, {"function", a.function}});
-  write_values(out.integers("block", a.block).integers("thread", a.thread), "values", a.values).end_object();
+  write_values(out.integers("block", a.block).integers("thread", a.thread), "values", a.values);
+  out.flag("printed", a.grid_size[0] == 0).end_object();
 }
 
 inline std::string report_json(const report& r) {
@@ -7744,7 +7950,7 @@ inline std::string report_json(const report& r) {
   json_writer out(4096 + 1536 * r.blame.launches.size());
   out.object(
       {{"schema", 1}, {"occasion", occasions[static_cast<int>(r.occasion)]}, {"sticky", truth(r.sticky)}});
-  write_status(out.key("status"), r.status);
+  write_status(out.flag("watched", r.is_watched).key("status"), r.status);
   if (r.fault) write_status(out.key("fault"), *r.fault);
   write_call(out.put({{"device", r.device}, {"device_name", r.device_name}}).key("noticed"), r.noticed);
   if (r.first_noticed) write_call(out.key("first_noticed"), *r.first_noticed);
@@ -7922,16 +8128,17 @@ inline std::string gpu_line(const gpu_info& gpu) {
 
 inline void show_machine(page& out, const machine_info& m) {
   out.label("driver").line(driver_line(m.driver));
-  if (m.system.host_l4t != 0) out.line(words("on a Jetson with L4T R{}", m.system.host_l4t));
+  if (m.system.host_l4t != 0) out.line(words("on a Jetson with L4T {}", host_l4t_phrase(m.system)));
   out.label("devices");
   if (m.gpus.empty()) out.line("none");
   for (const gpu_info& gpu : m.gpus) out.line(gpu_line(gpu));
-  if (m.runtime_version != 0) out.label("runtime").line("CUDA " + version_phrase(m.runtime_version));
+  if (m.runtime_version != 0) out.label("runtime").line("CUDA " + runtime_phrase(m));
   for (const binary_info& binary : m.binaries) {
     out.label(binary.is_dependency ? "needs" : "file").line(binary.path);
     out.prose(!binary.error.empty() ? "can't be read: " + binary.error
               : binary.code.empty() ? "no GPU code"
                                     : code_phrase(binary));
+    if (!binary.not_understood.empty()) out.prose(unread_phrase(binary));
   }
   out.label("library");
   for (const library_info& library : m.libraries) {
@@ -7940,9 +8147,6 @@ inline void show_machine(page& out, const machine_info& m) {
   out.label("toolkit");
   if (m.toolkits.empty()) out.line("no nvcc on PATH, and no CUDA_HOME");
   for (const toolkit_info& toolkit : m.toolkits) out.line(toolkit_phrase(toolkit));
-  if (!m.toolkits.empty() && m.toolkits[0].lacks_nvtools_ext) {
-    out.line("it has no libnvToolsExt: a build that asks for it needs CMake's `CUDA::nvtx3` instead");
-  }
   out.label("set");
   for (const variable_info& v : m.variables) out.line(v.name + "=" + shell_word(v.value));
   out.label("");
@@ -8248,7 +8452,8 @@ inline void show_noticed(page& out, const report& r) {
                          : "";
   if (r.sticky && !r.noticed.file.empty() && !r.noticed.stack.empty() && r.noticed.stack.back().is_python) {
     text += "at " + place(r.noticed.file, r.noticed.line);
-    if (blame.verdict == verdict::exact && !passes_through(blame.launches[0], r.noticed))
+    if (blame.verdict == verdict::exact && !blame.launches.empty() &&
+        !passes_through(blame.launches[0], r.noticed))
       text += ": the traceback points there, not at the fault";
   } else {
     text += (blame.verdict == verdict::call ? "" : "by ") + call_phrase(r.noticed);
@@ -8259,19 +8464,46 @@ inline void show_noticed(page& out, const report& r) {
   show_scopes(out, r.noticed.scopes, r.noticed.scopes_cut, !r.sticky);
 }
 
+/// Null if the report doesn't have it.
+inline const named_value* environment_value(const report& r, std::string_view name) {
+  for (const named_value& value : r.environment) {
+    if (value.name == name) return &value;
+  }
+  return nullptr;
+}
+
+inline void show_rank(page& out, const report& r) {
+  const named_value* rank = environment_value(r, "rank");
+  const named_value* size = environment_value(r, "world_size");
+  const named_value* host = environment_value(r, "host");
+  const named_value* time = environment_value(r, "time");
+  if (rank == nullptr || host == nullptr || time == nullptr) return;
+  out.label("rank").line(words("{}{} on {}, at {}", rank->integer(),
+                               size != nullptr ? words(" of {}", size->integer()) : "", host->text,
+                               time->text));
+}
+
+/// Where the program was when a rank left its state, and the exception that ended it.
+inline void show_standing(page& out, const call_info& noticed) {
+  if (!noticed.message.empty()) out.label("raised").prose(noticed.message);
+  if (!noticed.file.empty()) out.label("stood").line("at " + place(noticed.file, noticed.line));
+  show_frames(out, noticed.stack, 8);
+}
+
 inline std::string headline(const report& r) {
   if (r.occasion == occasion::state) return "cuctx: the state of the GPU's work";
   if (r.occasion == occasion::audit) {
     if (!r.machine) return "cuctx: nothing was audited";
-    return r.machine->can_run ? "cuctx: this can run here" : "cuctx: this can't run here";
+    if (!r.machine->can_run) return "cuctx: this can't run here";
+    return rests_on_unread_code(*r.machine)
+               ? "cuctx: this may run here, but its GPU code is not wholly understood"
+               : "cuctx: this can run here";
   }
   if (is_warning(r)) return "cuctx warning: " + r.status.message;
   const auto phrase = [](const status_info& s) { return words("{} ({}, {})", s.message, s.name, s.code); };
   std::string text = "CUDA error: " + phrase(r.fault ? *r.fault : r.status);
   if (r.device >= 0) text += words(" on cuda:{} {}", r.device, r.device_name);
-  for (const named_value& value : r.environment) {
-    if (value.name == "rank") text += ", rank " + value_phrase(value);
-  }
+  if (const named_value* rank = environment_value(r, "rank")) text += ", rank " + value_phrase(*rank);
   return r.fault ? text + ", reported as " + phrase(r.status) : text;
 }
 
@@ -8280,9 +8512,12 @@ inline std::string report_text(const report& r) {
   if (r.occasion == occasion::audit) {
     if (r.machine) show_machine(out, *r.machine);
   } else {
+    const bool is_left = environment_value(r, "left_for") != nullptr;
+    if (is_left) show_standing(out, r.noticed);
     show_blame(out, r);
     show_noticed(out, r);
-    if (!r.noticed.message.empty()) out.label("message").line(r.noticed.message);
+    if (!is_left && !r.noticed.message.empty()) out.label("message").line(r.noticed.message);
+    show_rank(out, r);
   }
   out.paragraph();
   for (const hint& h : r.hints) {
@@ -8395,6 +8630,7 @@ inline bool& is_ruling() {
 inline shared_report investigate(const incident& i) {
   const shared_report r = bare_report(i);
   if (i.status.code == 0) r->notes.push_back("cuctx needs CUDA 12 or later on Linux for this.");
+  attempt([&] { add_process(r->environment, wall_microseconds()); });
   failures& failed = this_mailbox().failed;
   const locked held(failed.lock);
   if (r->sticky && failed.faults.count == 0) failed.faults.keep(all_devices, r);
@@ -9296,6 +9532,13 @@ inline int dump_setting(std::string_view value = variable_or_empty("CUCTX_DUMP")
   return place < 0 ? place : place % 2;
 }
 
+/// CUCTX_STATE: the seconds without work after which a rank leaves its state, 0 for off, and -1 if it is bad.
+inline double state_setting(const std::string& value) {
+  char* end = nullptr;
+  const double seconds = std::strtod(value.c_str(), &end);
+  return lower_case(value) == "off" ? 0 : !value.empty() && *end == '\0' && seconds >= 0 ? seconds : -1;
+}
+
 /// The hardware queues that CUDA_DEVICE_MAX_CONNECTIONS asks for.
 inline int connections_from(std::string_view value) {
   value = trimmed(value);
@@ -9319,6 +9562,8 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
     const double seconds = std::strtod(value.c_str(), &end);
     if (*end != '\0' || !(seconds >= 0)) return "is ignored: it takes a number of seconds, or 0 for none";
     to.watchdog_seconds = seconds;
+  } else if (name == "STATE") {
+    if (state_setting(value) < 0) return "is ignored: it takes a number of seconds, or off";
   } else if (name == "MARKS") {
     const int style = place_among(value, {"auto", "values", "kernels", "memsets"});
     if (style < 0) return "is ignored: the kinds of mark are auto, values, kernels and memsets";
@@ -9344,7 +9589,8 @@ inline std::string apply_setting(settings& to, std::string_view name, const std:
       return "keeps a brace as text: the placeholders are {pid}, {host} and {rank}";
   } else if (!starts_with(name, "TEST_") && !starts_with(name, "BUILD_") && name != "ROOT" && name != "DIR") {
     return "is not a setting: there are CUCTX_MODE, CUCTX_HISTORY, CUCTX_REPORT, CUCTX_SYNC, "
-           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_MARKS, CUCTX_GRAPH_MARKS, CUCTX_DUMP and CUCTX_ATTACH";
+           "CUCTX_SKIP_CHECKS, CUCTX_WATCHDOG, CUCTX_STATE, CUCTX_MARKS, CUCTX_GRAPH_MARKS, CUCTX_DUMP and "
+           "CUCTX_ATTACH";
   }
   return {};
 }
@@ -14418,7 +14664,9 @@ class byte_range {
     std::string bytes(offset > size_ ? 0 : size_ - offset < most ? size_ - offset : most, '\0');
     return read(offset, bytes.data(), bytes.size()) ? bytes : std::string();
   }
-  std::string c_string(std::uint64_t offset) const { return text(offset, 4096).c_str(); }
+  std::string c_string(std::uint64_t offset, std::uint64_t most = 4096) const {
+    return text(offset, most).c_str();
+  }
 
  private:
   const platform::input_file* file_ = nullptr;
@@ -14462,7 +14710,10 @@ class elf_file {
  public:
   static constexpr std::uint16_t cuda_machine = 190;
 
-  explicit elf_file(byte_range bytes) : bytes_(bytes) { error_ = read_sections(); }
+  /// The table of sections is kept in memory, and a sparse file can claim any count.
+  explicit elf_file(byte_range bytes, std::uint64_t most_sections = 1 << 20) : bytes_(bytes) {
+    error_ = read_sections(most_sections);
+  }
 
   /// Null if the file could be read.
   const char* error() const { return error_; }
@@ -14480,7 +14731,9 @@ class elf_file {
 
   const elf_section* find(std::string_view name) const {
     for (const elf_section& section : sections_) {
-      if (section.name < names_.size() && name == names_.c_str() + section.name) return &section;
+      if (section.name < names_.size() && names_.compare(section.name, name.size(), name) == 0 &&
+          names_[section.name + name.size()] == '\0')
+        return &section;
     }
     return nullptr;
   }
@@ -14496,16 +14749,21 @@ class elf_file {
     const byte_range entries = content(".dynamic");
     const byte_range strings = dynamic != nullptr ? content(dynamic->link) : byte_range();
     std::uint64_t entry[2] = {};
+    std::uint64_t rpath_at = ~0ULL;
+    std::uint64_t runpath_at = ~0ULL;
     for (std::uint64_t at = 0; at < 65536 && entries.read(at, entry) && entry[0] != 0; at += sizeof entry) {
       if (entry[0] == 1) found.libraries.push_back(strings.c_string(entry[1]));
-      if (entry[0] == 15) found.rpath = strings.c_string(entry[1]);
-      if (entry[0] == 29) found.runpath = strings.c_string(entry[1]);
+      if (entry[0] == 15) rpath_at = entry[1];
+      if (entry[0] == 29) runpath_at = entry[1];
     }
+    // A list of folders can be far longer than a name.
+    found.rpath = strings.c_string(rpath_at, 1 << 18);
+    found.runpath = strings.c_string(runpath_at, 1 << 18);
     return found;
   }
 
  private:
-  const char* read_sections() {
+  const char* read_sections(std::uint64_t most_sections) {
     const std::string magic = bytes_.text(0, 8);
     if (magic.empty()) return "it is empty";
     if (magic == "!<arch>\n")
@@ -14523,6 +14781,7 @@ class elf_file {
     if (!bytes_.read(header_.sections_at, first)) return "it is truncated";
     const std::uint64_t count = header_.section_count != 0 ? header_.section_count : first.size;
     if (count > (bytes_.size() - header_.sections_at) / sizeof first) return "it is truncated";
+    if (count > most_sections) return "its ELF header claims too many sections";
     sections_.resize(count);
     if (!bytes_.read(header_.sections_at, sections_.data(), count * sizeof first)) return "it is truncated";
     for (const elf_section& section : sections_) {
@@ -14560,8 +14819,9 @@ inline void find_recursion(const elf_file& cubin, binary_info& binary) {
   if (table == nullptr) return;
   const byte_range symbols = cubin.content(".symtab");
   const byte_range names = cubin.content(table->link);
+  int tries = 0;
   const auto add = [&](const std::string& symbol) {
-    if (binary.recursive_kernels.size() < 1024)
+    if (++tries <= 4096 && binary.recursive_kernels.size() < 1024)
       add_once(binary.recursive_kernels, readable_kernel(platform::demangled(symbol.c_str())));
   };
   elf_symbol symbol{};
@@ -14650,6 +14910,9 @@ inline void search_cubin(byte_range bytes, kernel_search& search) {
 inline int cubin_toolkit(byte_range bytes) {
   const elf_file cubin(bytes);
   if (cubin.error() != nullptr) return 0;
+  // The older format has no note, and 121 as its version for CUDA 12.1.
+  if (const std::uint32_t version = cubin.header().version; version >= 80 && version < 130)
+    return static_cast<int>(version / 10 * 1000 + version % 10 * 10);
   return leading_version(text_after(cubin.content(".note.nv.tkinfo").text(0, 4096), "release "));
 }
 
@@ -14666,8 +14929,8 @@ struct fatbin_header {
 };
 
 struct fatbin_entry {
-  enum kind_code : std::uint16_t { ptx = 1, sass = 2, lto = 8 };
-  enum flag : std::uint64_t { arch_specific = 1U << 20U, family_specific = 1U << 21U };
+  enum kind_code : std::uint16_t { ptx = 1, sass = 2, lto = 8, tile = 0x80, concatenated = 0x100 };
+  enum flag : std::uint64_t { zstd = 1U << 15U, arch_specific = 1U << 20U, family_specific = 1U << 21U };
 
   std::uint16_t kind, format;
   std::uint32_t header_bytes;
@@ -14684,58 +14947,122 @@ struct reading_plan {
   kernel_search* search = nullptr;  ///< In place of the usual look.
 };
 
-inline void add_module(binary_info& binary, std::vector<code_target> targets) {
-  if (targets.empty()) return;
+inline void add_module(binary_info& binary, code_group module) {
+  if (module.targets.empty() && !module.has_unread) return;
   for (code_group& group : binary.code) {
-    bool same = group.targets.size() == targets.size();
-    for (std::size_t i = 0; same && i < targets.size(); ++i) {
-      same = !comes_before(group.targets[i], targets[i]) && !comes_before(targets[i], group.targets[i]);
+    bool same = group.targets.size() == module.targets.size() && group.has_unread == module.has_unread;
+    for (std::size_t i = 0; same && i < group.targets.size(); ++i) {
+      same = !comes_before(group.targets[i], module.targets[i]) &&
+             !comes_before(module.targets[i], group.targets[i]);
     }
     if (!same) continue;
     ++group.modules;
     return;
   }
-  binary.code.push_back({std::move(targets), 1});
+  module.modules = 1;
+  binary.code.push_back(std::move(module));
+}
+
+/// False for a kind that is no target.
+inline bool read_target(const fatbin_entry& entry, code_target& target) {
+  target.kind = entry.kind == fatbin_entry::sass  ? code_target::type::sass
+                : entry.kind == fatbin_entry::ptx ? code_target::type::ptx
+                                                  : code_target::type::lto;
+  target.arch = static_cast<int>(entry.arch);
+  target.suffix = (entry.flags & fatbin_entry::arch_specific) != 0     ? "a"
+                  : (entry.flags & fatbin_entry::family_specific) != 0 ? "f"
+                                                                       : "";
+  target.ptx_version = entry.kind == fatbin_entry::ptx ? entry.major * 10 + entry.minor : 0;
+  target.packed_for = (entry.flags & fatbin_entry::zstd) != 0 ? first_with_zstd : 0;
+  return entry.kind == fatbin_entry::ptx || entry.kind == fatbin_entry::sass ||
+         entry.kind == fatbin_entry::lto;
+}
+
+/// `nvcc --concat` compresses several entries as one. Its options hold their count and their headers, which
+/// differ in length and have the offset of their code in place of that length. False unless all were read.
+inline bool read_concatenated(const fatbin_entry& whole, byte_range header,
+                              std::vector<code_target>& targets) {
+  const std::string options = header.text(whole.options_at, 1 << 16);
+  const byte_range index(options);
+  std::uint32_t left = 0;
+  if (!index.read(0, left) || left == 0 || left > 256) return false;
+  fatbin_entry entry{};
+  code_target target;
+  for (std::uint64_t at = 8, offset = 0; left != 0 && index.read(at, entry); at += 8) {
+    if (entry.format != whole.format || entry.header_bytes != offset) continue;
+    if (entry.arch > 9999 || !read_target(entry, target)) return false;
+    target.packed_for = first_with_concat;
+    add_target(targets, target);
+    offset += entry.body_bytes;
+    at += sizeof entry;
+    --left;
+  }
+  return left == 0;
+}
+
+/// Compression hides the note that names the toolkit, but an entry still tells its format. Format 8 came with
+/// sm_100, and CUDA 13 took it for the older GPUs too.
+inline int least_toolkit(const fatbin_entry& entry) {
+  if (entry.kind == fatbin_entry::concatenated) return first_with_concat;
+  if (entry.kind != fatbin_entry::sass) return 0;
+  if (entry.minor < 8) return (entry.flags & fatbin_entry::zstd) != 0 ? first_with_zstd : 0;
+  return entry.arch < 100 ? 13000 : first_toolkit_for(static_cast<int>(entry.arch));
+}
+
+inline bool is_late(const reading_plan& plan) {
+  return plan.deadline != 0 && platform::monotonic_seconds() > plan.deadline;
 }
 
 inline bool read_module(byte_range body, const reading_plan& plan, binary_info& binary) {
-  std::vector<code_target> targets;
+  code_group module;
+  bool may_name_toolkit = binary.code.empty();
   fatbin_entry entry{};
   for (std::uint64_t at = 0; at < body.size(); at += entry.header_bytes + entry.body_bytes) {
     if (!body.read(at, entry) || entry.header_bytes < sizeof entry ||
-        !body.has(at + entry.header_bytes, entry.body_bytes))
+        !body.has(at + entry.header_bytes, entry.body_bytes) || module.targets.size() > 256)
       return false;
-    if (entry.kind != fatbin_entry::ptx && entry.kind != fatbin_entry::sass &&
-        entry.kind != fatbin_entry::lto)
-      continue;
-    if (entry.arch > 9999 || targets.size() > 256) return false;
+    if (const int least = least_toolkit(entry);
+        least > binary.cuda_version && (binary.cuda_version == 0 || binary.minor_unknown)) {
+      binary.cuda_version = least;
+      binary.minor_unknown = true;
+    }
     code_target target;
-    target.kind = entry.kind == fatbin_entry::sass  ? code_target::type::sass
-                  : entry.kind == fatbin_entry::ptx ? code_target::type::ptx
-                                                    : code_target::type::lto;
-    target.arch = static_cast<int>(entry.arch);
-    target.suffix = (entry.flags & fatbin_entry::arch_specific) != 0     ? "a"
-                    : (entry.flags & fatbin_entry::family_specific) != 0 ? "f"
-                                                                         : "";
-    if (entry.kind == fatbin_entry::ptx) target.ptx_version = entry.major * 10 + entry.minor;
-    add_target(targets, target);
+    if (!read_target(entry, target)) {
+      const bool is_joined = entry.kind == fatbin_entry::concatenated;
+      if (!is_joined || !read_concatenated(entry, body.part(at, entry.header_bytes), module.targets))
+        module.has_unread = true;
+      if (binary.not_understood.size() < 8)
+        add_once(binary.not_understood, is_joined ? "entries joined by `nvcc --concat`"
+                                        : entry.kind == fatbin_entry::tile
+                                            ? "Tile IR"
+                                            : words("entries of kind {}", entry.kind));
+      continue;
+    }
+    if (entry.arch > 9999) return false;
+    add_target(module.targets, target);
     if (entry.kind != fatbin_entry::sass) continue;
     const byte_range cubin = body.part(at + entry.header_bytes, entry.body_bytes);
-    if (binary.cuda_version == 0 && binary.code.empty()) binary.cuda_version = cubin_toolkit(cubin);
-    if (plan.inspect_arch != 0 && runs_on(target, plan.inspect_arch))
-      plan.search != nullptr ? search_cubin(cubin, *plan.search)
-                             : inspect_cubin(cubin, plan.inspect_arch, binary);
+    if (const int named = std::exchange(may_name_toolkit, false) ? cubin_toolkit(cubin) : 0) {
+      binary.cuda_version = named;
+      binary.minor_unknown = false;
+    }
+    if (plan.inspect_arch == 0 || !runs_on(target, plan.inspect_arch)) continue;
+    binary.code_cut = is_late(plan);
+    if (binary.code_cut) continue;
+    plan.search != nullptr ? search_cubin(cubin, *plan.search)
+                           : inspect_cubin(cubin, plan.inspect_arch, binary);
   }
-  add_module(binary, std::move(targets));
+  add_module(binary, std::move(module));
   return true;
 }
 
 inline bool read_fatbins(byte_range section, const reading_plan& plan, binary_info& binary) {
   fatbin_header header{};
-  for (std::uint64_t at = 0; section.read(at, header);) {
-    if (plan.deadline != 0 && platform::monotonic_seconds() > plan.deadline) return binary.code_cut = true;
+  for (std::uint64_t at = 0, last_end = 0; section.read(at, header);) {
+    // Each module is compared with every group.
+    if (is_late(plan) || binary.code.size() > 1024) return binary.code_cut = true;
     // The linker pads between modules.
-    if (header.magic == 0) {
+    if (header.magic == 0 && at - last_end < 64 << 20) {
       const std::size_t zeros = section.text(at, 4096).find_first_not_of('\0');
       at += zeros == std::string::npos ? 4096 : zeros < 4 ? 4 : zeros / 4 * 4;
       continue;
@@ -14745,7 +15072,7 @@ inline bool read_fatbins(byte_range section, const reading_plan& plan, binary_in
     if (!section.has(at, header.body_bytes) ||
         !read_module(section.part(at, header.body_bytes), plan, binary))
       return false;
-    at += header.body_bytes;
+    last_end = at += header.body_bytes;
   }
   return true;
 }
@@ -14768,10 +15095,35 @@ struct binary_file {
   elf_needs needs;
 };
 
+/// For a file whose machine code doesn't name its toolkit.
+inline void infer_toolkit(binary_file& file) {
+  binary_info& binary = file.info;
+  int by_ptx = 0;
+  for (const code_group& group : binary.code) {
+    for (const code_target& target : group.targets) {
+      if (by_ptx == 0) by_ptx = cuda_for_ptx(target.ptx_version);
+    }
+  }
+  if (by_ptx != 0 && by_ptx >= binary.cuda_version) {
+    binary.cuda_version = by_ptx;
+    binary.minor_unknown = false;
+  }
+  // The runtime that it links to decides which driver it needs.
+  for (const std::string& name : file.needs.libraries) {
+    const int major = cuda_major_of_library(name);
+    if (major == 0) continue;
+    if (major == major_of(binary.cuda_version)) return;
+    binary.cuda_version = major * 1000;
+    binary.minor_unknown = true;
+    return;
+  }
+}
+
 inline binary_file parse_binary(byte_range bytes, const reading_plan& plan = {}) {
   binary_file file;
   binary_info& binary = file.info;
   byte_range code = bytes;
+  byte_range constants;
   std::uint32_t magic = 0;
   if (!bytes.read(0, magic) || magic != fatbin_header::expected_magic) {
     const elf_file elf(bytes);
@@ -14780,7 +15132,7 @@ inline binary_file parse_binary(byte_range bytes, const reading_plan& plan = {})
       return file;
     }
     if (elf.header().machine == elf_file::cuda_machine) {
-      add_module(binary, {cubin_target(elf)});
+      add_module(binary, {{cubin_target(elf)}, 1, false});
     } else if (elf.header().machine != platform::elf_machine) {
       binary.error = "it was built for another kind of processor";
       return file;
@@ -14788,10 +15140,7 @@ inline binary_file parse_binary(byte_range bytes, const reading_plan& plan = {})
     file.needs = elf.needs();
     binary.is_program = elf.find(".interp") != nullptr;
     code = elf.content(elf.find(".nv_fatbin") != nullptr ? ".nv_fatbin" : "__nv_relfatbin");
-    // The static runtime leaves no trace among the needed libraries.
-    if (code.size() == 0)
-      binary.uses_cuda = contains(elf.content(".rodata").text(0, plan.deadline != 0 ? 0 : 8 << 20),
-                                  "cudaErrorCudartUnloading");
+    constants = elf.content(".rodata");
   } else if (bytes.size() < sizeof(fatbin_header)) {
     binary.error = "it is truncated";
   }
@@ -14799,16 +15148,18 @@ inline binary_file parse_binary(byte_range bytes, const reading_plan& plan = {})
     binary.code.clear();
     binary.error = "its GPU code is truncated or damaged";
   }
-  binary.uses_cuda = binary.uses_cuda || !binary.code.empty();
-  for (const std::string& name : file.needs.libraries) {
+  binary.uses_cuda = !binary.code.empty();
+  for (const std::string& name : file.needs.libraries)
     binary.uses_cuda = binary.uses_cuda || is_cuda_library(name) || contains(name, "_cuda");
-    if (binary.cuda_version == 0) binary.cuda_version = cuda_major_of_library(name) * 1000;
+  // The static runtime leaves no trace among the needed libraries, but it names the driver's functions.
+  if (plan.deadline == 0 && (code.size() == 0 || (binary.minor_unknown && binary.cuda_version < 13000))) {
+    const std::string text = constants.text(0, 8 << 20);
+    const bool has_runtime = contains(text, "cudaErrorCudartUnloading");
+    binary.uses_cuda = binary.uses_cuda || has_runtime;
+    if (has_runtime && code.size() != 0 && contains(text, "cuMemDiscardBatchAsync"))
+      binary.cuda_version = 13000;
   }
-  for (const code_group& group : binary.code) {
-    for (const code_target& target : group.targets) {
-      if (binary.cuda_version == 0) binary.cuda_version = cuda_for_ptx(target.ptx_version);
-    }
-  }
+  if (binary.cuda_version == 0 || binary.minor_unknown) infer_toolkit(file);
   return file;
 }
 
@@ -14887,7 +15238,7 @@ inline void count_pci_devices(system_info& system, const std::string& folder) {
   }
 }
 
-/// A container shares the host's kernel, and each Jetson Linux has a kernel series of its own.
+/// A container shares the host's kernel, and each JetPack has a kernel series of its own.
 inline void read_jetson(system_info& system, const std::string& root, const std::string& kernel) {
   const int in_files = number_after(platform::read_file(root + "/etc/nv_tegra_release"), "# R");
   if (!contains(kernel, "tegra") && in_files == 0) return;
@@ -14896,7 +15247,10 @@ inline void read_jetson(system_info& system, const std::string& root, const std:
                         : starts_with(kernel, "5.15.") ? 36
                         : starts_with(kernel, "6.8.")  ? 38
                                                        : 0;
-  system.host_l4t = (system.in_container && by_kernel != 0) || in_files == 0 ? by_kernel : in_files;
+  const bool trusts_files = in_files != 0 && (!system.in_container || by_kernel == 0 ||
+                                              jetpack_of(in_files) == jetpack_of(by_kernel));
+  system.host_l4t = trusts_files ? in_files : by_kernel;
+  system.may_be_next_l4t = !trusts_files && by_kernel == 38;
   const int in_image = number_after(variable_or_empty("L4T_VERSION"), "");
   if (system.in_container) system.container_l4t = in_image != 0 ? in_image : in_files;
 }
@@ -15010,7 +15364,7 @@ inline std::string release_in(std::string_view text) {
 
 inline std::string find_other_driver(const driver_info& loaded) {
   for (const char* folder :
-       {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib/wsl/lib",
+       {"/usr/lib/wsl/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64",
         "/usr/local/nvidia/lib64", "/usr/lib/aarch64-linux-gnu/tegra", "/run/opengl-driver/lib"}) {
     const std::string path = std::string(folder) + "/libcuda.so.1";
     const std::string real = platform::real_path(path);
@@ -15129,10 +15483,21 @@ inline std::string file_holding(const void* code) {
   return {};
 }
 
+/// Set in libcuctx.so, which was built apart from the program, and maybe with another CUDA.
+inline void (*find_loaded_runtime)(machine_info&) = nullptr;
+
+inline void add_runtime(machine_info& m) {
+  m.is_of_process = true;
+  if (find_loaded_runtime != nullptr) return find_loaded_runtime(m);
+  m.runtime_version = CUDART_VERSION;
+}
+
 /// The binary that holds `code` comes first. With `others`, every loaded library that has GPU code follows.
 inline void add_loaded_files(machine_info& m, const void* code, bool others) {
   const reading_plan plan{platform::monotonic_seconds() + 2, 0};
-  const std::string own = file_holding(code);
+  // An audit that libcuctx.so makes is about the program, and not about that library.
+  const std::string own =
+      others && find_loaded_runtime != nullptr ? platform::real_path("/proc/self/exe") : file_holding(code);
   std::vector<std::string> paths;
   if (!own.empty()) add_once(paths, own);
   platform::mappings all;
@@ -15159,11 +15524,11 @@ inline void add_missing_compiler(machine_info& m) {
 inline bool may_come_from_setup(const evidence& e) {
   using namespace cuda_error;
   return library_did_not_start(e) ||
-         is_one_of(cuda_code(e),
-                   {not_initialized, stub_library, insufficient_driver, needs_newer_driver, no_device,
-                    cuda_error::invalid_device, no_kernel_image, no_jit_compiler, unsupported_ptx,
-                    symbol_not_found, library_init_failed, not_supported, system_not_ready,
-                    cuda_error::driver_mismatch, compat_not_supported, unknown});
+         is_one_of(cuda_code(e), {not_initialized, stub_library, insufficient_driver, needs_newer_driver,
+                                  no_device, cuda_error::invalid_device, no_kernel_image, no_jit_compiler,
+                                  unsupported_ptx, symbol_not_found, library_init_failed, not_supported,
+                                  system_not_ready, cuda_error::driver_mismatch, compat_not_supported,
+                                  invalid_image, loader_too_old, fabric_not_ready, unknown});
 }
 
 inline void try_current_device(machine_info& m) {
@@ -15180,7 +15545,7 @@ inline void collect_machine(evidence& e, const void* code) {
   if (may_come_from_setup(e)) {
     machine_info& m = e.machine.emplace();
     survey_machine(m, e.status.library != "driver");
-    m.runtime_version = CUDART_VERSION;
+    add_runtime(m);
     add_loaded_files(m, code, false);
     if (status == cuda_error::no_jit_compiler) add_missing_compiler(m);
   } else if (e.device && (status == cuda_error::illegal_address || status == cuda_error::stack_error ||
@@ -17473,8 +17838,10 @@ inline std::string rebuild_for(const machine_info& m, const binary_info& binary,
   const int last = last_toolkit_for(arch);
   std::string how = words("Rebuild for sm_{}", arch);
   if (last != 0 && toolkit > last) {
-    how = words("CUDA {} can no longer target sm_{}; CUDA {} is the last that can. Rebuild with that",
-                version_phrase(toolkit), arch, version_phrase(last));
+    how = words(
+        "CUDA {} can no longer target sm_{}; CUDA {} is the last that can. Rebuild with that",
+        version_phrase(toolkit, binary.cuda_version != 0 ? binary.minor_unknown : m.runtime_minor_unknown),
+        arch, version_phrase(last));
   } else if (last != 0) {
     how += words(" (CUDA {} is the last that can)", version_phrase(last));
   } else if (toolkit < first) {
@@ -17490,21 +17857,37 @@ inline std::string rebuild_for(const machine_info& m, const binary_info& binary,
   return how;
 }
 
+/// Code that would run on `arch` but for the rule that a Tegra shares none; or null.
+inline const code_target* tegra_miss(const binary_info& binary, int arch) {
+  for (const code_group& group : binary.code) {
+    for (const code_target& target : group.targets) {
+      const bool is_kin = target.arch / 10 == arch / 10 || (target.arch == 101 && arch == 110);
+      if (is_kin && target.arch < arch && target.kind == code_target::type::sass && target.suffix != "a" &&
+          !runs_on(target, arch))
+        return &target;
+    }
+  }
+  return nullptr;
+}
+
 /// How surely the `lacking` modules of a binary are what stops the program.
 inline confidence weight_of(const evidence& e, const binary_info& binary, const gpu_info& gpu,
                             const code_fit& fit) {
-  const bool whole = fit.usable() == 0 && !binary.code_cut;
+  const bool whole = fit.usable() == 0 && !binary.code_cut && fit.unknown == 0;
   if (!is_audit(e)) {
     // Only a refused launch shows that the kernel is one of this binary's.
     const bool own = !e.stale && !e.blame.launches.empty() && e.blame.launches[0].kind == launch_kind::kernel;
-    return whole && own ? confidence::proven : confidence::likely;
+    return whole && own && is_wholly_read(binary) ? confidence::proven : confidence::likely;
   }
   // Libraries often hold extra modules for one architecture, and choose among them at run time.
   if (!whole || gpu.index != e.machine->current_device) return confidence::possible;
   for (const gpu_info& other : e.machine->gpus) {
     if (fit_of(*e.machine, binary, other.arch).usable() != 0) return confidence::likely;
   }
-  return binary.is_dependency ? confidence::likely : confidence::proven;
+  // NVIDIA promises nothing here, but JetPack 7.2 has been seen to run sm_80 code on Orin.
+  if (is_tegra(gpu.arch) && tegra_miss(binary, gpu.arch) != nullptr)
+    return e.machine->system.host_l4t >= 39 ? confidence::possible : confidence::likely;
+  return binary.is_dependency || !is_wholly_read(binary) ? confidence::likely : confidence::proven;
 }
 
 /// The binary and device that fit worst.
@@ -17533,6 +17916,10 @@ inline misfit worst_misfit(const evidence& e, int code_fit::* lacking) {
 
 /// The reason why code that looks close enough doesn't run, if there is one.
 inline std::string near_miss_phrase(const binary_info& binary, int arch) {
+  if (const code_target* target = tegra_miss(binary, arch)) {
+    return words(" sm_{} is a Tegra's GPU, which shares machine code with no other.",
+                 is_tegra(arch) ? arch : target->arch);
+  }
   bool all_newer = true;
   for (const code_group& group : binary.code) {
     for (const code_target& target : group.targets) {
@@ -17549,12 +17936,13 @@ inline std::string near_miss_phrase(const binary_info& binary, int arch) {
 inline finding arch_mismatch(const evidence& e) {
   if (!e.machine || (!is_audit(e) && cuda_code(e) != cuda_error::no_kernel_image)) return {};
   const machine_info& m = *e.machine;
-  const misfit worst = worst_misfit(e, &code_fit::none);
+  misfit worst = worst_misfit(e, &code_fit::none);
+  if (worst.binary == nullptr) worst = worst_misfit(e, &code_fit::unknown);
   if (worst.binary == nullptr) {
     const gpu_info* gpu = current_gpu(m);
     if (is_audit(e) || gpu == nullptr) return {};
     std::string facts = words("{} is sm_{}, and the kernel has no code for it.", gpu_phrase(*gpu), gpu->arch);
-    if (!m.binaries.empty() && !m.binaries[0].code.empty() && !m.binaries[0].code_cut) {
+    if (!m.binaries.empty() && !m.binaries[0].code.empty() && is_wholly_read(m.binaries[0])) {
       facts += words(" {} has, so the kernel is in another library or module.", m.binaries[0].path);
     }
     return likely("arch-mismatch", facts,
@@ -17566,11 +17954,14 @@ inline finding arch_mismatch(const evidence& e) {
   std::string facts = words("{} is sm_{}, but ", gpu_phrase(*worst.gpu), arch);
   if (worst.fit.none == worst.fit.all()) {
     facts += words("{} holds {}.", binary.path, code_phrase(binary));
+  } else if (worst.fit.none == 0) {
+    facts += words("what could be read of {} shows {}.", binary.path, code_phrase(binary));
   } else {
     facts += words("{} of the {} modules in {} have no code for it; together they hold {}.", worst.fit.none,
                    worst.fit.all(), binary.path, code_phrase(binary));
   }
   if (binary.code_cut) facts += " Only the first part of the file was read.";
+  if (!binary.not_understood.empty()) facts += " The file is " + unread_phrase(binary) + ".";
   if (fit_of({}, binary, arch).none < worst.fit.none) {
     const std::string name =
         is_switched_on(m, "CUDA_FORCE_PTX_JIT") ? "CUDA_FORCE_PTX_JIT" : "CUDA_DISABLE_PTX_JIT";
@@ -17604,6 +17995,49 @@ inline finding ptx_too_new(const evidence& e) {
                      build_flags(arch, ""), driver_for(cuda_for_ptx(ptx))));
 }
 
+// Minor-version compatibility doesn't cover the ways to compress code. When `--concat` works isn't
+// documented.
+inline finding packing_too_new(const evidence& e) {
+  const int code = cuda_code(e);
+  if (!e.machine || (!is_audit(e) && !is_one_of(code, {cuda_error::invalid_image, cuda_error::loader_too_old,
+                                                       cuda_error::no_kernel_image})))
+    return {};
+  const machine_info& m = *e.machine;
+  const int has = m.driver.cuda_version;
+  if (has == 0) return {};
+  const std::string limit = words("{} supports only CUDA {}.", driver_phrase(m.driver), version_phrase(has));
+  const gpu_info* gpu = current_gpu(m);
+  finding worst;
+  for (const binary_info& binary : m.binaries) {
+    // With another major version, the runtime's own need is the greater.
+    if (gpu == nullptr || major_of(binary.cuda_version) > major_of(has)) continue;
+    const code_fit fit = fit_of(m, binary, gpu->arch);
+    const bool is_joined = fit.packed_for == first_with_concat;
+    if (fit.packed == 0 || (code == cuda_error::no_kernel_image && !is_joined)) continue;
+    const bool is_likely = !is_audit(e) || (!is_joined && fit.packed * 2 > fit.all());
+    if (worst && !is_likely) continue;
+    const char* option = is_joined ? "--concat" : "--compress-mode";
+    worst =
+        found(is_likely ? confidence::likely : confidence::possible, "driver-too-old",
+              words("The code for sm_{} in {} is compressed as by {} CUDA {}, but {}", gpu->arch, binary.path,
+                    std::string(is_joined ? "`nvcc --concat`, which came with"
+                                          : "`nvcc --compress-mode=size`, which takes a driver for"),
+                    version_phrase(fit.packed_for), limit),
+              words("Update the driver to {}, or rebuild without `{}`.", driver_for(fit.packed_for), option));
+    if (is_likely) break;
+  }
+  if (worst) return worst;
+  if (code == cuda_error::loader_too_old)
+    return likely("driver-too-old", "The code is packed in a way that is newer than the driver, and " + limit,
+                  "Update the driver, or rebuild with an older toolkit.");
+  if (code != cuda_error::invalid_image || has >= first_with_zstd) return {};
+  return possible(
+      "driver-too-old",
+      "Code that was built with `nvcc --compress-mode=size` gives this error before CUDA 12.4, and " + limit,
+      "`cuctx doctor FILE` tells if the file that holds the kernel was. Then update the driver to " +
+          driver_for(first_with_zstd) + ".");
+}
+
 /// What, in the fault itself, suggests that the kernel wanted an `a` target: the place of `word`.
 inline std::string arch_specific_clue(const evidence& e, int arch, std::string& word) {
   // A failed assertion that speaks of something else is the whole explanation.
@@ -17632,7 +18066,8 @@ inline finding arch_specific_target(const evidence& e) {
   }
   std::string word;
   std::string clue = arch_specific_clue(e, gpu->arch, word);
-  const confidence level = word.empty() || binary.code_cut ? confidence::possible : confidence::likely;
+  const confidence level =
+      word.empty() || !is_wholly_read(binary) ? confidence::possible : confidence::likely;
   if (word.empty()) {
     if (e.assertion || has_target || binary.arch_specific_text.empty()) return {};
     clue = "The device code";
@@ -17740,22 +18175,65 @@ inline finding stub_driver(const evidence& e) {
                 stop_loading(m, m.driver.path) + next);
 }
 
+/// In WSL, only the library that Windows lends reaches the GPU. Unlike Linux's, its name has no release.
+inline bool hides_windows_driver(const machine_info& m) {
+  const driver_info& driver = m.driver;
+  return m.system.in_wsl && m.gpus.empty() && !starts_with(driver.real_path, "/usr/lib/wsl/") &&
+         !is_one_of(driver.status, {0, cuda_error::not_initialized, cuda_error::stub_library}) &&
+         (!driver.release.empty() ||
+          (!m.system.in_container && starts_with(driver.other_path, "/usr/lib/wsl/")));
+}
+
+inline finding linux_driver_in_wsl(const evidence& e) {
+  if (!e.machine || !hides_windows_driver(*e.machine)) return {};
+  const machine_info& m = *e.machine;
+  std::string fix =
+      contains(m.driver.real_path, "/compat") ? stop_loading(m, m.driver.path)
+      : m.system.in_container
+          ? "Remove the driver packages from the image: the container runtime brings Windows' driver."
+          : "Remove the Linux driver (`dpkg -S " + shell_word(m.driver.real_path) +
+                "` names its package), then run `sudo ldconfig`. "
+                "Install `cuda-toolkit` there, never `cuda` or `cuda-drivers`.";
+  if (starts_with(m.driver.other_path, "/usr/lib/wsl/")) {
+    fix += " Until then: " + put_on_library_path(folder_of(m.driver.other_path)) + ".";
+  } else if (!m.system.in_container) {
+    fix += " Install NVIDIA's driver in Windows, and run `wsl --shutdown` there.";
+  }
+  return likely(
+      "driver-mismatch",
+      words("This is WSL, where only Windows' driver reaches the GPU, but a Linux driver was loaded: {}.",
+            m.driver.real_path),
+      fix);
+}
+
 /// The newest CUDA version that the program needs, and who needs it.
 struct cuda_need {
   int version = 0;
   std::string who;
   confidence level = confidence::proven;
+  bool minor_unknown = false;
 };
 
 inline cuda_need newest_need(const evidence& e) {
   const machine_info& m = *e.machine;
+  // A runtime may be loaded and never called.
+  if (!m.runtime_path.empty())
+    return {m.runtime_version, "This process, through " + m.runtime_path + ",", confidence::likely,
+            m.runtime_minor_unknown};
   if (m.runtime_version != 0) return {m.runtime_version, "This program", confidence::proven};
   cuda_need need;
+  for (const library_info& library : m.libraries) {
+    const int version =
+        library_stem(library.name) == "libcudart" ? cuda_major_of_library(library.name) * 1000 : 0;
+    if (m.is_of_process && version > need.version)
+      need = {version, "A part of this process, through " + library.path + ",", confidence::likely, true};
+  }
   for (const binary_info& binary : m.binaries) {
     // A file may bring a forward-compatible driver of its own, which shows only when it runs.
-    if (binary.cuda_version > need.version) need = {binary.cuda_version, binary.path, confidence::likely};
+    if (binary.cuda_version > need.version)
+      need = {binary.cuda_version, binary.path, confidence::likely, binary.minor_unknown};
   }
-  if (!m.binaries.empty() || m.toolkits.empty()) return need;
+  if (m.is_of_process || !m.binaries.empty() || m.toolkits.empty()) return need;
   return {m.toolkits[0].cuda_version, "What " + m.toolkits[0].path + " builds", confidence::possible};
 }
 
@@ -17767,13 +18245,16 @@ inline finding driver_too_old(const evidence& e) {
     return {};
   const machine_info& m = *e.machine;
   const int has = m.driver.cuda_version;
-  if (has == 0 || m.driver.status == cuda_error::stub_library) return {};
+  if (has == 0 || m.driver.status == cuda_error::stub_library || hides_windows_driver(m)) return {};
   const cuda_need need = newest_need(e);
   const int wanted = code == cuda_error::needs_newer_driver ? need.version : major_of(need.version) * 1000;
   if (has >= wanted) return {};
   std::string fix =
       words("Update the {}driver to {}, or use a build for CUDA {}.",
-            std::string(m.system.in_container ? "host's " : ""), driver_for(wanted),
+            std::string(m.system.in_wsl         ? "Windows "
+                        : m.system.in_container ? "host's "
+                                                : ""),
+            driver_for(wanted),
             code == cuda_error::needs_newer_driver ? version_phrase(has) : words("{}", major_of(has)));
   if (m.system.host_l4t != 0) {
     fix = words(
@@ -17785,14 +18266,15 @@ inline finding driver_too_old(const evidence& e) {
     fix = words("Drivers after 470 don't support {} (sm_{}), so use a build for CUDA {} or older.",
                 gpu_phrase(gpu), gpu.arch, version_phrase(last_toolkit_for(gpu.arch)));
   }
-  return found(need.level, "driver-too-old",
-               words("{} uses CUDA {}, but {} supports only CUDA {}.", need.who, version_phrase(need.version),
-                     driver_phrase(m.driver), version_phrase(has)),
-               fix);
+  return found(
+      need.level, "driver-too-old",
+      words("{} uses CUDA {}, but {} supports only CUDA {}.", need.who,
+            version_phrase(need.version, need.minor_unknown), driver_phrase(m.driver), version_phrase(has)),
+      fix);
 }
 
-inline std::string l4t_phrase(int l4t) {
-  return jetpack_of(l4t) != 0 ? words("JetPack {} (L4T R{})", jetpack_of(l4t), l4t) : words("L4T R{}", l4t);
+inline std::string l4t_phrase(int l4t, const std::string& release) {
+  return jetpack_of(l4t) != 0 ? words("JetPack {} (L4T {})", jetpack_of(l4t), release) : "L4T " + release;
 }
 
 // A Jetson's containers borrow the host's driver, which serves only its own JetPack.
@@ -17801,17 +18283,17 @@ inline finding jetpack_mismatch(const evidence& e) {
   const int host = m.system.host_l4t;
   if (host == 0 || !m.system.in_container) return {};
   std::string built_for;
-  if (m.system.container_l4t > host) {
-    built_for = l4t_phrase(m.system.container_l4t);
+  if (m.system.container_l4t > host + (m.system.may_be_next_l4t ? 1 : 0)) {
+    built_for = l4t_phrase(m.system.container_l4t, words("R{}", m.system.container_l4t));
   } else if (const int need = newest_need(e).version;
              m.driver.cuda_version != 0 && major_of(need) > major_of(m.driver.cuda_version)) {
-    built_for = "CUDA " + version_phrase(need) + ", of a later JetPack";
+    built_for = words("CUDA {}, of a later JetPack", major_of(need));
   } else {
     return {};
   }
   return found(setup_code(e) != 0 ? confidence::likely : confidence::possible, "driver-mismatch",
                words("This container was built for {}, but the Jetson that hosts it runs {}.", built_for,
-                     l4t_phrase(host)),
+                     l4t_phrase(host, host_l4t_phrase(m.system))),
                words("Use an image tagged r{}.x, to match `cat /etc/nv_tegra_release` on the host, or "
                      "upgrade the host's "
                      "JetPack.",
@@ -17850,6 +18332,12 @@ inline finding driver_mismatch(const evidence& e) {
 }
 
 inline finding fabric_manager(const evidence& e) {
+  if (setup_code(e) == cuda_error::fabric_not_ready) {
+    return likely("fabric-manager",
+                  "Fabric Manager was still probing the GPUs' links when the driver stopped waiting.",
+                  "Try again, or raise CUDA_FABRIC_INIT_TIMEOUT_MS. If it persists, see `journalctl -u "
+                  "nvidia-fabricmanager` on the host.");
+  }
   if (setup_code(e) != cuda_error::system_not_ready) return {};
   const machine_info& m = *e.machine;
   const std::string& release = m.driver.kernel_release.empty() ? m.driver.release : m.driver.kernel_release;
@@ -17889,11 +18377,12 @@ inline bool uses_wheel(const machine_info& m) {
 struct version_survey {
   std::vector<std::string> parts;
   int first = 0;
+  std::string first_phrase;
   bool mixed = false;
 
-  void add(int version, const std::string& part) {
+  void add(int version, bool minor_unknown, const std::string& part) {
     if (version == 0) return;
-    if (first == 0) first = version;
+    if (first == 0) first_phrase = version_phrase(first = version, minor_unknown);
     mixed = mixed || major_of(version) != major_of(first);
     add_once(parts, part);
   }
@@ -17901,10 +18390,11 @@ struct version_survey {
 
 inline version_survey survey_running_code(const machine_info& m) {
   version_survey survey;
-  survey.add(m.runtime_version, "the program's runtime is CUDA " + version_phrase(m.runtime_version));
+  survey.add(m.runtime_version, m.runtime_minor_unknown,
+             "the program's runtime is CUDA " + runtime_phrase(m));
   for (const binary_info& binary : m.binaries) {
     if (m.runtime_version != 0 || binary.is_dependency) continue;
-    survey.add(binary.cuda_version,
+    survey.add(binary.cuda_version, binary.minor_unknown,
                words("{} was built with CUDA {}", binary.path, major_of(binary.cuda_version)));
   }
   std::vector<std::string> origins;
@@ -17914,7 +18404,8 @@ inline version_survey survey_running_code(const machine_info& m) {
     // One library speaks for all of its version in its folder.
     const std::size_t known = origins.size();
     add_once(origins, folder_of(library.path) + words("{}", major));
-    if (origins.size() != known) survey.add(major * 1000, words("{} is from CUDA {}", library.path, major));
+    if (origins.size() != known)
+      survey.add(major * 1000, true, words("{} is from CUDA {}", library.path, major));
   }
   return survey;
 }
@@ -17931,11 +18422,12 @@ inline finding mixed_libraries(const evidence& e) {
   version_survey survey = survey_running_code(m);
   const bool mixed_in_process = survey.mixed;
   if (library_did_not_start(e) && !mixed_in_process) return {};
-  for (const toolkit_info& toolkit : m.toolkits) survey.add(toolkit.cuda_version, toolkit_phrase(toolkit));
+  for (const toolkit_info& toolkit : m.toolkits)
+    survey.add(toolkit.cuda_version, toolkit.root.empty(), toolkit_phrase(toolkit));
   if (!survey.mixed) return {};
 
-  std::string root = "/usr/local/cuda-" + version_phrase(survey.first);
-  std::string fix = words("Install CUDA {} if need be, and use it alone", version_phrase(survey.first));
+  std::string root = "/usr/local/cuda-" + survey.first_phrase;
+  std::string fix = words("Install CUDA {} if need be, and use it alone", survey.first_phrase);
   for (const toolkit_info& toolkit : m.toolkits) {
     if (toolkit.root.empty() || major_of(toolkit.cuda_version) != major_of(survey.first)) continue;
     root = toolkit.root;
@@ -17970,7 +18462,7 @@ inline std::string how_to_find(const library_info& library) {
 
 // A program that runs has all its own libraries. The doctor has the rule for files.
 inline finding missing_compiler(const evidence& e) {
-  if (!e.machine || e.machine->runtime_version == 0) return {};
+  if (!e.machine || !is_running(*e.machine)) return {};
   for (const library_info& library : e.machine->libraries) {
     if (library.path.empty())
       return found(is_audit(e) ? confidence::possible : confidence::likely, "missing-library",
@@ -18173,9 +18665,9 @@ CUCTX_DETAIL_COLD_BEGIN
 
 /// They read `evidence::machine`, in audits and in failures.
 inline constexpr rule setup_rules[] = {
-    no_driver,        stub_driver,       driver_mismatch, driver_too_old, fabric_manager,
-    forked_process,   no_visible_device, arch_mismatch,   ptx_too_new,    arch_specific_target,
-    missing_compiler, vgpu_limit,        mixed_libraries,
+    no_driver,       stub_driver,          linux_driver_in_wsl, driver_mismatch, driver_too_old,
+    fabric_manager,  forked_process,       no_visible_device,   arch_mismatch,   ptx_too_new,
+    packing_too_new, arch_specific_target, missing_compiler,    vgpu_limit,      mixed_libraries,
 };
 
 // clang-format off
@@ -18317,8 +18809,7 @@ inline std::vector<hint> explain(evidence& e) {
 inline bool can_run(const machine_info& m, const std::vector<hint>& hints) {
   const gpu_info* gpu = current_gpu(m);
   bool works = gpu != nullptr && gpu->trial && !gpu->trial->failed();
-  for (const binary_info& binary : m.binaries)
-    works = works && (binary.error.empty() || m.runtime_version != 0);
+  for (const binary_info& binary : m.binaries) works = works && (binary.error.empty() || is_running(m));
   return works && (hints.empty() || hints[0].confidence == confidence::possible);
 }
 
@@ -19376,7 +19867,7 @@ class live_witness final : public witness {
       m.binaries.swap(incident_.machine->binaries);
       m.libraries.swap(incident_.machine->libraries);
     } else {
-      m.runtime_version = CUDART_VERSION;
+      add_runtime(m);
       add_loaded_files(m, code_, true);
     }
     try_current_device(m);
@@ -19388,13 +19879,12 @@ class live_witness final : public witness {
     };
     const settings& chosen = this_process().chosen;
     add("cuctx", CUCTX_VERSION);
-    add("runtime", version_phrase(CUDART_VERSION));
+    machine_info own;
+    if (incident_.machine == nullptr) add_runtime(own);
+    add("runtime", own.runtime_version != 0 ? runtime_phrase(own) : "unknown");
     if (is_driver_loaded() && driver_version() != 0) add("driver", version_phrase(driver_version()));
-    r.environment.push_back(value_of("pid", {item::integer, magnitude(platform::process_id())}));
-    r.environment.push_back(value_of("history", {item::integer, chosen.history}));
-    const std::string rank = rank_in_job("");
-    if (!rank.empty() && rank.find_first_not_of("0123456789") == std::string::npos)
-      r.environment.push_back(value_of("rank", {item::integer, std::strtoull(rank.c_str(), nullptr, 10)}));
+    add_process(r.environment, time_);
+    add_number(r.environment, "history", chosen.history);
     for (const char* name : {"CUCTX_MODE", "CUCTX_SYNC", "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING"}) {
       if (const char* value = std::getenv(name)) add(name, value);
     }
@@ -19405,6 +19895,7 @@ class live_witness final : public witness {
   }
 
   const incident& incident_;
+  const std::int64_t time_ = wall_microseconds();
   const void* code_;
   std::uint64_t devices_;
   const own_work mine_;
@@ -19427,7 +19918,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0xa39269ae;
+constexpr unsigned long long layout_digest = 0x458db60e;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -20504,7 +20995,8 @@ struct row_of_dump : Row {
 
 class core_dump {
  public:
-  explicit core_dump(byte_range bytes) : file_(bytes), budget_(bytes.size()) {
+  /// A dump has several sections for each thread of the GPU.
+  explicit core_dump(byte_range bytes) : file_(bytes, 1 << 24), budget_(bytes.size()) {
     if (!is_whole()) return;
     const std::vector<elf_section>& sections = file_.sections();
     first_child_.resize(sections.size());

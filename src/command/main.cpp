@@ -8,14 +8,16 @@
 namespace {
 
 constexpr const char* usage =
-    "usage: cuctx doctor [--json] [BINARY...]\n"
+    "usage: cuctx doctor [--json] [PYTHON | MODULE | FOLDER | BINARY]...\n"
     "       cuctx run [--dump] [--report PATH] -- COMMAND...\n"
     "       cuctx show [--each] PATH...\n"
     "       cuctx --version\n"
     "\n"
-    "doctor  Says whether CUDA, and each BINARY, can run here, and if not why. It never runs or loads a "
-    "BINARY.\n"
-    "        Exits with 0 if they can, 1 if they can't, and 2 if a BINARY can't be read.\n"
+    "doctor  Says whether CUDA, and what you name, can run here, and if not why. With no name, it audits "
+    "the\n"
+    "        Python on PATH. It only reads files. Exits with 0 if all can run, 1 if not, and 2 if a name "
+    "can't\n"
+    "        be read.\n"
     "run     Runs an unmodified program, and prints a report that names its line and the kernel if CUDA "
     "fails.\n"
     "        PATH gets the report as JSON, and may hold {pid}, {host} and {rank}. Exits as COMMAND does.\n"

@@ -87,8 +87,9 @@ TEST_CASE("docs/hints.md lists exactly the hints that the rules give") {
   in_rules.merge(all_matches(rules, std::regex(R"re("([a-z][a-z0-9]*(-[a-z0-9]+)+)"[,)])re")));
   in_rules.merge(
       all_matches(content_of(source / "python/pytorch.ini"), std::regex(R"(^hint = ([a-z-]+-range)$)")));
-  for (const char* other : {"misaligned-address", "site-packages", "dist-packages",
-                            "include-system-site-packages", "conda-forge", "cupy-cuda", "cupy-rocm"})
+  for (const char* other :
+       {"misaligned-address", "site-packages", "dist-packages", "include-system-site-packages", "conda-forge",
+        "cupy-cuda", "cupy-rocm", "nvidia-cu", "conda-meta"})
     in_rules.erase(other);
   const std::set<std::string> in_docs = all_matches(
       content_of(source / "docs/hints.md"), std::regex(R"(^\| `([a-z0-9-]+)` \|.*\| (?:GPU|CPU|facts) \|$)"));

@@ -1,5 +1,6 @@
 """`cuctx doctor` on Python environments, with small stand-ins that are laid out like the real packages."""
 
+import json
 import shutil
 import sys
 import sysconfig
@@ -7,7 +8,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from doctor import link
+from doctor import COMMAND, link
 
 from tools import ROOT, made_once, run
 
@@ -332,6 +333,13 @@ def test_scripts_that_stand_for_a_python(doctor, env, tmp_path):
     assert audit.code == 2 and "sys.executable" in audit.errors
     audit = doctor(PATH=tmp_path)
     assert audit.code == 0 and "the Python on PATH" in audit.not_checked
+
+
+def test_a_saved_audit_is_shown_as_it_was_printed(doctor, env, kernels, tmp_path):
+    env.extension(f"fast/_C{SUFFIX}", "const std::string&", kernels[90])
+    env.extension(f"fast/older{SUFFIX}", "const std::string&", kernels[80])
+    (tmp_path / "saved.json").write_text(json.dumps(doctor(env.prefix).json, indent=2))
+    assert doctor.run(COMMAND, "show", "saved.json").stdout == doctor.text(env.prefix)
 
 
 def test_a_mistyped_name_and_hostile_text(doctor, env):

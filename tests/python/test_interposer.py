@@ -510,7 +510,7 @@ def test_the_runtime_is_the_one_that_the_program_loaded(watched, loaded, runtime
         run("gcc", "-shared", "-xc", "/dev/null", "-o", watched.write(name, ""))
     load = f"libraries = [CDLL('./' + name) for name in {loaded}]\n"
     watched.script(load + "launch(kernel(), FAULT); wait()")
-    assert watched.report["environment"].get("runtime") == runtime
+    assert watched.report["environment"]["runtime"] == (runtime or "unknown")
     watched.script(load + "import cuctx, json; print(json.dumps(cuctx.audit().data))", DRIVER_VERSION=12080)
     audit = json.loads(watched.output)
     assert audit["machine"]["runtime_version"] == runtime

@@ -52,6 +52,7 @@ std::string audit_text(const cuctx::report& r, const audit_details& details) {
   out.label("untested");
   for (const std::string& what : details.not_checked) out.prose(what);
   const std::string lines = out.take();
+  if (lines.empty()) return r.text();
 
   // An environment may have dozens of packages with GPU code. Their lines above and their causes say enough.
   cuctx::report brief = r;
@@ -64,7 +65,7 @@ std::string audit_text(const cuctx::report& r, const audit_details& details) {
   }
   std::string text = brief.text();
   const std::size_t headline_end = text.find("\n\n");
-  if (lines.empty() || headline_end == std::string::npos) return text;
+  if (headline_end == std::string::npos) return text;
   text.insert(std::min(text.find("\n\n", headline_end + 2), text.size()), lines.substr(1));
   if (details.has_gaps && r.machine && r.machine->can_run && !contains(text.substr(0, headline_end), ","))
     text.insert(headline_end, ", as far as it was checked");

@@ -57,7 +57,7 @@ std::vector<std::string> command::files_in(
 }
 
 std::string command::read_reports(const std::string& path,
-                                  const std::function<void(const cuctx::report&)>& take) {
+                                  const std::function<void(const saved_report&)>& take) {
   const platform::input_file file(path);
   if (!file.error().empty()) return file.error();
   if (file.size() > most_bytes)
@@ -75,7 +75,8 @@ std::string command::read_reports(const std::string& path,
     const std::string_view before = rest;
     try {
       document.parse(rest, line);
-      take(read_report(json_value(document)));
+      const json_value saved(document);
+      take({read_report(saved), read_audit_details(saved["doctor"])});
     } catch (const unreadable& error) {
       if (problem.empty()) problem = error.what();
       if (++failures == most_failures)

@@ -4,6 +4,7 @@
 
 #include <cuctx/detail/model/data.hpp>
 
+#include "../doctor/findings.hpp"
 #include "document.hpp"
 
 namespace command {
@@ -11,6 +12,7 @@ namespace command {
 /// These throw `unreadable`.
 cuctx::report read_report(const json_value& saved);
 cuctx::machine_info read_machine(const json_value& saved);
+audit_details read_audit_details(const json_value& saved);
 cuctx::launch_info read_launch(const json_value& saved);
 cuctx::call_info read_call(const json_value& saved);
 

@@ -1,4 +1,4 @@
-// The machine's facts. It mirrors detail/render/machine_json.hpp.
+// The machine's facts. It mirrors detail/render/machine_json.hpp and ../doctor/findings.cpp.
 #include <algorithm>
 #include <cuctx/detail/model/versions.hpp>
 
@@ -96,7 +96,24 @@ void add_unread_code(machine_info& m) {
   }
 }
 
+std::vector<command::package_summary> read_packages(const json_value& saved) {
+  std::vector<command::package_summary> packages;
+  for (const json_value& one : saved.items(most_parts))
+    packages.push_back(
+        {one.needed("name").text(), one["version"].text(), one["path"].text(), one["build"].text()});
+  return packages;
+}
+
 }  // namespace
+
+command::audit_details command::read_audit_details(const json_value& saved) {
+  audit_details details{{}, saved["not_checked"].texts(), saved["has_gaps"].flag()};
+  for (const json_value& one : saved["python"].items(most_parts)) {
+    details.pythons.push_back({one["interpreter"].text(), one["version"].text(),
+                               read_packages(one["packages"]), read_packages(one["nvidia_wheels"])});
+  }
+  return details;
+}
 
 machine_info command::read_machine(const json_value& saved) {
   machine_info m;

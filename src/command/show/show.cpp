@@ -39,8 +39,8 @@ struct saved_reports {
 
   void add_file(const std::string& path) {
     std::size_t count = 0;
-    const std::string problem = read_reports(path, [&](const cuctx::report& r) {
-      account& added = all.emplace_back(account_of(r));
+    const std::string problem = read_reports(path, [&](const saved_report& r) {
+      account& added = all.emplace_back(account_of(r.report));
       added.file = files.size();
       added.index = count++;
     });
@@ -57,7 +57,7 @@ struct saved_reports {
   std::string text_of(const account& wanted) const {
     std::string text = printable(files[wanted.file]) + " has changed since it was read";
     std::size_t index = 0;
-    read_reports(files[wanted.file], [&](const cuctx::report& r) {
+    read_reports(files[wanted.file], [&](const saved_report& r) {
       if (index++ == wanted.index) text = r.text();
     });
     return text;
@@ -66,7 +66,7 @@ struct saved_reports {
   void print_each() const {
     const char* gap = "";
     for (const std::string& file : files) {
-      read_reports(file, [&](const cuctx::report& r) {
+      read_reports(file, [&](const saved_report& r) {
         if (all.size() > 1) std::printf("%s==> %s <==\n", std::exchange(gap, "\n"), printable(file).c_str());
         std::puts(r.text().c_str());
       });

@@ -289,7 +289,7 @@ class live_witness final : public witness {
     add("cuctx", CUCTX_VERSION);
     machine_info own;
     if (incident_.machine == nullptr) add_runtime(own);
-    if (own.runtime_version != 0) add("runtime", runtime_phrase(own));
+    add("runtime", own.runtime_version != 0 ? runtime_phrase(own) : "unknown");
     if (is_driver_loaded() && driver_version() != 0) add("driver", version_phrase(driver_version()));
     add_process(r.environment, time_);
     add_number(r.environment, "history", chosen.history);
