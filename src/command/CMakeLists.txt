@@ -10,3 +10,5 @@ target_compile_definitions(cuctx_command PRIVATE CUCTX_LIBRARY_FOLDER="${library
 target_link_libraries(cuctx_command PRIVATE cuctx_with_fmt nlohmann_json::nlohmann_json)
 cuctx_precompile(cuctx_command "^#include" ${third_party_headers} <filesystem> <map>)
 add_dependencies(cuctx_command cuctx_library)
+# `cuctx show` spends its time in these, and five times as much if they aren't optimized.
+set_source_files_properties(show/parse.cpp show/document.cpp PROPERTIES COMPILE_OPTIONS -O2)

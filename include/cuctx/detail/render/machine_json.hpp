@@ -11,6 +11,7 @@ inline std::string known_version(int version) { return version != 0 ? version_ph
 inline void write_machine(json_writer& out, const machine_info& m) {
   const driver_info& d = m.driver;
   out.object({{"can_run", truth(m.can_run)}, {"runtime_version", or_null(runtime_phrase(m))}});
+  out.flag("rests_on_unread_code", rests_on_unread_code(m));
   out.key("driver").object(
       {{"path", or_null(d.path)}, {"cuda_version", or_null(known_version(d.cuda_version))}});
   out.put({{"release", or_null(d.release)}, {"kernel_release", or_null(d.kernel_release)}});
@@ -23,8 +24,8 @@ inline void write_machine(json_writer& out, const machine_info& m) {
                               : gpu.trial->failed_step.empty() ? "passed"
                                                                : gpu.trial->status_name;
     out.object({{"index", gpu.index}, {"name", gpu.name}, {"arch", words("sm_{}", gpu.arch)}});
-    out.put({{"total_bytes", gpu.total_bytes}, {"vgpu", truth(is_vgpu(gpu))}, {"trial", or_null(trial)}})
-        .end_object();
+    out.put({{"total_bytes", gpu.total_bytes}, {"vgpu", truth(is_vgpu(gpu))}, {"trial", or_null(trial)}});
+    out.text("failed_step", gpu.trial ? gpu.trial->failed_step : "").end_object();
   }
   out.end_array().array("binaries");
   for (const binary_info& b : m.binaries) {
