@@ -6782,8 +6782,8 @@ inline std::string utc_phrase(std::int64_t microseconds) {
 }
 
 inline std::int64_t wall_microseconds() {
-  std::timespec now{};
-  std::timespec_get(&now, TIME_UTC);
+  timespec now{};
+  timespec_get(&now, TIME_UTC);
   return std::int64_t{now.tv_sec} * 1000000 + now.tv_nsec / 1000;
 }
 
