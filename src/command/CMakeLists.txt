@@ -11,4 +11,4 @@ target_link_libraries(cuctx_command PRIVATE cuctx_with_fmt nlohmann_json::nlohma
 cuctx_precompile(cuctx_command "^#include" ${third_party_headers} <filesystem> <map>)
 add_dependencies(cuctx_command cuctx_library)
 # `cuctx show` spends its time in these, and five times as much if they aren't optimized.
-set_source_files_properties(show/parse.cpp show/document.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(show/parse.cpp show/document.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

@@ -22,8 +22,13 @@ using cuctx::detail::say;
 void make_job_folder(const std::string& pattern) {
   const std::size_t placeholder = pattern.find('{');
   std::error_code said_later;
-  if (placeholder != std::string::npos)
-    fs::create_directories(cuctx::detail::folder_of(pattern.substr(0, placeholder)), said_later);
+  if (placeholder == std::string::npos) return;
+  // A folder for each process, or for each rank of a launcher that is yet to start, isn't known here.
+  const bool has_rank = !cuctx::detail::variable_or_empty(cuctx::detail::launcher_variables().rank).empty();
+  const std::size_t unknown =
+      std::min(pattern.find("{pid}"), has_rank ? std::string::npos : pattern.find("{rank}"));
+  fs::create_directories(cuctx::detail::folder_of(cuctx::detail::report_path(pattern.substr(0, unknown))),
+                         said_later);
 }
 
 /// The program may change its working directory, so it gets the whole path.

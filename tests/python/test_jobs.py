@@ -155,6 +155,39 @@ def test_an_exception_is_the_first_failure_too(job):
     assert "\nraised   ValueError: no more batches\nstood    at train.py:3\n" in job.show("--each", "job")
 
 
+def test_an_exception_that_is_slow_to_end_may_have_been_first(job):
+    slow = "import threading; threading.Thread(target=time.sleep, args=(3.5,)).start()\nopen('/absent/shard')"
+    first = job.start(0, WORKS + READY + slow)
+    assert (job.end(1, FAULTS), first.wait(30)) == (1, 1)
+    shown = job.show()
+    assert shown.startswith("cuctx: ranks 0-1 of 4 failed, and which was first isn't known")
+    assert "FileNotFoundError: [Errno 2] No such file or directory: '/absent/shard'" in shown
+
+
+def test_an_exception_at_the_line_where_a_rank_waited_came_after(job):
+    late = job.start(0, WORKS + READY + "input(); time.sleep(2.5); raise TimeoutError")
+    assert job.end(1, FAULTS) == 1
+    late.communicate("\n")
+    assert job.show().startswith("cuctx: rank 1 of 4 failed first")
+
+
+def test_a_ranks_helper_is_not_the_rank(job):
+    helper = "from stand_in import *; launch(kernel()); raise SystemExit(1)"
+    text = (
+        f"import subprocess, sys\nassert subprocess.run([sys.executable, '-c', {helper!r}]).returncode == 1"
+    )
+    assert (job.end(0, WORKS + text), list(job.folder.iterdir())) == (0, [])
+
+
+def test_a_process_ends_with_the_last_of_its_own_threads(job):
+    assert job.end(0, WORKS + "CDLL(None).pthread_exit(None)") == 0
+
+
+def test_a_folder_for_each_host_and_rank_is_made(job):
+    assert job.end(1, FAULTS, pattern="job/{host}/rank{rank}/report.json") == 1
+    assert (job.folder / socket.gethostname() / "rank1" / "report.json").exists()
+
+
 def test_a_handled_error_is_not_taken_for_the_cause(job):
     handles = WORKS + "try: check(launch(kernel(), y=65536))\nexcept RuntimeError: pass\n"
     assert job.end(0, handles + f"raise RuntimeError('{LOST_PEER}')") == 1

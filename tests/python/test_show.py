@@ -43,6 +43,8 @@ NCCL_ERROR = changed(
 )
 NCCL_FAULT = changed(changed(FAULT, "assertion", None), "status.code", 719)
 NCCL_FAULT["blame"]["launches"] = [{"kernel": "ncclDevKernel_AllReduce_Sum_f32_RING_LL"}]
+OVERLAPPED = changed(NCCL_FAULT, "blame.launches", [{"kernel": "own"}, *NCCL_FAULT["blame"]["launches"]])
+EXITED = changed(changed(WAITING, "environment.left_for", "exit"), "environment.exit_code", 1)
 
 
 @pytest.fixture
@@ -142,6 +144,11 @@ def test_a_consequence_is_never_first_by_its_clock(show, put, consequence, skew)
         (RAISED, {"at": 101}, None, "too close together"),
         (RAISED, {"at": 103}, "rank 1 of 2 failed first", "\nother    rank 0 "),
         (RAISED, {"at": 50, "host": "node2"}, None, "\nshown    rank 1 "),
+        (RAISED, {"at": 110, "within_ms": 20_000}, None, "dated only when Python ends"),
+        (OVERLAPPED, {"at": 98.5}, "rank 0 of 2 failed first", "\nother    rank 1 "),
+        (OVERLAPPED, {"at": 50, "host": "node2"}, None, "clocks may differ"),
+        (EXITED, {"at": 99}, "rank 1 of 2 failed, but perhaps not first", "exited with an error code"),
+        (EXITED, {"at": 101}, "rank 1 of 2 failed first", "\nexited   rank 0 "),
         (ERROR, {"at": 50}, None, "which the program may have handled"),
         (ERROR, {"at": 101}, "rank 1 of 2 failed first", "\nother    rank 0 "),
         (NCCL_FAULT, {"at": 50}, "rank 0 of 2 failed first", "\nother    rank 1 "),
@@ -159,6 +166,41 @@ def test_an_exception_after_a_timeout_may_be_its_result(show, put):
     put(LOST, 0, at=100, world_size=2)
     put(RAISED, 1, at=110, world_size=2)
     assert headline(show("job")) == "rank 1 of 2 failed, but perhaps not first"
+
+
+@pytest.mark.parametrize(
+    "message", ["ConnectionResetError: Connection reset by peer", "DistBackendError: ncclSystemError"]
+)
+def test_a_ranks_own_network_error_is_no_lost_peer(show, put, message):
+    put(changed(RAISED, "noticed.message", message), 1, world_size=2)
+    put(LOST, 0, at=101, world_size=2)
+    assert headline(show("job")) == "rank 1 of 2 failed first"
+
+
+def test_a_file_that_cant_be_read_lowers_the_claim(show, put, tmp_path):
+    put(FAULT, 1, world_size=None)
+    put(WAITING, 0, world_size=None)
+    (tmp_path / "job" / "2.json").write_text(FAULT_FILE.read_text()[:900])
+    assert headline(show("job", code=2)) == "rank 1 failed first, of those whose report can be read"
+
+
+@pytest.mark.parametrize(
+    ("at", "keys"), [(-5, {}), (-5_000_000, {"clock": None})], ids=["a quick rerun", "no starts"]
+)
+def test_an_old_fault_is_not_this_runs(show, put, tmp_path, at, keys):
+    put(FAULT, 1, at=at, started=at - 9, attempt=None, world_size=2, **keys)
+    put(WAITING, 1, attempt=None, world_size=2, **keys)
+    put(RAISED, 0, attempt=None, world_size=2, **keys)
+    for path in (tmp_path / "job").iterdir() if keys else []:
+        path.write_text(path.read_text().replace('"started"', '"other"'))
+    assert headline(show("job")) == "rank 0 of 2 failed first"
+
+
+def test_a_late_helper_starts_no_new_run(show, put):
+    put(FAULT, 1, world_size=2)
+    put(WAITING, 0, at=110, world_size=2)
+    put(ERROR, 0, at=106, started=105, world_size=2)
+    assert headline(show("job")) == "rank 1 of 2 failed first"
 
 
 def test_a_rank_that_left_nothing_is_named(show, put):
@@ -193,7 +235,8 @@ def test_the_files_of_an_earlier_run_are_set_aside(show, put, earlier):
 def test_a_rank_may_start_after_another_has_failed(show, put):
     put(FAULT, 0, at=1, attempt=None, world_size=2)
     put(WAITING, 1, at=9, started=5, attempt=None, world_size=2)
-    assert headline(show("job")) == "rank 0 of 2 failed first"
+    shown = show("job")
+    assert headline(shown) == "rank 0 of 2 failed first" and "those began late" in shown
 
 
 def test_workers_and_launchers_are_no_ranks(show, put):

@@ -13,15 +13,11 @@ namespace {
 
 /// What gloo, NCCL, MPI, the stores of torch.distributed and JAX say when another rank has gone or is late,
 /// and what a launcher's signal becomes. In lower case.
-constexpr const char* signs_of_lost_peer[] = {"closed by peer",
-                                              "closed by remote peer",
-                                              "reset by peer",
-                                              "gloo/transport/",
-                                              "timed out waiting",
+constexpr const char* signs_of_lost_peer[] = {"gloo/transport/",
                                               "monitoredbarrier",
                                               "application timeout caused pair closure",
                                               "ncclremoteerror",
-                                              "ncclsystemerror",
+
                                               "remote process exited",
                                               "communicator was aborted",
                                               "collective operation timeout",
@@ -33,6 +29,10 @@ constexpr const char* signs_of_lost_peer[] = {"closed by peer",
                                               "signalexception",
                                               "sigterm",
                                               "killed by signal: terminated"};
+
+/// Any socket can say these, so they count only in the classes that torch.distributed raises.
+constexpr const char* signs_of_lost_socket[] = {"closed by peer", "closed by remote peer", "reset by peer",
+                                                "timed out waiting"};
 
 constexpr int nccl_system_error = 2, nccl_remote_error = 6;
 constexpr std::size_t line_width = 200;
@@ -73,6 +73,7 @@ void read_process(const report& r, account& into) {
   // Containers on different machines may have one name.
   if (into.time && !into.host.empty()) into.clock = into.host + "/" + text("clock");
   into.idle = number("idle_ms").value_or(0) * command::moment{1000};
+  into.within = number("within_ms").value_or(0) * command::moment{1000};
 }
 
 bool is_of_communication(const launch_info& launch) {
@@ -85,7 +86,7 @@ bool may_follow_peer(const report& r) {
   if (r.assertion || code == cuda_error::assertion) return false;
   const auto is_about_mps = [](const std::string& assumed) { return contains(assumed, "under MPS"); };
   return code == cuda_error::contained || code == cuda_error::mps_terminated ||
-         std::any_of(launches.begin(), launches.end(), is_of_communication) ||
+         (!launches.empty() && std::all_of(launches.begin(), launches.end(), is_of_communication)) ||
          std::any_of(r.blame.assumptions.begin(), r.blame.assumptions.end(), is_about_mps);
 }
 
@@ -121,12 +122,12 @@ std::string gpu_phrase(const blame_info& blame) {
 
 void describe_failure(const report& r, account& into) {
   const status_info& status = r.fault ? *r.fault : r.status;
-  const bool lost_peer =
-      status.library == "nccl" && (status.code == nccl_system_error || status.code == nccl_remote_error);
-  into.role = r.sticky    ? (may_follow_peer(r) ? role::shared_fault : role::fault)
-              : lost_peer ? role::consequence
-                          : role::error;
-  into.is_fatal = r.sticky;
+  const int nccl_code = status.library == "nccl" ? status.code : 0;
+  into.role = r.sticky                         ? (may_follow_peer(r) ? role::shared_fault : role::fault)
+              : nccl_code == nccl_remote_error ? role::consequence
+              : nccl_code == nccl_system_error ? role::shared_fault
+                                               : role::error;
+  into.is_fatal = r.sticky || into.role == role::shared_fault;
   const std::vector<launch_info>& launches = r.blame.launches;
   std::string where;
   if (!launches.empty()) {
@@ -155,9 +156,15 @@ std::string gist_of(std::string message) {
 
 void describe_exception(const report& r, account& into) {
   const std::string message = lower_case(r.noticed.message);
-  const auto* sign = std::find_if(std::begin(signs_of_lost_peer), std::end(signs_of_lost_peer),
-                                  [&](const char* one) { return contains(message, one); });
-  into.role = sign != std::end(signs_of_lost_peer) ? role::consequence : role::exception;
+  const auto has_one_of = [&](const auto& signs) {
+    return std::any_of(std::begin(signs), std::end(signs),
+                       [&](const char* one) { return contains(message, one); });
+  };
+  const bool is_of_torch = starts_with(message, "runtimeerror") || starts_with(message, "dist");
+  into.role = has_one_of(signs_of_lost_peer) || (is_of_torch && has_one_of(signs_of_lost_socket))
+                  ? role::consequence
+              : contains(message, "ncclsystemerror") ? role::shared_fault
+                                                     : role::exception;
   into.is_fatal = true;
   into.lines = {"at " + standing_phrase(r.noticed),
                 into.role == role::consequence ? gist_of(r.noticed.message) : r.noticed.message};

@@ -9,7 +9,7 @@ namespace command {
 enum class role : std::uint8_t {
   fault,         ///< Its GPU's context died of its own work.
   exception,     ///< A Python exception ended it.
-  shared_fault,  ///< A fault that a peer's end can cause, such as one in a kernel of NCCL's.
+  shared_fault,  ///< A failure that a peer's end can cause, such as one in a kernel of NCCL's.
   error,         ///< A call failed, which a program may handle.
   consequence,   ///< It lost a peer.
   exited,        ///< With a code other than 0, and nothing more is known.
@@ -39,6 +39,7 @@ struct account {
   bool is_left_state = false;
   bool points_to_report = false;  ///< A state whose exception has a report of its own.
   moment idle = 0;
+  moment within = 0;  ///< An exception may have been raised this long before its time.
 
   std::string kind;                ///< Equal for the reports that one entry of the summary stands for.
   std::vector<std::string> lines;  ///< At least one. For a state, the first is its place, if that is known.

@@ -21,8 +21,10 @@ constexpr std::string_view opening = "{\"schema\"";
 bool may_hold_reports(const fs::path& path) {
   const std::string extension = lower_case(path.extension().string());
   if (extension == ".json" || extension == ".jsonl") return true;
-  std::string start(opening.size(), ' ');
-  return platform::input_file(path).read(0, start.data(), start.size()) && start == opening;
+  const platform::input_file file(path);
+  std::string start(std::min<std::uint64_t>(file.size(), 4096), ' ');
+  return file.read(0, start.data(), start.size()) && start.find('{') < 8 && contains(start, "\"schema\"") &&
+         contains(start, "\"occasion\"");
 }
 
 /// Puts "2.json" before "10.json".

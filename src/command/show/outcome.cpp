@@ -10,7 +10,8 @@ namespace {
 
 /// A process that works on for longer than this after an error has handled it.
 constexpr moment most_dying = 5 * second;
-/// An exception gets its time when Python ends, which may be this long after it was raised.
+/// An exception gets its time when Python ends, which may be this long after it was raised, or longer if it
+/// says so.
 constexpr moment exception_lag = 2 * second;
 
 /// Of two faults the first counts. Of other reports the last, since the process went on after the rest.
@@ -68,13 +69,16 @@ earliest_by_clock earliest_of(const std::vector<account>& members, Counts counts
   return earliest;
 }
 
+moment earliest_time(const account& a) {
+  return *a.time - (a.is_left_state ? std::max(exception_lag, a.within) : 0);
+}
+
 /// Null if nothing on its clock is known to have come before it.
 const account* predecessor(const account& a, const earliest_by_clock& earliest) {
   const auto found = earliest.find(a.clock);
   if (found == earliest.end()) return nullptr;
   const account& first = *found->second;
-  const moment lag = a.role == role::exception && a.kind != first.kind ? exception_lag : 0;
-  return *first.time + lag < *a.time ? &first : nullptr;
+  return *first.time < earliest_time(a) ? &first : nullptr;
 }
 
 /// A fault that a peer can cause is taken for a consequence if a peer has failed, unless it came before all.
@@ -90,7 +94,7 @@ void settle_shared_faults(std::vector<account>& members) {
   for (account& a : members) {
     if (a.role != role::shared_fault || !one_clock) continue;
     const bool came_before =
-        !a.clock.empty() && a.clock == one_clock && *a.time + exception_lag < *earliest.at(a.clock)->time;
+        !a.clock.empty() && a.clock == one_clock && *a.time < earliest_time(*earliest.at(a.clock));
     if (!came_before) a.role = role::consequence;
   }
 }
@@ -104,7 +108,15 @@ doubt doubt_about(const outcome& found) {
     if (other->clock != lead.clock) why = doubt::clocks;
     if (why == doubt::none) why = other->is_fatal != lead.is_fatal ? doubt::handled : doubt::too_close;
   }
-  if (why != doubt::none || lead.role != role::exception) return why;
+  if (why != doubt::none) return why;
+  // Frameworks turn an exception into an exit code. On another host, that may have come first and caused this
+  // exception.
+  for (const account& a : found.members) {
+    const bool is_comparable = !a.clock.empty() && a.clock == lead.clock;
+    if (a.role == role::exited && (is_comparable ? a.time < lead.time : lead.role != role::fault))
+      return doubt::exited_before;
+  }
+  if (lead.role != role::exception) return why;
   // A fault may come to light after the peers have given up waiting. An exception shows at once.
   const auto is_consequence = [](const account& a) { return a.role == role::consequence; };
   return predecessor(lead, earliest_of(found.members, is_consequence)) != nullptr ? doubt::peer_lost_before

@@ -6,7 +6,15 @@
 namespace command {
 
 /// Why the first failure isn't known.
-enum class doubt : std::uint8_t { none, no_times, clocks, too_close, handled, peer_lost_before };
+enum class doubt : std::uint8_t {
+  none,
+  no_times,
+  clocks,
+  too_close,
+  handled,
+  peer_lost_before,
+  exited_before
+};
 
 struct outcome {
   /// The most telling report of each rank, by rank; or of each process, where there are no ranks.

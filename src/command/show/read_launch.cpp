@@ -1,6 +1,7 @@
 // Launches and calls, with their arguments, tensors, scopes and stacks.
 #include <algorithm>
 #include <cuctx/detail/render/json.hpp>
+#include <set>
 
 #include "read.hpp"
 
@@ -145,6 +146,8 @@ std::vector<named_value> command::read_values(const json_value& saved,
   if (members.size() > most_items || texts.size() > most_items) saved.reject("has too many values");
   std::vector<named_value> values;
   std::string_view last_key;
+  std::set<std::string_view> names;
+  const std::set<std::string_view> plain_texts(texts.begin(), texts.end());
   for (const json_value& member : members) {
     if (member.type() == json_type::text && !values.empty() &&
         values.back().kind != named_value::type::text && member.key() == words("{}.text", last_key)) {
@@ -153,10 +156,9 @@ std::vector<named_value> command::read_values(const json_value& saved,
     }
     last_key = member.key();
     const std::string_view first = last_key.substr(0, last_key.rfind('#'));
-    const bool comes_again =
-        std::any_of(values.begin(), values.end(), [&](const named_value& v) { return v.name == first; });
-    const std::string name(comes_again ? first : last_key);
-    values.push_back(read_value(name, member, std::find(texts.begin(), texts.end(), name) != texts.end()));
+    const std::string name(names.count(first) != 0 ? first : last_key);
+    names.insert(last_key);
+    values.push_back(read_value(name, member, plain_texts.count(name) != 0));
   }
   return values;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 using namespace command;
 
@@ -9,25 +10,57 @@ namespace {
 
 /// torchrun starts a host's ranks together. Another launcher may start one after the first has failed.
 constexpr moment most_stagger = 60 * second;
+/// For reports that don't tell when their process began. No job takes this long to end.
+constexpr moment most_ending = second * 24 * 3600;
 /// Finding one takes a pass over the rest, so the oldest ones stay together.
 constexpr std::size_t most_runs_of_a_job = 16;
 
 bool has_start(const account& a) { return !a.clock.empty() && a.started && *a.started <= *a.time; }
 
+/// The clocks on which a rank has left a state in a process that began after another of that rank had ended.
+std::set<std::string> clocks_with_rerun(const accounts& run) {
+  std::map<std::pair<std::string, int>, moment> first_report;
+  for (const account* a : run) {
+    if (!has_start(*a)) continue;
+    moment& time = first_report.try_emplace({a->clock, *a->rank}, *a->time).first->second;
+    time = std::min(time, *a->time);
+  }
+  std::set<std::string> clocks;
+  for (const account* a : run) {
+    if (has_start(*a) && a->is_left_state && first_report[{a->clock, *a->rank}] < *a->started)
+      clocks.insert(a->clock);
+  }
+  return clocks;
+}
+
 /// Moves out those that ended before the latest run began. Only a clock's own times can prove that.
 accounts take_earlier(accounts& run) {
+  // A rank's helper may start at any time, and leaves no state. So a state speaks for its rank, if there is
+  // one.
+  std::map<std::pair<std::string, int>, const account*> states;
+  std::map<std::string, moment> last_times;
+  for (const account* a : run) {
+    if (!a->clock.empty()) last_times[a->clock] = std::max(last_times[a->clock], *a->time);
+    if (!has_start(*a) || !a->is_left_state) continue;
+    const account*& known = states[{a->clock, *a->rank}];
+    if (known == nullptr || known->time < a->time) known = a;
+  }
   std::map<std::string, const account*> newest;
   for (const account* a : run) {
     if (!has_start(*a)) continue;
+    const account* state = states[{a->clock, *a->rank}];
+    if (state != nullptr && *state->started < *a->started && *a->started < *state->time) continue;
     const account*& known = newest[a->clock];
     if (known == nullptr || *known->started < *a->started) known = a;
   }
+  const std::set<std::string> reruns = clocks_with_rerun(run);
   std::pair<std::optional<int>, moment> last_attempt;
   for (const auto& [clock, a] : newest) last_attempt = std::max(last_attempt, {a->attempt, *a->started});
   const auto is_current = [&](const account* a) {
-    if (!has_start(*a)) return true;
+    if (!has_start(*a)) return a->clock.empty() || *a->time + most_ending > last_times[a->clock];
     const account& latest = *newest[a->clock];
-    if (a->attempt < latest.attempt || *a->time + (latest.attempt ? 0 : most_stagger) < *latest.started)
+    if (a->attempt < latest.attempt ||
+        *a->time + (latest.attempt || reruns.count(a->clock) != 0 ? 0 : most_stagger) < *latest.started)
       return false;
     // Each host counts its own restarts, so across hosts the count and the clocks must agree.
     return !(a->attempt < last_attempt.first && *a->time < last_attempt.second);
@@ -68,8 +101,14 @@ std::vector<accounts> command::part_into_runs(const std::vector<account>& all) {
 
 bool command::may_mix_runs(const accounts& run) {
   std::optional<moment> last_start;
-  for (const account* a : run) last_start = std::max(last_start, a->started);
-  return last_start && std::any_of(run.begin(), run.end(), [&](const account* a) {
-           return a->time && *a->time + most_stagger < *last_start;
-         });
+  std::map<std::string, std::optional<moment>> last_start_on;
+  for (const account* a : run) {
+    last_start = std::max(last_start, a->started);
+    if (!a->clock.empty()) last_start_on[a->clock] = std::max(last_start_on[a->clock], a->started);
+  }
+  const std::optional<moment> last = last_time(run);
+  return std::any_of(run.begin(), run.end(), [&](const account* a) {
+    return a->time && (a->time < last_start_on[a->clock] || *a->time + most_stagger < last_start ||
+                       *a->time + most_ending < last);
+  });
 }

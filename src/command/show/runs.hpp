@@ -10,7 +10,7 @@ using accounts = std::vector<const account*>;
 /// The latest first. Reports with no rank come last, together.
 std::vector<accounts> part_into_runs(const std::vector<account>& all);
 
-/// Whether one report is older than another's process, by clocks that may differ.
+/// Whether one report is older than another's process, or than another report by a day.
 bool may_mix_runs(const accounts& run);
 
 }  // namespace command

@@ -102,7 +102,9 @@ int command::show(const arguments& given) {
   if (prints_each || !saved.is_job()) {
     saved.print_each();
   } else {
-    std::puts(summary_of(saved.all, saved.files, [&](const account& a) { return saved.text_of(a); }).c_str());
+    std::puts(summary_of(saved.all, saved.files, saved.all_read, [&](const account& a) {
+                return saved.text_of(a);
+              }).c_str());
   }
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return saved.all_read ? 0 : bad_input;
   say(words("the output can't be written: {}", std::strerror(errno)));

@@ -61,8 +61,8 @@ std::vector<rank_range> silent_ranks(const std::vector<account>& members) {
 
 class summary {
  public:
-  summary(const accounts& run, const std::vector<std::string>& files)
-      : files_(files), found_(outcome_of(run)), silent_(silent_ranks(found_.members)) {}
+  summary(const accounts& run, const std::vector<std::string>& files, bool all_read = true)
+      : files_(files), all_read_(all_read), found_(outcome_of(run)), silent_(silent_ranks(found_.members)) {}
 
   const account* lead() const { return found_.firsts.empty() ? nullptr : found_.firsts[0]; }
 
@@ -75,6 +75,8 @@ class summary {
       return words("{}{} failed, and which was first isn't known", names(found_.firsts), of_all);
     const std::string who = names(found_.firsts) + of_all;
     if (found_.doubt != doubt::none) return who + " failed, but perhaps not first";
+    if (!all_read_ && (!silent_.empty() || !any.world_size))
+      return who + " failed first, of those whose report can be read";
     return who + (silent_.empty() ? " failed first" : " failed first, of those that left a report");
   }
 
@@ -83,7 +85,8 @@ class summary {
     show_groups(out);
     if (!silent_.empty())
       out.label("silent").prose(ranks_phrase(silent_) +
-                                " left nothing: killed, ended well, or still running");
+                                (all_read_ ? " left nothing: killed, ended well, or still running"
+                                           : " left nothing that can be read"));
     if (found_.doubt != doubt::none) out.label("order").prose(doubt_phrase());
     if (lead() != nullptr && !lead()->is_fatal)
       out.label("note").prose("That error leaves CUDA usable, so the program may have handled it.");
@@ -215,9 +218,13 @@ class summary {
   std::string doubt_phrase() const {
     switch (found_.doubt) {
       case doubt::no_times: return "Not every report has its host and time.";
-      case doubt::too_close: return "They failed too close together to tell.";
+      case doubt::too_close:
+        return "They failed too close together to tell, given that an exception is dated only when Python "
+               "ends.";
       case doubt::handled: return "Another rank had an error before it, which the program may have handled.";
       case doubt::peer_lost_before: return "Other ranks had lost a peer before this exception.";
+      case doubt::exited_before:
+        return "A rank that exited with an error code may have failed before it: read that one's output.";
       default: break;
     }
     accounts by_time = found_.firsts;
@@ -250,10 +257,19 @@ class summary {
     }
     if (!lost_at.empty() && !elsewhere.empty())
       return words("The others may have waited for {}, last seen elsewhere.", names(elsewhere));
+    if (const accounts& lost = by_role[role::consequence]; by_role[role::waiting].empty() && !lost.empty()) {
+      const account* earliest =
+          *std::min_element(lost.begin(), lost.end(), [](auto* a, auto* b) { return a->time < b->time; });
+      return words(
+          "Each rank says that it lost another, so look at the network, and at {}, the earliest by its "
+          "clock.",
+          names({earliest}));
+    }
     return "A rank that stands elsewhere than the rest may be the one that they wait for.";
   }
 
   const std::vector<std::string>& files_;
+  const bool all_read_;
   const outcome found_;
   const std::vector<rank_range> silent_;
 };
@@ -275,14 +291,14 @@ std::string within(const std::string& text, std::size_t room, const std::string&
 }  // namespace
 
 std::string command::summary_of(const std::vector<account>& all, const std::vector<std::string>& files,
-                                const std::function<std::string(const account&)>& text_of) {
+                                bool all_read, const std::function<std::string(const account&)>& text_of) {
   const std::vector<accounts> runs = part_into_runs(all);
-  const summary latest(runs[0], files);
+  const summary latest(runs[0], files, all_read);
   page out("cuctx: " + latest.verdict());
   latest.show(out);
   if (may_mix_runs(runs[0]))
     out.label("note").prose(
-        "Some reports are older than others' processes: the hosts' clocks differ, or the "
+        "Some reports are older than others' processes: those began late, the hosts' clocks differ, or the "
         "files are of several runs.");
   for (std::size_t i = 1; i < runs.size() && i <= most_other_runs; ++i)
     out.label("left out")

@@ -8,7 +8,7 @@
 namespace command {
 
 /// `text_of` gives the whole text of the one report that is shown in full.
-std::string summary_of(const std::vector<account>& all, const std::vector<std::string>& files,
+std::string summary_of(const std::vector<account>& all, const std::vector<std::string>& files, bool all_read,
                        const std::function<std::string(const account&)>& text_of);
 
 }  // namespace command

@@ -1,6 +1,7 @@
 #include "rank.hpp"
 
 #include <semaphore.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <cuctx/detail/base/source_text.hpp>
@@ -17,6 +18,7 @@ using namespace library;
 
 namespace {
 
+constexpr const char* thread_name = "cuctx rank";
 constexpr double tick_seconds = 0.1;
 constexpr double most_ending_seconds = 2;
 constexpr double default_stall_seconds = 30;
@@ -37,6 +39,26 @@ std::int64_t number_in(const std::vector<cuctx::named_value>& values, std::strin
 std::string state_path(std::string report) {
   drop_suffix(report, ".json");
   return words("{}.state-{}.json", report, platform::process_id());
+}
+
+/// A helper that a rank starts has the same variables, but its end is not the rank's.
+bool is_child_of_rank() {
+  const std::string threads = words("/proc/{}/task/", platform::parent_process_id());
+  const std::vector<std::string> ids = platform::names_in(threads);
+  if (std::none_of(ids.begin(), ids.end(), [&](const std::string& id) {
+        return trimmed(platform::read_file(threads + id + "/comm")) == thread_name;
+      }))
+    return false;
+  // A rank may also start the other ranks, as Lightning does.
+  const char* name = launcher_variables().rank;
+  const std::vector<std::string> theirs = split(platform::read_file(threads + "../environ"), '\0');
+  return std::count(theirs.begin(), theirs.end(), words("{}={}", name, variable_or_empty(name))) != 0;
+}
+
+/// After `pthread_exit` in `main`, a process ends with its last thread. The main one stays listed, with no
+/// program.
+bool is_last_thread() {
+  return !platform::exists("/proc/self/exe") && platform::names_in("/proc/self/task").size() == 2;
 }
 
 struct ending {
@@ -61,7 +83,15 @@ class followed_rank {
   }
 
   void follow() {
-    while (!await_ending()) attempt([&] { tick(platform::monotonic_seconds()); });
+    prctl(PR_SET_NAME, thread_name);
+    while (!await_ending()) {
+      bool is_alone = false;
+      attempt([&] {
+        tick(platform::monotonic_seconds());
+        is_alone = is_last_thread();
+      });
+      if (is_alone && !is_ending_.exchange(true)) return remove();
+    }
     attempt([&] { finish(); });
     is_finished_ = true;
   }
@@ -103,6 +133,11 @@ class followed_rank {
     frame.line = r.noticed.line = error.line;
     frame.source = error.source;
     r.noticed.message = error.message;
+    // Python may have spent long in `finally`, in joining threads and in `atexit` since it was raised.
+    const bool stood_there = seen_place_ == words("{}:{}", error.file, error.line);
+    const double since = std::max(worked_at_ - tick_seconds, stood_there ? seen_at_ : 0);
+    add_number(r.environment, "within_ms",
+               static_cast<std::int64_t>((platform::monotonic_seconds() - since) * 1000));
     write(r, "This exception ended the rank.");
   }
 
@@ -129,9 +164,14 @@ class followed_rank {
 
   void refresh(bool is_alarmed, bool works) {
     python_stack stack;
+    const double now = platform::monotonic_seconds();
     read_main_thread(stack);
     cuctx::report r = state_report(process_, is_alarmed ? "peer" : "stall");
     add_standing(stack, r);
+    if (!r.noticed.file.empty() && !works) {
+      seen_place_ = words("{}:{}", r.noticed.file, r.noticed.line);
+      seen_at_ = now;
+    }
     if (!works) {
       const auto idle = static_cast<std::int64_t>((platform::monotonic_seconds() - worked_at_) * 1000);
       add_number(r.environment, "idle_ms", idle);
@@ -168,6 +208,8 @@ class followed_rank {
   job_alarm alarm_;
   bool has_file_ = false;
   std::string standing_;
+  std::string seen_place_;
+  double seen_at_ = 0;
   double worked_at_ = platform::monotonic_seconds();
   double looked_at_ = 0;
   double alarmed_until_ = 0;
@@ -192,7 +234,7 @@ void start() {
   // Slurm gives a rank to the script of every job, and then no size.
   const std::int64_t size = number_in(process, "world_size");
   if (number_in(process, "rank") < 0 || size == 1 ||
-      (size < 0 && std::string_view(launcher_variables().rank) == "SLURM_PROCID"))
+      (size < 0 && std::string_view(launcher_variables().rank) == "SLURM_PROCID") || is_child_of_rank())
     return;
   // The state must be found again after the program has changed its folder.
   if (pattern[0] != '/') pattern.insert(0, platform::real_path(".") + "/");
