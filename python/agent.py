@@ -122,7 +122,7 @@ def summary_of(error: BaseException) -> str:
     """Its class and its message, in one line of limited length."""
     # These keep their path, key or position outside their texts, and print it without the program's code.
     is_plain = type(error).__module__ == "builtins" and all(
-        isinstance(part, (str, bytes, int)) for part in error.args
+        isinstance(part, (str, bytes)) or (isinstance(part, int) and abs(part) < 2**64) for part in error.args
     )
     text = " ".join((c_text(str(error)) if is_plain else message_of(error)).split())
     text = text if len(text) <= 600 else f"{text[:400]} … {text[-200:]}"

@@ -331,7 +331,8 @@ def test_scripts_that_stand_for_a_python(doctor, env, tmp_path):
     script.chmod(0o755)
     audit = doctor(script)
     assert audit.code == 2 and "sys.executable" in audit.errors
-    audit = doctor(PATH=tmp_path)
+    script.rename(tmp_path / "python")
+    audit = doctor(PATH=f"{tmp_path}:{env.prefix}/bin")
     assert audit.code == 0 and "the Python on PATH" in audit.not_checked
 
 
@@ -390,6 +391,15 @@ def test_only_a_variant_may_fail_beside_a_file_that_loads(doctor, env, kernels):
     broken.unlink()
     audit = doctor(env.prefix)
     assert audit.code == 1 and "_image.so can't be imported: it is truncated" in audit.said
+
+
+def test_a_cpu_twin_is_no_variant_and_another_systems_file_no_damage(doctor, env):
+    env.write("tool/speedups.cpython-311-darwin.so", "not ELF" * 20)
+    env.write("script/libscript.so", "INPUT(libother.so)")
+    env.extension("scatter/_scatter_cpu.so")
+    assert doctor(env.prefix).hints == []
+    env.extension("scatter/_scatter_cuda.so", "int")
+    assert doctor(env.prefix).hints == ["undefined-symbol:likely"]
 
 
 def test_half_an_installation(doctor, env):

@@ -156,7 +156,7 @@ def test_an_exception_is_the_first_failure_too(job):
 
 
 def test_an_exception_that_is_slow_to_end_may_have_been_first(job):
-    slow = "import threading; threading.Thread(target=time.sleep, args=(3.5,)).start()\nopen('/absent/shard')"
+    slow = "try: open('/absent/shard')\nfinally: time.sleep(3.5); launch(kernel())"
     first = job.start(0, WORKS + READY + slow)
     assert (job.end(1, FAULTS), first.wait(30)) == (1, 1)
     shown = job.show()
@@ -173,9 +173,8 @@ def test_an_exception_at_the_line_where_a_rank_waited_came_after(job):
 
 def test_a_ranks_helper_is_not_the_rank(job):
     helper = "from stand_in import *; launch(kernel()); raise SystemExit(1)"
-    text = (
-        f"import subprocess, sys\nassert subprocess.run([sys.executable, '-c', {helper!r}]).returncode == 1"
-    )
+    command = f"['timeout', '9', sys.executable, '-c', {helper!r}]"
+    text = f"import subprocess, sys\nassert subprocess.run({command}).returncode == 1"
     assert (job.end(0, WORKS + text), list(job.folder.iterdir())) == (0, [])
 
 

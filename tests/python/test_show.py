@@ -199,8 +199,15 @@ def test_an_old_fault_is_not_this_runs(show, put, tmp_path, at, keys):
 def test_a_late_helper_starts_no_new_run(show, put):
     put(FAULT, 1, world_size=2)
     put(WAITING, 0, at=110, world_size=2)
-    put(ERROR, 0, at=106, started=105, world_size=2)
+    put(OTHER_FAULT, 0, at=106, started=105, world_size=2)
+    put(ERROR, 0, at=116, started=115, world_size=2)
     assert headline(show("job")) == "rank 1 of 2 failed first"
+
+
+def test_an_exit_may_have_caused_an_exception_that_is_dated_before_it(show, put):
+    put(RAISED, 1, world_size=2)
+    put(EXITED, 0, at=105, world_size=2)
+    assert headline(show("job")) == "rank 1 of 2 failed, but perhaps not first"
 
 
 def test_a_rank_that_left_nothing_is_named(show, put):

@@ -100,7 +100,10 @@ class target_finder {
     if (std::exchange(has_looked_on_path_, true)) return on_path_;
     for (const char* name : {"python", "python3"}) {
       const std::string path = find_command(name);
-      if (!on_path_ && !path.empty()) on_path_ = environment_of_interpreter(path, path_problem_);
+      if (path.empty()) continue;
+      on_path_ = environment_of_interpreter(path, path_problem_);
+      // `python` may be Python 2. A script that can't be followed is still the user's Python.
+      if (on_path_ || starts_with(text_of(path), "#!")) break;
     }
     return on_path_;
   }
@@ -220,6 +223,8 @@ class target_finder {
     pythons.reserve(named_);
     for (std::size_t at = 0; at < named_; ++at) pythons.push_back(found_.pythons[at].python);
     if (pythons.empty() && on_path()) pythons.push_back(*on_path());
+    if (pythons.empty() && !path_problem_.empty())
+      return refuse(name, "there is no such file, and the Python on PATH can't be audited: " + path_problem_);
     if (pythons.empty())
       return refuse(name, "there is no such file, and no Python on PATH that could have such a module");
     for (const python_environment& python : pythons) {

@@ -109,12 +109,11 @@ doubt doubt_about(const outcome& found) {
     if (why == doubt::none) why = other->is_fatal != lead.is_fatal ? doubt::handled : doubt::too_close;
   }
   if (why != doubt::none) return why;
-  // Frameworks turn an exception into an exit code. On another host, that may have come first and caused this
-  // exception.
+  // Frameworks turn an exception into an exit code, which is dated as late as an exception. A rank's end can
+  // cause any failure but a fault.
   for (const account& a : found.members) {
-    const bool is_comparable = !a.clock.empty() && a.clock == lead.clock;
-    if (a.role == role::exited && (is_comparable ? a.time < lead.time : lead.role != role::fault))
-      return doubt::exited_before;
+    const bool came_before = !a.clock.empty() && a.clock == lead.clock && a.time < lead.time;
+    if (a.role == role::exited && (came_before || lead.role != role::fault)) return doubt::exited_before;
   }
   if (lead.role != role::exception) return why;
   // A fault may come to light after the peers have given up waiting. An exception shows at once.

@@ -49,7 +49,8 @@ accounts take_earlier(accounts& run) {
   for (const account* a : run) {
     if (!has_start(*a)) continue;
     const account* state = states[{a->clock, *a->rank}];
-    if (state != nullptr && *state->started < *a->started && *a->started < *state->time) continue;
+    if (state != nullptr && *state->started < *a->started && (*a->started < *state->time || !a->is_fatal))
+      continue;
     const account*& known = newest[a->clock];
     if (known == nullptr || *known->started < *a->started) known = a;
   }

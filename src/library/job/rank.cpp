@@ -41,18 +41,28 @@ std::string state_path(std::string report) {
   return words("{}.state-{}.json", report, platform::process_id());
 }
 
-/// A helper that a rank starts has the same variables, but its end is not the rank's.
-bool is_child_of_rank() {
-  const std::string threads = words("/proc/{}/task/", platform::parent_process_id());
-  const std::vector<std::string> ids = platform::names_in(threads);
-  if (std::none_of(ids.begin(), ids.end(), [&](const std::string& id) {
-        return trimmed(platform::read_file(threads + id + "/comm")) == thread_name;
-      }))
-    return false;
-  // A rank may also start the other ranks, as Lightning does.
+/// A rank may also start the other ranks, as Lightning does, so the variable must agree.
+bool is_this_rank(const std::string& process) {
+  const std::vector<std::string> ids = platform::names_in(process + "/task");
+  const auto is_follower = [&](const std::string& id) {
+    return trimmed(platform::read_file(words("{}/task/{}/comm", process, id))) == thread_name;
+  };
+  if (std::none_of(ids.begin(), ids.end(), is_follower)) return false;
   const char* name = launcher_variables().rank;
-  const std::vector<std::string> theirs = split(platform::read_file(threads + "../environ"), '\0');
+  const std::vector<std::string> theirs = split(platform::read_file(process + "/environ"), '\0');
   return std::count(theirs.begin(), theirs.end(), words("{}={}", name, variable_or_empty(name))) != 0;
+}
+
+/// A helper that a rank starts has the same variables, but its end is not the rank's.
+bool is_helper_of_rank() {
+  long ancestor = platform::parent_process_id();
+  for (int level = 0; level < 8 && ancestor > 1; ++level) {
+    const std::string process = words("/proc/{}", ancestor);
+    if (is_this_rank(process)) return true;
+    const std::string status = platform::read_file(process + "/status");
+    ancestor = std::strtol(std::string(text_after(status, "\nPPid:")).c_str(), nullptr, 10);
+  }
+  return false;
 }
 
 /// After `pthread_exit` in `main`, a process ends with its last thread. The main one stays listed, with no
@@ -133,9 +143,10 @@ class followed_rank {
     frame.line = r.noticed.line = error.line;
     frame.source = error.source;
     r.noticed.message = error.message;
-    // Python may have spent long in `finally`, in joining threads and in `atexit` since it was raised.
+    // Python may have spent long in `finally`, in joining threads and in `atexit` since it was raised,
+    // and may have used the GPU there.
     const bool stood_there = seen_place_ == words("{}:{}", error.file, error.line);
-    const double since = std::max(worked_at_ - tick_seconds, stood_there ? seen_at_ : 0);
+    const double since = stood_there ? seen_at_ : began_at_;
     add_number(r.environment, "within_ms",
                static_cast<std::int64_t>((platform::monotonic_seconds() - since) * 1000));
     write(r, "This exception ended the rank.");
@@ -211,6 +222,7 @@ class followed_rank {
   std::string seen_place_;
   double seen_at_ = 0;
   double worked_at_ = platform::monotonic_seconds();
+  const double began_at_ = worked_at_;
   double looked_at_ = 0;
   double alarmed_until_ = 0;
   double due_ = 0;
@@ -234,7 +246,7 @@ void start() {
   // Slurm gives a rank to the script of every job, and then no size.
   const std::int64_t size = number_in(process, "world_size");
   if (number_in(process, "rank") < 0 || size == 1 ||
-      (size < 0 && std::string_view(launcher_variables().rank) == "SLURM_PROCID") || is_child_of_rank())
+      (size < 0 && std::string_view(launcher_variables().rank) == "SLURM_PROCID") || is_helper_of_rank())
     return;
   // The state must be found again after the program has changed its folder.
   if (pattern[0] != '/') pattern.insert(0, platform::real_path(".") + "/");

@@ -72,9 +72,8 @@ class package_audit {
   void add_file(const std::string& path) {
     const elf_object& object = object_at(path);
     const std::string name = base_name(path);
-    const bool is_module =
-        contains(name, ".cpython-") || contains(name, ".abi3.") || compiled_.files.size() == 1;
-    // A linker script, a stub or a build for another processor may stand beside the library that is used.
+    const bool is_module = contains(name, "-linux-") || contains(name, ".abi3.");
+    // A linker script, a stub or a build for another system may stand beside the library that is used.
     const bool is_damaged = contains(object.problem, "truncated") || (is_module && !object.problem.empty());
     if (std::any_of(files_.begin(), files_.end(),
                     [&](const package_file& one) { return one.object == &object; }) ||
@@ -377,8 +376,6 @@ std::string variant_name(const std::string& path) {
   name.erase(
       std::remove_if(name.begin(), name.end(), [](char c) { return c == '.' || (c >= '0' && c <= '9'); }),
       name.end());
-  if (const std::size_t at = name.rfind("cpu"); at != std::string::npos && at > name.rfind('/'))
-    name.replace(at, 3, "cuda");
   return name;
 }
 
