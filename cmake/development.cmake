@@ -21,6 +21,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # The kernels fault by `assert` in every build type.
 add_compile_options(-UNDEBUG)
 
+# GCC spends a sixth of its time on these files in collecting garbage.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1000000>)
+
 option(CUCTX_WERROR "Treat compiler warnings as errors" OFF)
 set(warnings -Wall -Wextra -Wshadow -Wconversion)
 if(CUCTX_WERROR)

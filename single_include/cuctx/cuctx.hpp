@@ -14947,20 +14947,20 @@ struct reading_plan {
   kernel_search* search = nullptr;  ///< In place of the usual look.
 };
 
-inline void add_module(binary_info& binary, code_group module) {
-  if (module.targets.empty() && !module.has_unread) return;
+inline void add_module(binary_info& binary, code_group added) {
+  if (added.targets.empty() && !added.has_unread) return;
   for (code_group& group : binary.code) {
-    bool same = group.targets.size() == module.targets.size() && group.has_unread == module.has_unread;
+    bool same = group.targets.size() == added.targets.size() && group.has_unread == added.has_unread;
     for (std::size_t i = 0; same && i < group.targets.size(); ++i) {
-      same = !comes_before(group.targets[i], module.targets[i]) &&
-             !comes_before(module.targets[i], group.targets[i]);
+      same = !comes_before(group.targets[i], added.targets[i]) &&
+             !comes_before(added.targets[i], group.targets[i]);
     }
     if (!same) continue;
     ++group.modules;
     return;
   }
-  module.modules = 1;
-  binary.code.push_back(std::move(module));
+  added.modules = 1;
+  binary.code.push_back(std::move(added));
 }
 
 /// False for a kind that is no target.
@@ -15014,12 +15014,12 @@ inline bool is_late(const reading_plan& plan) {
 }
 
 inline bool read_module(byte_range body, const reading_plan& plan, binary_info& binary) {
-  code_group module;
+  code_group added;
   bool may_name_toolkit = binary.code.empty();
   fatbin_entry entry{};
   for (std::uint64_t at = 0; at < body.size(); at += entry.header_bytes + entry.body_bytes) {
     if (!body.read(at, entry) || entry.header_bytes < sizeof entry ||
-        !body.has(at + entry.header_bytes, entry.body_bytes) || module.targets.size() > 256)
+        !body.has(at + entry.header_bytes, entry.body_bytes) || added.targets.size() > 256)
       return false;
     if (const int least = least_toolkit(entry);
         least > binary.cuda_version && (binary.cuda_version == 0 || binary.minor_unknown)) {
@@ -15029,8 +15029,8 @@ inline bool read_module(byte_range body, const reading_plan& plan, binary_info& 
     code_target target;
     if (!read_target(entry, target)) {
       const bool is_joined = entry.kind == fatbin_entry::concatenated;
-      if (!is_joined || !read_concatenated(entry, body.part(at, entry.header_bytes), module.targets))
-        module.has_unread = true;
+      if (!is_joined || !read_concatenated(entry, body.part(at, entry.header_bytes), added.targets))
+        added.has_unread = true;
       if (binary.not_understood.size() < 8)
         add_once(binary.not_understood, is_joined ? "entries joined by `nvcc --concat`"
                                         : entry.kind == fatbin_entry::tile
@@ -15039,7 +15039,7 @@ inline bool read_module(byte_range body, const reading_plan& plan, binary_info& 
       continue;
     }
     if (entry.arch > 9999) return false;
-    add_target(module.targets, target);
+    add_target(added.targets, target);
     if (entry.kind != fatbin_entry::sass) continue;
     const byte_range cubin = body.part(at + entry.header_bytes, entry.body_bytes);
     if (const int named = std::exchange(may_name_toolkit, false) ? cubin_toolkit(cubin) : 0) {
@@ -15052,7 +15052,7 @@ inline bool read_module(byte_range body, const reading_plan& plan, binary_info& 
     plan.search != nullptr ? search_cubin(cubin, *plan.search)
                            : inspect_cubin(cubin, plan.inspect_arch, binary);
   }
-  add_module(binary, std::move(module));
+  add_module(binary, std::move(added));
   return true;
 }
 

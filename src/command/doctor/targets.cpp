@@ -29,14 +29,6 @@ std::string site_around(std::string path) {
   return {};
 }
 
-/// With the link at its end kept, since a package may be a link into a store.
-std::string absolute(std::string path) {
-  while (path.size() > 1 && path.back() == '/') path.pop_back();
-  const std::string name = base_name(path);
-  return name == "." || name == ".." || name.empty() ? platform::real_path(path)
-                                                     : platform::real_path(folder_of(path)) + "/" + name;
-}
-
 bool is_for_python(const std::string& path, const binary_info& binary) {
   const elf_object& file = object_at(path);
   if (binary.is_program || file.condition != elf_object::state::loadable) return false;
@@ -69,9 +61,9 @@ bool is_for_libtorch(const std::string& path) {
 class target_finder {
  public:
   /// Environments come first, since modules and files are looked at in them.
-  targets find(const std::vector<std::string>& arguments) {
+  targets find(const std::vector<std::string>& given) {
     std::vector<std::string> rest;
-    for (const std::string& argument : arguments) {
+    for (const std::string& argument : given) {
       if (!take_environment(argument)) rest.push_back(argument);
     }
     named_ = found_.pythons.size();
@@ -81,7 +73,7 @@ class target_finder {
     rest.erase(sites, rest.end());
     named_ = found_.pythons.size();
     for (const std::string& argument : rest) take_other(argument);
-    if (arguments.empty()) {
+    if (given.empty()) {
       const std::optional<python_environment>& python = on_path();
       if (python) target_for(*python).is_whole = true;
       if (!python && !path_problem_.empty()) found_.gaps.push_back("the Python on PATH: " + path_problem_);
@@ -245,6 +237,6 @@ class target_finder {
 
 }  // namespace
 
-targets find_targets(const std::vector<std::string>& arguments) { return target_finder().find(arguments); }
+targets find_targets(const std::vector<std::string>& given) { return target_finder().find(given); }
 
 }  // namespace command

@@ -20,6 +20,6 @@ struct targets {
 };
 
 /// With no argument, the Python on PATH.
-targets find_targets(const std::vector<std::string>& arguments);
+targets find_targets(const std::vector<std::string>& given);
 
 }  // namespace command

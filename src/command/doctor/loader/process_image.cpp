@@ -13,7 +13,7 @@ namespace command {
 namespace {
 
 /// Without links followed, as the loader leaves it.
-std::string absolute(const std::string& path) {
+std::string from_root(const std::string& path) {
   return starts_with(path, "/") ? path : platform::real_path(".") + "/" + path;
 }
 
@@ -119,7 +119,7 @@ std::optional<std::size_t> process_image::add(const std::string& path, const std
   }
   std::size_t at = 0;
   while (at < files.size() && files[at].file != &file) ++at;
-  if (at == files.size()) files.push_back({&file, path, folder_of(absolute(path)), {}, asker, {}, source});
+  if (at == files.size()) files.push_back({&file, path, folder_of(from_root(path)), {}, asker, {}, source});
   files[at].names.push_back(name);
   return at;
 }
@@ -230,7 +230,8 @@ void process_image::start(const std::string& path) {
   const elf_object& file = object_at(path);
   has_program_ = true;
   // Only a program's origin has its links followed.
-  const std::string origin = folder_of(file.interpreter.empty() ? absolute(path) : platform::real_path(path));
+  const std::string origin =
+      folder_of(file.interpreter.empty() ? from_root(path) : platform::real_path(path));
   files.push_back({&file, path, origin, {}, {}, {}, {}});
   if (!this_loader().has_answered) gaps.emplace_back("the loader's own folders, which it didn't tell");
 

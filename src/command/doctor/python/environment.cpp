@@ -11,10 +11,6 @@ namespace command {
 
 namespace {
 
-std::string absolute(const std::string& path) {
-  return platform::real_path(folder_of(path)) + "/" + base_name(path);
-}
-
 /// A link that leads nowhere counts.
 bool has_entry(const std::string& path) {
   struct stat facts{};

@@ -13,6 +13,15 @@ inline bool is_folder(const std::string& path) {
   return !path.empty() && cuctx::detail::platform::exists(path + "/.");
 }
 
+/// With the link at its end kept, since that is how Python knows a package or a virtual environment.
+inline std::string absolute(std::string path) {
+  using namespace cuctx::detail;
+  while (path.size() > 1 && path.back() == '/') path.pop_back();
+  const std::string name = base_name(path);
+  return name == "." || name == ".." || name.empty() ? platform::real_path(path)
+                                                     : platform::real_path(folder_of(path)) + "/" + name;
+}
+
 /// Up to 16 MiB of a regular file, without a byte-order mark.
 inline std::string text_of(const std::string& path) {
   const cuctx::detail::platform::input_file file(path);
