@@ -3,6 +3,7 @@
 It is loaded only after a failure, perhaps on a thread of cuctx's, so its first imports must not wait.
 An exception from a frame of another file, or one with no message, passes for an interruption and is raised in
 the program, unless it comes at every try. So the agent changes an exception past the hooks of its class.
+It has no constant such as 2**64: folding one, the compiler runs signal handlers and drops what they raise.
 """
 
 from __future__ import annotations
@@ -122,7 +123,8 @@ def summary_of(error: BaseException) -> str:
     """Its class and its message, in one line of limited length."""
     # These keep their path, key or position outside their texts, and print it without the program's code.
     is_plain = type(error).__module__ == "builtins" and all(
-        isinstance(part, (str, bytes)) or (isinstance(part, int) and abs(part) < 2**64) for part in error.args
+        isinstance(part, (str, bytes)) or (isinstance(part, int) and part.bit_length() <= 64)
+        for part in error.args
     )
     text = " ".join((c_text(str(error)) if is_plain else message_of(error)).split())
     text = text if len(text) <= 600 else f"{text[:400]} … {text[-200:]}"

@@ -126,7 +126,8 @@ void python_audit::audit_path(const std::string& path) {
 }
 
 bool python_audit::report_other_python(const audited_package& package) {
-  const std::string tag = package.owner != nullptr ? package.owner->python_tag() : "";
+  if (package.owner == nullptr) return false;
+  const std::string tag = package.owner->python_tag();
   if (tag.empty() || !python.is_for_other_python(words(".cpython-{}-", tag.substr(2)))) return false;
   add_hint({"package-mismatch", python.is_guessed ? confidence::possible : confidence::likely,
             words("{} was built for another Python than {}: its wheel is for {}.", package.label,
