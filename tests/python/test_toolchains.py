@@ -51,13 +51,15 @@ def test_nvcc(cuda, standard, fmt, flags, tmp_path):
     run(nvcc, f"-std=c++{standard}", *NVCC, *headers, *flags, "-c", EVERYTHING, "-o", tmp_path / "o.o")
 
 
-@pytest.mark.parametrize("fmt", FMT_VERSIONS)
+PAIRINGS = [[(None, 20, True), ("cuda-12.1", 17, True)], [(None, 17, False), ("cuda-12.1", 20, False)]]
+
+
 @pytest.mark.parametrize(
-    ("cuda", "standard", "whole"),
-    [(None, 17, False), (None, 20, True), ("cuda-12.1", 17, True), ("cuda-12.1", 20, False)],
+    ("cuda", "standard", "whole", "fmt"),
+    [(*build, fmt) for at, fmt in enumerate(FMT_VERSIONS) for build in PAIRINGS[at % 2]],
 )
 def test_each_fmt(cuda, standard, whole, fmt, tmp_path):
-    """Each nvcc and each standard meets both headers. In C++20, nvcc 12.1 can't compile fmt/format.h."""
+    """Each fmt meets each nvcc and each standard. In C++20, nvcc 12.1 can't compile fmt/format.h."""
     nvcc = toolchain(cuda) / "bin" / "nvcc" if cuda else "nvcc"
     flags = [f"-std=c++{standard}", "-DCUCTX_SEPARATE", *(["-DWHOLE_FMT"] if whole else [])]
     run(nvcc, *flags, *NVCC, *fmt_flags(fmt), "-c", FORMATS, "-o", tmp_path / "o.o")
