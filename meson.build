@@ -4,7 +4,7 @@ fs = import('fs')
 cpp = meson.get_compiler('cpp')
 
 nvcc = find_program('nvcc', dirs: ['/usr/local/cuda/bin'])
-toolkit = fs.parent(fs.parent(run_command('readlink', '-f', nvcc.full_path(), check: true).stdout().strip()))
+toolkit = run_command('bash', files('tools/toolkit'), nvcc.full_path(), check: true).stdout().strip()
 target = toolkit / 'targets' / (host_machine.cpu_family() == 'aarch64' ? 'sbsa-linux' : 'x86_64-linux')
 if fs.is_dir(target)
   toolkit = target

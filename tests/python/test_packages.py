@@ -1,6 +1,7 @@
 """Each way of getting cuctx, from a consumer project outside the checkout."""
 
 import re
+import shlex
 import shutil
 import sys
 import tarfile
@@ -139,6 +140,28 @@ def test_meson_finds_cmakes_installation(cmake_prefix, tmp_path):
     with_meson(
         shutil.copytree(CONSUMER, tmp_path / "consumer"), PKG_CONFIG_PATH=cmake_prefix / "share" / "pkgconfig"
     )
+
+
+@pytest.fixture
+def nvcc_script(tmp_path):
+    """It starts nvcc from outside the toolkit."""
+    script = tmp_path / "my tools" / "bin" / "nvcc"
+    script.parent.mkdir(parents=True)
+    script.write_text(f'#!/bin/sh\nexec {shlex.quote(shutil.which("nvcc"))} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+def test_the_toolkit_is_found_behind_a_script(nvcc_script):
+    assert (TOOLKIT / "include" / "cuda_runtime.h").exists()
+    assert run(ROOT / "tools" / "toolkit", nvcc_script) == f"{TOOLKIT}\n"
+
+
+def test_meson_finds_the_toolkit_behind_a_script(source, nvcc_script, tmp_path):
+    (tmp_path / "native.ini").write_text(f"[binaries]\nnvcc = '{nvcc_script}'\n")
+    run("meson", "setup", tmp_path / "build", source, f"--native-file={tmp_path / 'native.ini'}")
+    include = re.search("cuda_include=(.*)", (tmp_path / "build" / "cuctx.pc").read_text())[1]
+    assert (TOOLKIT / "include" / "cuda.h").samefile(f"{include}/cuda.h")
 
 
 def test_pkg_config(meson_prefix, tmp_path):

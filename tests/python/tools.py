@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-TOOLKIT = Path(shutil.which("nvcc")).resolve().parents[1]
+TOOLKIT = Path(subprocess.check_output(ROOT / "tools" / "toolkit", text=True).rstrip("\n"))
 HEADERS = ROOT / "include" / "cuctx"
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]
 NVCC = ["--Werror=all-warnings", "-Xcompiler=" + ",".join(WARNINGS), f"-I{ROOT}/include"]
