@@ -40,6 +40,25 @@ int command::help() {
   return 0;
 }
 
+command::flag_and_names command::parse_arguments(const char* subcommand, const char* flag,
+                                                 const arguments& given) {
+  flag_and_names parsed;
+  bool only_names = false;
+  for (const std::string& argument : given) {
+    if (only_names || argument[0] != '-') {
+      parsed.names.push_back(argument);
+    } else if (argument == flag || argument == "--") {
+      (argument == "--" ? only_names : parsed.has_flag) = true;
+    } else {
+      parsed.exit_code = argument == "--help" || argument == "-h"
+                             ? help()
+                             : misused(fmt::format("{} has no option `{}`", subcommand, argument));
+      break;
+    }
+  }
+  return parsed;
+}
+
 int main(int argc, char** argv) {
   if (argc < 2) return command::misused("name a command");
   const std::string name = argv[1];

@@ -1,6 +1,8 @@
 """`cuctx doctor` on Python environments, with small stand-ins that are laid out like the real packages."""
 
 import json
+import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -238,6 +240,31 @@ def test_an_extension_for_another_cuda_gpu_or_python(doctor, env, kernels, tmp_p
         audit = doctor(env.prefix)
         assert audit.code == 1 and audit.hints == [hint] and words in audit.said
         module.unlink()
+
+
+def test_a_cut_is_said_of_each_folder_however_packages_are_grouped(doctor, env, tmp_path):
+    large = tmp_path / "large"
+    large.mkdir()
+    for number in range(200_001):
+        # Links are made much faster than files, but a file takes only so many.
+        if number % 20_000 == 0:
+            (first := large / str(number)).touch()
+        else:
+            os.link(first, f"{large}/{number}")
+    # Later parts of a distribution, and a module beside a folder of its name.
+    for path in ("a/_C", "b/_C", "c/_C", "d"):
+        link(env.site / f"{path}{SUFFIX}", MODULE.format(Path(path).name), language="c++")
+    folders = [env.site / name for name in "bcd"]
+    for folder in [*folders, tmp_path / "outside"]:
+        folder.mkdir(exist_ok=True)
+        (folder / "__init__.py").touch()
+        (folder / "data").symlink_to(large)
+    env.record("parts", "1.0", *(f"{name}/_C{SUFFIX}" for name in "abc"))
+    audit = doctor(env.prefix, tmp_path / "outside")
+    cut = re.findall(r"(.*), past its first 200000 files", audit.not_checked)
+    assert audit.has_gaps and sorted(cut) == sorted(map(str, [*folders, tmp_path / "outside"]))
+    assert f"{large}, past its first" in doctor(large).not_checked
+    shutil.rmtree(large)
 
 
 def test_variants_and_optional_parts_are_no_alarm(doctor, env, kernels, tmp_path):

@@ -67,20 +67,8 @@ report audit_all(const targets& named, bool has_arguments, findings& found) {
 }  // namespace
 
 int doctor(const arguments& given) {
-  bool as_json = false;
-  bool only_names = false;
-  arguments names;
-  for (const std::string& argument : given) {
-    if (only_names || !starts_with(argument, "-")) {
-      names.push_back(argument);
-    } else if (argument == "--json" || argument == "--") {
-      (argument == "--" ? only_names : as_json) = true;
-    } else {
-      return argument == "--help" || argument == "-h" ? help()
-                                                      : misused(words("doctor has no option `{}`", argument));
-    }
-  }
-
+  const auto [as_json, names, exit_code] = parse_arguments("doctor", "--json", given);
+  if (exit_code) return *exit_code;
   try {
     const targets named = find_targets(names);
     bool all_read = true;

@@ -118,8 +118,8 @@ class target_finder {
       if (!python) return refuse(argument, problem), true;
     }
     if (python) target_for(*python).is_whole = true;
-    return python || (is_folder(argument) && take_environment_of_project(argument) &&
-                      package_at(argument).files.empty());
+    return python ||
+           (is_folder(argument) && take_environment_of_project(argument) && package_at(argument).has_none());
   }
 
   bool take_environment_of_project(const std::string& folder) {
@@ -173,7 +173,7 @@ class target_finder {
       return take_module(argument);
     const std::string path = absolute(argument);
     if (is_folder(argument)) {
-      if (!platform::exists(path + "/__init__.py") && package_at(path).files.empty())
+      if (!platform::exists(path + "/__init__.py") && package_at(path).has_none())
         return refuse(argument, "it is a folder with no Python environment, package or library");
       return target_for(environment_for(path, false)).paths.push_back(path);
     }

@@ -10,7 +10,6 @@
 using namespace command;
 using cuctx::detail::printable;
 using cuctx::detail::say;
-using cuctx::detail::starts_with;
 using cuctx::detail::words;
 
 namespace {
@@ -77,19 +76,8 @@ struct saved_reports {
 }  // namespace
 
 int command::show(const arguments& given) {
-  bool prints_each = false;
-  bool only_paths = false;
-  arguments paths;
-  for (const std::string& argument : given) {
-    if (only_paths || !starts_with(argument, "-")) {
-      paths.push_back(argument);
-    } else if (argument == "--each" || argument == "--") {
-      (argument == "--" ? only_paths : prints_each) = true;
-    } else {
-      return argument == "--help" || argument == "-h" ? help()
-                                                      : misused(words("show has no option `{}`", argument));
-    }
-  }
+  const auto [prints_each, paths, exit_code] = parse_arguments("show", "--each", given);
+  if (exit_code) return *exit_code;
   if (paths.empty()) return misused("show needs a file or a folder");
 
   saved_reports saved;

@@ -91,8 +91,7 @@ void python_audit::audit_everything() {
     if (whole == wholes.end()) {
       wholes.emplace_back(compiled, package);
     } else {
-      whole->first.files.insert(whole->first.files.end(), compiled.files.begin(), compiled.files.end());
-      whole->first.has_loose_gpu_code = whole->first.has_loose_gpu_code || compiled.has_loose_gpu_code;
+      whole->first.absorb(compiled);
     }
   }
   std::vector<std::string> others;
@@ -111,13 +110,14 @@ void python_audit::audit_path(const std::string& path) {
   if (pytorch && starts_with(path, pytorch->folder + "/")) audit_pytorch(*this, true);
   const compiled_package compiled = package_at(path);
   const audited_package package = described(*this, compiled, true);
+  note_cuts(compiled);
   if (compiled.files.empty() && top_of(python, path) != path) return audit_path(top_of(python, path));
   if (compiled.files.empty() || name == "nvidia") {
     found.add_limit(
         words("{} by itself, as it has no compiled module: its environment was audited", package.label));
     return audit_everything();
   }
-  if (!is_first_visit(path) || audit_compiled(*this, compiled, package)) return;
+  if (!is_first(visit::path, path) || audit_compiled(*this, compiled, package)) return;
   if (!is_folder(path)) return add_hint(built_without_cuda({path}, confidence::likely));
   // Many packages open CUDA's libraries only when they need them, and then their names often say so.
   found.add_gap(words("whether {} opens CUDA's libraries by itself, as it links to none", package.label));
@@ -170,7 +170,7 @@ void python_audit::note_libraries(const process_image& image, const audited_pack
     if (!is_cuda_library(name) || is_from_wheel(one.path) || starts_with(one.path, python.prefix + "/lib") ||
         name == "libcuda.so.1" ||
         (one.found_through.variable.empty() && !package.is_named && !package.is_pytorch) ||
-        !is_first_visit("library " + platform::real_path(one.path)))
+        !is_first(visit::library, platform::real_path(one.path)))
       continue;
     found.libraries.push_back(
         {name, one.path, one.loaded_by ? image.files[*one.loaded_by].path : label, false, {}});
@@ -190,8 +190,13 @@ void python_audit::note_libraries(const process_image& image, const audited_pack
        how_to_drop(setting)});
 }
 
+void python_audit::note_cuts(const compiled_package& compiled) {
+  for (const std::string& folder : compiled.cut)
+    found.add_gap(words("{}, past its first {} files", folder, most_entries));
+}
+
 void python_audit::add_hint(hint added) {
-  if (is_first_visit("hint " + added.evidence)) found.hints.push_back(std::move(added));
+  if (is_first(visit::hint, added.evidence)) found.hints.push_back(std::move(added));
 }
 
 void python_audit::add_cpu_build(hint added, bool is_named, bool matters_beside_others) {
@@ -220,7 +225,7 @@ void python_audit::finish() {
               "Install that Python again, or make the environment anew."});
   }
   // A package that was named is met again with the rest of its environment.
-  const auto is_repeat = [&](const package_summary& one) { return !is_first_visit("package " + one.name); };
+  const auto is_repeat = [&](const package_summary& one) { return !is_first(visit::package, one.name); };
   summary.packages.erase(std::remove_if(summary.packages.begin(), summary.packages.end(), is_repeat),
                          summary.packages.end());
   if (!summary.packages.empty())

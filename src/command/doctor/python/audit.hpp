@@ -5,7 +5,7 @@
 
 #include "../findings.hpp"
 #include "../load_problem.hpp"
-#include "installed.hpp"
+#include "package_files.hpp"
 
 namespace command {
 
@@ -27,6 +27,9 @@ struct audited_package {
   bool is_pytorch = false;
 };
 
+/// What an audit may meet several times, and deals with once.
+enum class visit { path, library, missing_library, binary, package, hint };
+
 class python_audit {
  public:
   python_audit(python_environment environment, const cuctx::machine_info& facts, findings& into);
@@ -41,12 +44,13 @@ class python_audit {
   process_image start(const loader_settings& settings) const;
   /// Lists the CUDA libraries that come from outside the environment, and warns of those that hide a wheel's.
   void note_libraries(const process_image& image, const audited_package& package);
+  void note_cuts(const compiled_package& compiled);
   void add_hint(cuctx::hint added);
   /// Held back until it is known whether another framework uses the GPU.
   void add_cpu_build(cuctx::hint added, bool is_named, bool matters_beside_others);
   /// Returns whether its wheel is for another version of Python.
   bool report_other_python(const audited_package& package);
-  bool is_first_visit(const std::string& path) { return visited_.insert(path).second; }
+  bool is_first(visit kind, const std::string& name) { return visited_.emplace(kind, name).second; }
 
   const python_environment python;
   const installed_packages installed;
@@ -67,7 +71,7 @@ class python_audit {
   bool audit_framework(const std::string& name, bool is_named);
   void warn_of_shared_files();
 
-  std::set<std::string> visited_;
+  std::set<std::pair<visit, std::string>> visited_;
   std::vector<cpu_build> cpu_builds_;
 };
 
@@ -80,10 +84,6 @@ void audit_jax(python_audit& audit, bool is_named);
 void audit_cupy(python_audit& audit, bool is_named);
 void audit_triton(python_audit& audit, bool is_named);
 
-/// Whether a library is one of PyTorch's.
-bool is_pytorchs(std::string_view name);
-/// Whether Python can import a library, and not only load it.
-bool is_python_module(const std::string& path);
 /// Checks that a package's files load and suit the GPU. Unless it is named, only those that have to do with
 /// CUDA or PyTorch. Returns whether it has any such.
 bool audit_compiled(python_audit& audit, const compiled_package& compiled, audited_package package);
@@ -91,8 +91,8 @@ bool audit_compiled(python_audit& audit, const compiled_package& compiled, audit
 /// The option that has pip take a build from PyTorch's own index; empty for a version that names no build.
 std::string pytorch_index_option(const std::string& version);
 
-/// For the packages that PyTorch's index has too; else nothing.
-std::string how_to_get_companion(const python_audit& audit, const audited_package& package);
+/// What loads may still not go with this PyTorch. `built_with` is its CUDA version, or 0.
+void compare_with_pytorch(python_audit& audit, const audited_package& package, int built_with);
 
 /// Puts a problem in the package's terms.
 void report_load_problem(python_audit& audit, const audited_package& package, load_problem problem,

@@ -1,5 +1,5 @@
-// Compiled packages of any kind. Their Python code isn't read, so whatever it could do to make a file load is
-// assumed.
+// Tries to load a compiled package of any kind. Its Python code isn't read, so whatever it could do to make a
+// file load is assumed.
 #include <algorithm>
 #include <cuctx/detail/collect/libraries.hpp>
 
@@ -14,18 +14,6 @@ namespace {
 
 using cause = load_problem::cause;
 
-struct package_file {
-  std::string path;
-  const elf_object* object;
-  binary_info binary;
-  bool uses_pytorch = false;
-  bool uses_cuda = false;
-  bool is_needed_by_sibling = false;
-  bool is_damaged = false;
-
-  bool may_matter() const { return uses_cuda || uses_pytorch || is_damaged; }
-};
-
 /// Packages open a library that they ship, or one from another wheel, before the module that needs it.
 struct attempt {
   process_image image;
@@ -36,22 +24,13 @@ struct attempt {
 class package_audit {
  public:
   package_audit(python_audit& audit, const compiled_package& compiled, audited_package package)
-      : audit_(audit), compiled_(compiled), package_(std::move(package)) {
-    for (const std::string& path : compiled.files) add_file(path);
-    for (std::size_t at = 0; at < files_.size(); ++at)
-      add_libraries_of(folder_of(files_[at].path), *files_[at].object);
-    spread_needs();
-  }
+      : audit_(audit), compiled_(compiled), package_(std::move(package)), files_(compiled) {}
 
-  bool has_to_do_with_gpu() const {
-    return std::any_of(files_.begin(), files_.end(),
-                       [](const package_file& one) { return one.may_matter(); });
-  }
+  bool has_to_do_with_gpu() const { return files_.any(&package_file::may_matter); }
 
   void run() {
     if (audit_.report_other_python(package_)) return conclude();
-    const bool uses_pytorch =
-        std::any_of(files_.begin(), files_.end(), [](const package_file& one) { return one.uses_pytorch; });
+    const bool uses_pytorch = files_.any(&package_file::uses_pytorch);
     if (uses_pytorch && audit_.pytorch) {
       audit_pytorch(audit_, false);
       if (!audit_.with_pytorch->failures.empty()) {
@@ -64,73 +43,16 @@ class package_audit {
       if (!one.is_needed_by_sibling && (package_.is_named || one.may_matter())) try_root(one);
     }
     report_failures();
-    if (uses_pytorch && audit_.pytorch && problems_.empty()) compare_with_pytorch();
+    if (uses_pytorch && audit_.pytorch && problems_.empty())
+      compare_with_pytorch(audit_, package_, cuda_version());
     conclude();
   }
 
  private:
-  void add_file(const std::string& path) {
-    const elf_object& object = object_at(path);
-    const std::string name = base_name(path);
-    const bool is_module = contains(name, "-linux-") || contains(name, ".abi3.");
-    // A linker script, a stub or a build for another system may stand beside the library that is used.
-    const bool is_damaged = contains(object.problem, "truncated") || (is_module && !object.problem.empty());
-    if (std::any_of(files_.begin(), files_.end(),
-                    [&](const package_file& one) { return one.object == &object; }) ||
-        contains(path, "/stubs/") ||
-        (object.condition != elf_object::state::loadable && !is_module && !is_damaged))
-      return;
-    package_file file{path, &object, read_binary(path, {platform::monotonic_seconds() + 5, 0}).info};
-    file.uses_cuda = file.binary.uses_cuda;
-    file.uses_pytorch = std::any_of(object.needed.begin(), object.needed.end(), is_pytorchs);
-    file.is_damaged = is_damaged;
-    files_.push_back(std::move(file));
-  }
-
-  /// Those in its run path, where auditwheel and conda put a package's own.
-  void add_libraries_of(const std::string& origin, const elf_object& object) {
-    std::vector<std::string> folders = folders_in(object.rpath + object.runpath, origin);
-    if (ends_with(origin, ".libs")) folders.push_back(origin);
-    for (const std::string& name : object.needed) {
-      if (is_cuda_library(name) || is_pytorchs(name)) continue;
-      const auto found = std::find_if(folders.begin(), folders.end(), [&](const std::string& folder) {
-        return object_at(folder + "/" + name).condition == elf_object::state::loadable;
-      });
-      if (found != folders.end()) add_file(plain_path(*found + "/" + name));
-    }
-  }
-
-  const package_file* sibling_named(const std::string& name) const {
-    const auto found = std::find_if(files_.begin(), files_.end(), [&](const package_file& one) {
-      return base_name(one.path) == name || one.object->soname == name;
-    });
-    return found != files_.end() ? &*found : nullptr;
-  }
-
-  void spread_needs() {
-    std::vector<std::pair<package_file*, package_file*>> links;
-    for (package_file& one : files_) {
-      for (const std::string& name : one.object->needed) {
-        const package_file* needed = sibling_named(name);
-        if (needed != nullptr && needed != &one)
-          links.emplace_back(&one, &files_[static_cast<std::size_t>(needed - files_.data())]);
-      }
-    }
-    for (bool changed = true; std::exchange(changed, false);) {
-      for (const auto& [user, needed] : links) {
-        needed->is_needed_by_sibling = !is_python_module(needed->path);
-        changed = changed || (needed->uses_cuda && !user->uses_cuda) ||
-                  (needed->uses_pytorch && !user->uses_pytorch);
-        user->uses_cuda = user->uses_cuda || needed->uses_cuda;
-        user->uses_pytorch = user->uses_pytorch || needed->uses_pytorch;
-      }
-    }
-  }
-
   /// A file that would mend the failure if it were opened first, or nothing.
   std::string remedy_for(const load_failure& failure, const package_file& root) const {
     if (failure.kind == load_failure::type::missing_library) {
-      const package_file* sibling = sibling_named(failure.name);
+      const package_file* sibling = files_.named(failure.name);
       if (sibling != nullptr) return sibling->path;
       // An extension counts on PyTorch for these. A runtime that is left over from another PyTorch isn't
       // found.
@@ -158,7 +80,7 @@ class package_audit {
         tried.image = std::move(changed);
         return loads;
       }
-      if (tried.from_wheel.empty() && sibling_named(base_name(remedy)) == nullptr) tried.from_wheel = remedy;
+      if (tried.from_wheel.empty() && files_.named(base_name(remedy)) == nullptr) tried.from_wheel = remedy;
       if (!open_with_remedies(tried, remedy, root, process_image::scope::global)) return false;
     }
   }
@@ -240,7 +162,8 @@ class package_audit {
   // PyTorch. So a missing library stops a package only if nothing of it that uses the GPU loads.
   void report_failures() {
     const bool works = std::any_of(loaded_.begin(), loaded_.end(), [&](const package_file* one) {
-      return one->uses_cuda || !has_to_do_with_gpu() || (one->uses_pytorch && !any_uses_cuda());
+      return one->uses_cuda || !has_to_do_with_gpu() ||
+             (one->uses_pytorch && !files_.any(&package_file::uses_cuda));
     });
     std::vector<std::string> optional;
     std::stable_sort(problems_.begin(), problems_.end(),
@@ -268,10 +191,6 @@ class package_audit {
     }
   }
 
-  bool any_uses_cuda() const {
-    return std::any_of(files_.begin(), files_.end(), [](const package_file& one) { return one.uses_cuda; });
-  }
-
   /// 0 for a failure that is never a matter of an optional part.
   static int rank_of(const std::pair<const package_file*, load_problem>& one) {
     const auto& [root, problem] = one;
@@ -295,36 +214,6 @@ class package_audit {
     usable_.push_back(file.binary);
   }
 
-  /// What loads may still not go with this PyTorch.
-  void compare_with_pytorch() {
-    const pytorch_build& torch = *audit_.pytorch;
-    if (package_.owner == nullptr) return;
-    const std::string& name = package_.owner->name;
-    const std::string pinned = public_version(package_.owner->requirement_for("torch").value_or(""));
-    std::string fix = how_to_get_companion(audit_, package_);
-    if (fix.empty()) {
-      const std::string what =
-          words("{} {}", shell_word(name), shell_word("torch==" + public_version(torch.version)));
-      fix = words("Install the release that goes with this PyTorch: {}.",
-                  audit_.installed.install_command(what, package_.owner));
-    }
-    const int built_with = cuda_version();
-    // These two refuse to be imported beside another major version.
-    if ((name == "torchvision" || name == "torchaudio") && built_with != 0 && torch.cuda_version != 0 &&
-        major_of(built_with) != major_of(torch.cuda_version)) {
-      audit_.add_hint({"package-mismatch", confidence::likely,
-                       words("{} was built for CUDA {}, and PyTorch {} for CUDA {}.", package_.label,
-                             major_of(built_with), torch.version, major_of(torch.cuda_version)),
-                       fix});
-    } else if (starts_with(pinned, "==") && pinned.find_first_of("*,") == std::string::npos &&
-               !starts_with(public_version(torch.version) + ".", pinned.substr(2) + ".")) {
-      audit_.add_hint({"package-mismatch", confidence::possible,
-                       words("{} was built for torch{}, and this is PyTorch {}. No symbol is missing.",
-                             package_.label, pinned, torch.version),
-                       fix});
-    }
-  }
-
   int cuda_version() const {
     int version = 0;
     for (const binary_info& binary : usable_) {
@@ -346,8 +235,7 @@ class package_audit {
                                          version != 0 ? words("CUDA {}", major_of(version)) : ""});
     }
     const bool follows_pytorch =
-        std::any_of(files_.begin(), files_.end(), [](const package_file& one) { return one.uses_pytorch; }) ||
-        (owner != nullptr && owner->requirement_for("torch"));
+        files_.any(&package_file::uses_pytorch) || (owner != nullptr && owner->requirement_for("torch"));
     if (!follows_pytorch &&
         std::any_of(usable_.begin(), usable_.end(), [](const binary_info& one) { return !one.code.empty(); }))
       audit_.has_cuda_framework = true;
@@ -361,7 +249,7 @@ class package_audit {
   python_audit& audit_;
   const compiled_package& compiled_;
   audited_package package_;
-  std::vector<package_file> files_;
+  const package_files files_;
   std::vector<const package_file*> loaded_;
   std::vector<const package_file*> foreign_;
   std::vector<std::pair<const package_file*, load_problem>> problems_;
@@ -379,12 +267,8 @@ std::string variant_name(const std::string& path) {
   return name;
 }
 
-bool is_python_module(const std::string& path) {
-  return object_at(path).gives(words("PyInit_{}", library_stem(base_name(path))));
-}
-
 bool audit_compiled(python_audit& audit, const compiled_package& compiled, audited_package package) {
-  if (compiled.is_cut) audit.found.add_gap(words("{}, past its first {} files", compiled.path, most_entries));
+  audit.note_cuts(compiled);
   const bool is_named = package.is_named;
   package_audit one(audit, compiled, std::move(package));
   if (is_named || one.has_to_do_with_gpu()) one.run();

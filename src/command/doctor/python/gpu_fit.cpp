@@ -112,7 +112,7 @@ void audit_gpu_fit(python_audit& audit, const audited_package& package,
     best.cuda_version = package.cuda_version;
     best.minor_unknown = !package.is_pytorch;
   }
-  if (!best.code.empty() && audit.is_first_visit("binary " + best.path)) {
+  if (!best.code.empty() && audit.is_first(visit::binary, best.path)) {
     audit.found.binaries.push_back(best);
     audit.found.binaries.back().is_dependency = !package.is_named && !package.is_pytorch;
   }

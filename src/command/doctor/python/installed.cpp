@@ -210,19 +210,25 @@ const std::vector<compiled_package>& installed_packages::compiled() const {
     compiled_package package = package_at(path);
     const auto earlier = std::find_if(packages.begin(), packages.end(),
                                       [&](const compiled_package& one) { return one.name == package.name; });
-    if (package.files.empty() && !package.is_cut) continue;
+    if (package.has_none()) continue;
     if (earlier == packages.end()) {
       packages.push_back(std::move(package));
     } else if (folder_of(earlier->path) == folder_of(path)) {
-      earlier->files.insert(earlier->files.end(), package.files.begin(), package.files.end());
+      earlier->absorb(package);
     }
   }
   return packages;
 }
 
+void compiled_package::absorb(const compiled_package& part) {
+  files.insert(files.end(), part.files.begin(), part.files.end());
+  cut.insert(cut.end(), part.cut.begin(), part.cut.end());
+  has_loose_gpu_code = has_loose_gpu_code || part.has_loose_gpu_code;
+}
+
 compiled_package package_at(const std::string& path) {
   const std::string name = base_name(path);
-  compiled_package package{name.substr(0, name.find('.')), path, {}, false, false};
+  compiled_package package{name.substr(0, name.find('.')), path, {}, false, {}};
   if (!is_folder(path)) {
     if (!ends_with(name, ".py")) package.files = {path};
     return package;
@@ -233,7 +239,7 @@ compiled_package package_at(const std::string& path) {
     if (is_library_name(file) && !is_cuda_library(file))
       package.files.push_back(words("{}.libs/{}", path, file));
   }
-  package.is_cut = walk.entries_left < 0;
+  if (walk.entries_left < 0) package.cut = {path};
   std::sort(package.files.begin(), package.files.end());
   return package;
 }

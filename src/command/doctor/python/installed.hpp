@@ -29,7 +29,12 @@ struct compiled_package {
   std::string path;
   std::vector<std::string> files;
   bool has_loose_gpu_code = false;  ///< Cubins, fatbins or PTX, which it may load by itself.
-  bool is_cut = false;              ///< It has over `most_entries` files.
+  std::vector<std::string> cut;     ///< Its folders that have over `most_entries` files.
+
+  /// Whether it is known to have no library.
+  bool has_none() const { return files.empty() && cut.empty(); }
+  /// Takes in another part of the same whole.
+  void absorb(const compiled_package& part);
 };
 
 class installed_packages {

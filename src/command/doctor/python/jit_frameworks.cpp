@@ -20,8 +20,7 @@ std::string version_of(const python_audit& audit, const char* name, const std::s
 compiled_package files_in(const std::vector<std::string>& folders) {
   compiled_package all = package_at(folders[0]);
   for (std::size_t at = 1; at < folders.size(); ++at) {
-    if (!is_folder(folders[at])) continue;
-    for (const std::string& file : package_at(folders[at]).files) all.files.push_back(file);
+    if (is_folder(folders[at])) all.absorb(package_at(folders[at]));
   }
   return all;
 }
@@ -162,7 +161,7 @@ void audit_jax(python_audit& audit, bool is_named) {
                          package.other_build.empty() ? "Install its CUDA plug-in." : package.other_build},
                         is_named, false);
   }
-  if (!audit.is_first_visit(jaxlib)) return;
+  if (!audit.is_first(visit::path, jaxlib)) return;
   const std::string build = is_built_in        ? "CUDA"
                             : major != 0       ? words("CUDA {}", major)
                             : has_other_plugin ? "another device"
@@ -194,7 +193,7 @@ void audit_jax(python_audit& audit, bool is_named) {
 
 void audit_cupy(python_audit& audit, bool) {
   const std::string folder = audit.python.find_module("cupy");
-  if (!is_folder(folder) || !audit.is_first_visit(folder)) return;
+  if (!is_folder(folder) || !audit.is_first(visit::path, folder)) return;
   std::vector<std::string> names;
   const distribution* owner = nullptr;
   for (const distribution& one : audit.installed.all) {
@@ -237,7 +236,7 @@ void audit_cupy(python_audit& audit, bool) {
 // PyTorch installs it, and runs without it until something is compiled.
 void audit_triton(python_audit& audit, bool is_named) {
   const std::string folder = audit.python.find_module("triton");
-  if (!is_folder(folder + "/_C") || !audit.is_first_visit(folder)) return;
+  if (!is_folder(folder + "/_C") || !audit.is_first(visit::path, folder)) return;
   const std::string version = version_of(audit, "triton", folder + "/__init__.py", "__version__");
   audit.summary.packages.push_back({"Triton", version, folder, {}});
   const audited_package package{

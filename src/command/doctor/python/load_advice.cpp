@@ -1,4 +1,4 @@
-// Says what a load problem means for a package, and what to install.
+// Says what a load problem, or another PyTorch, means for a package, and what to install.
 #include <cuctx/detail/base/platform.hpp>
 #include <cuctx/detail/model/machine.hpp>
 
@@ -24,6 +24,23 @@ bool is_pytorchs_symbol(const std::string& name) {
   return false;
 }
 
+/// For the packages that PyTorch's index has too; else nothing.
+std::string how_to_get_companion(const python_audit& audit, const audited_package& package) {
+  const std::string& name = package.owner->name;
+  const std::string index = pytorch_index_option(audit.pytorch->version);
+  if (index.empty() || (name != "torchvision" && name != "torchaudio" && name != "xformers")) return {};
+  const std::string what = words("--force-reinstall {} {}{}", name,
+                                 shell_word("torch==" + public_version(audit.pytorch->version)), index);
+  return words("Install both from one index: {}.", audit.installed.install_command(what, package.owner));
+}
+
+std::string how_to_get_release(const python_audit& audit, const audited_package& package) {
+  const std::string what = words("{} {}", shell_word(package.owner->name),
+                                 shell_word("torch==" + public_version(audit.pytorch->version)));
+  return words("Install the release that goes with this PyTorch: {}.",
+               audit.installed.install_command(what, package.owner));
+}
+
 /// How to get a build of an extension for the PyTorch that is here.
 std::string how_to_rebuild(const python_audit& audit, const audited_package& package) {
   if (package.owner == nullptr) return "Delete its build folder, and build it again in this environment.";
@@ -31,10 +48,8 @@ std::string how_to_rebuild(const python_audit& audit, const audited_package& pac
   const std::string torch = "torch==" + public_version(audit.pytorch->version);
   const std::string pinned = package.owner->requirement_for("torch").value_or("");
   if (std::string same = how_to_get_companion(audit, package); !same.empty()) return same;
-  if (starts_with(pinned, "==") && "torch" + public_version(pinned) != torch) {
-    return words("It asks for torch{}. Install the release that goes with this PyTorch: {}.", pinned,
-                 audit.installed.install_command(shell_word(name) + " " + shell_word(torch), package.owner));
-  }
+  if (starts_with(pinned, "==") && "torch" + public_version(pinned) != torch)
+    return words("It asks for torch{}. {}", pinned, how_to_get_release(audit, package));
   const std::string what =
       words("--force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary {} {}",
             shell_word(name), shell_word(name));
@@ -109,19 +124,33 @@ std::string how_to_restore(const python_audit& audit, const audited_package& pac
 
 }  // namespace
 
-std::string how_to_get_companion(const python_audit& audit, const audited_package& package) {
+void compare_with_pytorch(python_audit& audit, const audited_package& package, int built_with) {
+  if (package.owner == nullptr) return;
+  const pytorch_build& torch = *audit.pytorch;
   const std::string& name = package.owner->name;
-  const std::string index = pytorch_index_option(audit.pytorch->version);
-  if (index.empty() || (name != "torchvision" && name != "torchaudio" && name != "xformers")) return {};
-  const std::string what = words("--force-reinstall {} {}{}", name,
-                                 shell_word("torch==" + public_version(audit.pytorch->version)), index);
-  return words("Install both from one index: {}.", audit.installed.install_command(what, package.owner));
+  const std::string pinned = public_version(package.owner->requirement_for("torch").value_or(""));
+  std::string fix = how_to_get_companion(audit, package);
+  if (fix.empty()) fix = how_to_get_release(audit, package);
+  // These two refuse to be imported beside another major version.
+  if ((name == "torchvision" || name == "torchaudio") && built_with != 0 && torch.cuda_version != 0 &&
+      major_of(built_with) != major_of(torch.cuda_version)) {
+    audit.add_hint({"package-mismatch", confidence::likely,
+                    words("{} was built for CUDA {}, and PyTorch {} for CUDA {}.", package.label,
+                          major_of(built_with), torch.version, major_of(torch.cuda_version)),
+                    fix});
+  } else if (starts_with(pinned, "==") && pinned.find_first_of("*,") == std::string::npos &&
+             !starts_with(public_version(torch.version) + ".", pinned.substr(2) + ".")) {
+    audit.add_hint({"package-mismatch", confidence::possible,
+                    words("{} was built for torch{}, and this is PyTorch {}. No symbol is missing.",
+                          package.label, pinned, torch.version),
+                    fix});
+  }
 }
 
 void report_load_problem(python_audit& audit, const audited_package& package, load_problem problem,
                          confidence level) {
   if (problem.why == cause::missing_library) {
-    if (audit.is_first_visit("missing " + problem.failure.name))
+    if (audit.is_first(visit::missing_library, problem.failure.name))
       audit.found.libraries.push_back(describe_missing(problem.failure));
     audit.found.add_gap(words("the symbols of {}, for lack of {}", package.label, problem.failure.name));
     // The driver has a rule of its own.

@@ -114,12 +114,6 @@ std::string pytorch_index_option(const std::string& version) {
   return " --index-url " + shell_word(words("https://download.pytorch.org/whl/{}", build));
 }
 
-bool is_pytorchs(std::string_view name) {
-  const std::string_view stem = library_stem(name);
-  return stem == "libtorch" || stem == "libc10" || starts_with(stem, "libtorch_") ||
-         starts_with(stem, "libc10_");
-}
-
 std::optional<pytorch_build> find_pytorch(const python_environment& python,
                                           const installed_packages& installed) {
   const std::string folder = python.find_module("torch");

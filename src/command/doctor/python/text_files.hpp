@@ -1,13 +1,10 @@
 // Reads the small files that describe a Python environment.
 #pragma once
 
+#include <cuctx/detail/base/source_text.hpp>
 #include <cuctx/detail/collect/elf.hpp>
 
 namespace command {
-
-inline bool ends_with(std::string_view text, std::string_view suffix) {
-  return text.size() >= suffix.size() && text.substr(text.size() - suffix.size()) == suffix;
-}
 
 inline bool is_folder(const std::string& path) {
   return !path.empty() && cuctx::detail::platform::exists(path + "/.");
