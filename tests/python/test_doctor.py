@@ -363,6 +363,17 @@ def test_scripts_that_stand_for_a_python(doctor, env, tmp_path):
     assert audit.code == 0 and "the Python on PATH" in audit.not_checked
 
 
+def test_pyenv_may_have_a_python_that_the_system_lacks(doctor, env, tmp_path):
+    (env.prefix / "bin/python3").unlink()
+    env.python.rename(env.prefix / "bin/python3")
+    (shims := tmp_path / "pyenv/shims").mkdir(parents=True)
+    for name in ("python", "python3"):
+        (shims / name).write_text(f'#!/bin/sh\nexport PYENV_ROOT="{tmp_path}/pyenv"\nexec pyenv exec\n')
+        (shims / name).chmod(0o755)
+    audit = doctor(PATH=f"{shims}:{env.prefix}/bin")
+    assert (audit.packages, audit.has_gaps) == (["PyTorch"], False)
+
+
 def test_a_saved_audit_is_shown_as_it_was_printed(doctor, env, kernels, tmp_path):
     env.extension(f"fast/_C{SUFFIX}", "const std::string&", kernels[90])
     env.extension(f"fast/older{SUFFIX}", "const std::string&", kernels[80])
@@ -427,6 +438,24 @@ def test_a_cpu_twin_is_no_variant_and_another_systems_file_no_damage(doctor, env
     assert doctor(env.prefix).hints == []
     env.extension("scatter/_scatter_cuda.so", "int")
     assert doctor(env.prefix).hints == ["undefined-symbol:likely"]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_sure_unnamed"),
+    [
+        ("fast/_C.so", "", True),
+        ("fast.so", "version https://git-lfs.github.com/spec/v1\n" * 3, True),
+        ("fast/_C.cpython-311-darwin.so", "not ELF" * 20, False),
+    ],
+)
+def test_a_packages_only_module_is_no_library(doctor, env, path, text, is_sure_unnamed):
+    env.write(path, text)
+    if "/" in path:
+        env.write("fast/__init__.py", "from . import _C")
+    audit = doctor(env.python, "fast")
+    assert (audit.code, audit.hints) == (1, ["package-mismatch:likely"])
+    assert f"{path} can't be imported" in audit.said
+    assert doctor(env.python).hints == (audit.hints if is_sure_unnamed else [])
 
 
 def test_half_an_installation(doctor, env):

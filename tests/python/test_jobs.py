@@ -11,6 +11,7 @@ import time
 from datetime import datetime, timezone
 
 import pytest
+from bare import need_bubblewrap
 from watched import SCRIPTS
 
 from tools import package_folder, run, toolchain
@@ -44,12 +45,12 @@ class Job:
         self.folder = watched.folder / "job"
         self.processes = []
 
-    def start(self, rank, text, python=sys.executable, pattern="job/{rank}.json", **variables):
+    def start(self, rank, text, python=sys.executable, pattern="job/{rank}.json", inside=(), **variables):
         """The text begins at line 2. Returns when the rank has printed a line, or has ended."""
         script = self.watched.write(f"{len(self.processes)}/train.py", text)
         own = self.watched.variables | {"RANK": rank, "WORLD_SIZE": 4} | variables
         process = subprocess.Popen(
-            [self.watched.command, "run", "--report", pattern, "--", python, script],
+            [*inside, self.watched.command, "run", "--report", pattern, "--", python, script],
             cwd=self.watched.folder,
             env=os.environ | {name: str(value) for name, value in own.items()},
             stdin=subprocess.PIPE,
@@ -171,11 +172,24 @@ def test_an_exception_at_the_line_where_a_rank_waited_came_after(job):
     assert job.show().startswith("cuctx: rank 1 of 4 failed first")
 
 
-def test_a_ranks_helper_is_not_the_rank(job):
+@pytest.mark.parametrize("is_pid_1", [False, True])
+def test_a_ranks_helper_is_not_the_rank(job, is_pid_1):
+    inside = []
+    if is_pid_1:
+        need_bubblewrap()
+        inside = "bwrap --dev-bind / / --unshare-pid --as-pid-1 --proc /proc --die-with-parent".split()
     helper = "from stand_in import *; launch(kernel()); raise SystemExit(1)"
     command = f"['timeout', '9', sys.executable, '-c', {helper!r}]"
     text = f"import subprocess, sys\nassert subprocess.run({command}).returncode == 1"
-    assert (job.end(0, WORKS + text), list(job.folder.iterdir())) == (0, [])
+    assert (job.end(0, WORKS + text, inside=inside), list(job.folder.iterdir())) == (0, [])
+
+
+@pytest.mark.parametrize("variable", ["WORLD_SIZE=8", "TORCHELASTIC_RUN_ID=none"])
+def test_a_rank_of_a_job_inside_a_rank_is_no_helper(job, variable):
+    inner = "from stand_in import *; launch(kernel()); raise ValueError('bad shard')"
+    command = f"['env', {variable!r}, 'timeout', '9', sys.executable, '-c', {inner!r}]"
+    assert job.end(0, WORKS + f"import subprocess, sys; subprocess.run({command})") == 0
+    assert job.state(0)["noticed"]["message"] == "ValueError: bad shard"
 
 
 def test_a_process_ends_with_the_last_of_its_own_threads(job):

@@ -162,9 +162,10 @@ def test_an_order_is_claimed_only_where_it_is_known(show, put, report, other, ex
     assert why in shown or why in " ".join(shown.split())
 
 
-def test_an_exception_after_a_timeout_may_be_its_result(show, put):
-    put(LOST, 0, at=100, world_size=2)
-    put(RAISED, 1, at=110, world_size=2)
+@pytest.mark.parametrize(("lost", "within_ms"), [(LOST, 200), (LOST, 60_000), (NCCL_FAULT, 60_000)])
+def test_an_exception_after_a_timeout_may_be_its_result(show, put, lost, within_ms):
+    put(lost, 0, at=100, world_size=2)
+    put(RAISED, 1, at=110, world_size=2, within_ms=within_ms)
     assert headline(show("job")) == "rank 1 of 2 failed, but perhaps not first"
 
 
@@ -202,6 +203,16 @@ def test_a_late_helper_starts_no_new_run(show, put):
     put(OTHER_FAULT, 0, at=106, started=105, world_size=2)
     put(ERROR, 0, at=116, started=115, world_size=2)
     assert headline(show("job")) == "rank 1 of 2 failed first"
+
+
+@pytest.mark.parametrize(("state", "started"), [(RAISED, 110), (EXITED, 110), (WAITING, 200)])
+def test_an_error_long_after_a_ranks_state_or_after_its_end_is_a_reruns(show, put, state, started):
+    put(OTHER_FAULT, 0, world_size=2)
+    put(state, 1, at=101, world_size=2)
+    put(ERROR, 1, at=started + 1, started=started, world_size=2)
+    shown = show("job")
+    assert headline(shown).startswith("rank 1 of 2 ")
+    assert "\nleft out 2 reports of another run" in shown
 
 
 def test_an_exit_may_have_caused_an_exception_that_is_dated_before_it(show, put):

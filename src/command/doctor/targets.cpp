@@ -94,8 +94,11 @@ class target_finder {
       const std::string path = find_command(name);
       if (path.empty()) continue;
       on_path_ = environment_of_interpreter(path, path_problem_);
-      // `python` may be Python 2. A script that can't be followed is still the user's Python.
-      if (on_path_ || starts_with(text_of(path), "#!")) break;
+      if (on_path_) break;
+      // `python` may be Python 2, or pyenv's script for a Python that isn't chosen. Any other script that
+      // can't be followed is still the user's Python.
+      const std::string text = text_of(path);
+      if (starts_with(text, "#!") && pyenv_root(text).empty()) break;
     }
     return on_path_;
   }

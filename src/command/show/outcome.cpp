@@ -116,10 +116,14 @@ doubt doubt_about(const outcome& found) {
     if (a.role == role::exited && (came_before || lead.role != role::fault)) return doubt::exited_before;
   }
   if (lead.role != role::exception) return why;
-  // A fault may come to light after the peers have given up waiting. An exception shows at once.
-  const auto is_consequence = [](const account& a) { return a.role == role::consequence; };
-  return predecessor(lead, earliest_of(found.members, is_consequence)) != nullptr ? doubt::peer_lost_before
-                                                                                  : why;
+  // A fault may come to light after the peers have given up waiting. An exception shows at once. That it may
+  // have been raised long before doesn't show that it was.
+  const auto came_well_before = [&](const account& a) {
+    return a.role == role::consequence && !a.clock.empty() && a.clock == lead.clock &&
+           *a.time < *lead.time - exception_lag;
+  };
+  return std::any_of(found.members.begin(), found.members.end(), came_well_before) ? doubt::peer_lost_before
+                                                                                   : why;
 }
 
 }  // namespace

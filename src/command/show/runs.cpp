@@ -33,6 +33,13 @@ std::set<std::string> clocks_with_rerun(const accounts& run) {
   return clocks;
 }
 
+/// Whether its process may have begun while that of its rank's state was alive. A rank that had not ended may
+/// live on for a while, but a fault after its last sign of life is taken for a rerun's.
+bool may_be_helper(const account& a, const account& state) {
+  const bool lives_on = (state.role == role::waiting || state.role == role::working) && !a.is_fatal;
+  return *state.started < *a.started && *a.started < *state.time + (lives_on ? most_stagger : 0);
+}
+
 /// Moves out those that ended before the latest run began. Only a clock's own times can prove that.
 accounts take_earlier(accounts& run) {
   // A rank's helper may start at any time, and leaves no state. So a state speaks for its rank, if there is
@@ -49,8 +56,7 @@ accounts take_earlier(accounts& run) {
   for (const account* a : run) {
     if (!has_start(*a)) continue;
     const account* state = states[{a->clock, *a->rank}];
-    if (state != nullptr && *state->started < *a->started && (*a->started < *state->time || !a->is_fatal))
-      continue;
+    if (state != nullptr && may_be_helper(*a, *state)) continue;
     const account*& known = newest[a->clock];
     if (known == nullptr || *known->started < *a->started) known = a;
   }

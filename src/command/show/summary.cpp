@@ -222,7 +222,8 @@ class summary {
         return "They failed too close together to tell, given that an exception is dated only when Python "
                "ends.";
       case doubt::handled: return "Another rank had an error before it, which the program may have handled.";
-      case doubt::peer_lost_before: return "Other ranks had lost a peer before this exception.";
+      case doubt::peer_lost_before:
+        return "Other ranks had lost a peer before this exception ended its rank.";
       case doubt::exited_before:
         return "A rank that exited with an error code may have failed before it: read that one's output.";
       default: break;

@@ -41,22 +41,32 @@ std::string state_path(std::string report) {
   return words("{}.state-{}.json", report, platform::process_id());
 }
 
-/// A rank may also start the other ranks, as Lightning does, so the variable must agree.
+/// A rank may also start the other ranks, as Lightning does, or a job of its own, so the variables must
+/// agree.
 bool is_this_rank(const std::string& process) {
   const std::vector<std::string> ids = platform::names_in(process + "/task");
   const auto is_follower = [&](const std::string& id) {
     return trimmed(platform::read_file(words("{}/task/{}/comm", process, id))) == thread_name;
   };
   if (std::none_of(ids.begin(), ids.end(), is_follower)) return false;
-  const char* name = launcher_variables().rank;
-  const std::vector<std::string> theirs = split(platform::read_file(process + "/environ"), '\0');
-  return std::count(theirs.begin(), theirs.end(), words("{}={}", name, variable_or_empty(name))) != 0;
+  const std::string environment = '\0' + platform::read_file(process + "/environ");
+  const auto theirs = [&](const char* name) {
+    const std::string_view rest = text_after(environment, '\0' + words("{}=", name));
+    return rest.substr(0, rest.find('\0'));
+  };
+  const auto agrees = [&](const char* name) {
+    return variable_or_empty(name).empty() || theirs(name) == variable_or_empty(name);
+  };
+  const rank_variables launcher = launcher_variables();
+  // The file lacks what a process has set itself, as it may the size.
+  return agrees(launcher.rank) && agrees("TORCHELASTIC_RUN_ID") &&
+         (theirs(launcher.size).empty() || agrees(launcher.size));
 }
 
 /// A helper that a rank starts has the same variables, but its end is not the rank's.
 bool is_helper_of_rank() {
   long ancestor = platform::parent_process_id();
-  for (int level = 0; level < 8 && ancestor > 1; ++level) {
+  for (int level = 0; level < 8 && ancestor > 0; ++level) {
     const std::string process = words("/proc/{}", ancestor);
     if (is_this_rank(process)) return true;
     const std::string status = platform::read_file(process + "/status");

@@ -67,8 +67,7 @@ std::string pyenv_choice(const std::string& root, const std::string& name) {
 
 /// The Python that a script does nothing but run. One that sets a variable first would be audited wrongly.
 std::string wrapped_python(const std::string& path, const std::string& script) {
-  if (const std::string root = value_in(script, "export PYENV_ROOT"); !root.empty())
-    return pyenv_choice(root, base_name(path));
+  if (const std::string root = pyenv_root(script); !root.empty()) return pyenv_choice(root, base_name(path));
   std::vector<std::string> commands;
   for (const std::string& line : split(script, '\n')) {
     if (!trimmed(line).empty() && trimmed(line)[0] != '#') commands.emplace_back(trimmed(line));

@@ -38,4 +38,7 @@ std::optional<python_environment> environment_at(const std::string& prefix);
 /// For a folder such as site-packages. It has an interpreter if the folder lies in an installation.
 python_environment environment_of_site(const std::string& site);
 
+/// Empty unless the script is one of pyenv's.
+inline std::string pyenv_root(const std::string& script) { return value_in(script, "export PYENV_ROOT"); }
+
 }  // namespace command

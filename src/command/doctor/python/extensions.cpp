@@ -24,7 +24,10 @@ struct attempt {
 class package_audit {
  public:
   package_audit(python_audit& audit, const compiled_package& compiled, audited_package package)
-      : audit_(audit), compiled_(compiled), package_(std::move(package)), files_(compiled) {}
+      : audit_(audit),
+        compiled_(compiled),
+        package_(std::move(package)),
+        files_(compiled, package_.is_named) {}
 
   bool has_to_do_with_gpu() const { return files_.any(&package_file::may_matter); }
 

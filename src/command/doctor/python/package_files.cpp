@@ -8,17 +8,22 @@ using namespace cuctx::detail;
 
 namespace command {
 
-package_files::package_files(const compiled_package& compiled) {
-  for (const std::string& path : compiled.files) add_file(path);
+package_files::package_files(const compiled_package& compiled, bool is_named) {
+  for (const std::string& path : compiled.files) {
+    // A package's only file is its module. One that the user didn't ask about may be a stray, if its name
+    // says so.
+    const bool may_be_stray = starts_with(base_name(path), "lib") || contains(base_name(path), ".cpython-");
+    add_file(path, compiled.files.size() == 1 && (is_named || !may_be_stray));
+  }
   for (std::size_t at = 0; at < files_.size(); ++at)
     add_libraries_of(folder_of(files_[at].path), *files_[at].object);
   spread_needs();
 }
 
-void package_files::add_file(const std::string& path) {
+void package_files::add_file(const std::string& path, bool must_load) {
   const elf_object& object = object_at(path);
   const std::string name = base_name(path);
-  const bool is_module = contains(name, "-linux-") || contains(name, ".abi3.");
+  const bool is_module = must_load || contains(name, "-linux-") || contains(name, ".abi3.");
   // A linker script, a stub or a build for another system may stand beside the library that is used.
   const bool is_damaged = contains(object.problem, "truncated") || (is_module && !object.problem.empty());
   if (std::any_of(files_.begin(), files_.end(),

@@ -25,7 +25,7 @@ struct package_file {
 /// With the libraries that it ships elsewhere. A file uses whatever the others that it needs use.
 class package_files {
  public:
-  explicit package_files(const compiled_package& compiled);
+  package_files(const compiled_package& compiled, bool is_named);
 
   auto begin() const { return files_.begin(); }
   auto end() const { return files_.end(); }
@@ -37,7 +37,7 @@ class package_files {
   const package_file* named(const std::string& name) const;
 
  private:
-  void add_file(const std::string& path);
+  void add_file(const std::string& path, bool must_load = false);
   void add_libraries_of(const std::string& origin, const elf_object& object);
   void spread_needs();
 
