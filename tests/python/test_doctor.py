@@ -441,21 +441,25 @@ def test_a_cpu_twin_is_no_variant_and_another_systems_file_no_damage(doctor, env
 
 
 @pytest.mark.parametrize(
-    ("path", "text", "is_sure_unnamed"),
+    ("paths", "text", "is_module"),
     [
-        ("fast/_C.so", "", True),
-        ("fast.so", "version https://git-lfs.github.com/spec/v1\n" * 3, True),
-        ("fast/_C.cpython-311-darwin.so", "not ELF" * 20, False),
+        (["fast/_C.so"], "", True),
+        (["fast/_C.so", "fast/_D.so"], "", True),
+        (["fast.so"], "version https://git-lfs.github.com/spec/v1\n" * 3, True),
+        (["fast/_C.cpython-311-darwin.so"], "not ELF" * 20, True),
+        (["fast/data/stopwords.so"], "iyo\n" * 40, False),
+        (["fast/lib/libsdk.so"], "INPUT(libother.so)", False),
     ],
 )
-def test_a_packages_only_module_is_no_library(doctor, env, path, text, is_sure_unnamed):
-    env.write(path, text)
-    if "/" in path:
-        env.write("fast/__init__.py", "from . import _C")
+def test_a_package_whose_files_are_no_libraries(doctor, env, paths, text, is_module):
+    for path in paths:
+        env.write(path, text)
+    if "/" in paths[0]:
+        env.write("fast/__init__.py")
     audit = doctor(env.python, "fast")
-    assert (audit.code, audit.hints) == (1, ["package-mismatch:likely"])
-    assert f"{path} can't be imported" in audit.said
-    assert doctor(env.python).hints == (audit.hints if is_sure_unnamed else [])
+    assert audit.code == int(is_module)
+    assert (f"{paths[0]} can't be imported" in audit.said) == is_module
+    assert doctor(env.python).hints == []
 
 
 def test_half_an_installation(doctor, env):

@@ -172,16 +172,36 @@ def test_an_exception_at_the_line_where_a_rank_waited_came_after(job):
     assert job.show().startswith("cuctx: rank 1 of 4 failed first")
 
 
-@pytest.mark.parametrize("is_pid_1", [False, True])
-def test_a_ranks_helper_is_not_the_rank(job, is_pid_1):
+@pytest.mark.parametrize(
+    ("is_pid_1", "set_by_itself"),
+    [
+        (False, ""),
+        (True, ""),
+        (False, "RANK='2'"),
+        (False, "WORLD_SIZE='8'"),
+        (False, "TORCHELASTIC_RUN_ID='own'"),
+    ],
+)
+def test_a_ranks_helper_is_not_the_rank(job, is_pid_1, set_by_itself):
     inside = []
     if is_pid_1:
         need_bubblewrap()
-        inside = "bwrap --dev-bind / / --unshare-pid --as-pid-1 --proc /proc --die-with-parent".split()
+        inside = [
+            "bwrap",
+            "--dev-bind",
+            "/",
+            "/",
+            "--unshare-pid",
+            "--as-pid-1",
+            "--proc",
+            "/proc",
+            "--die-with-parent",
+        ]
     helper = "from stand_in import *; launch(kernel()); raise SystemExit(1)"
     command = f"['timeout', '9', sys.executable, '-c', {helper!r}]"
     text = f"import subprocess, sys\nassert subprocess.run({command}).returncode == 1"
-    assert (job.end(0, WORKS + text, inside=inside), list(job.folder.iterdir())) == (0, [])
+    text = f"import os; os.environ.update({set_by_itself})\n{WORKS}{text}"
+    assert (job.end(0, text, inside=inside), list(job.folder.iterdir())) == (0, [])
 
 
 @pytest.mark.parametrize("variable", ["WORLD_SIZE=8", "TORCHELASTIC_RUN_ID=none"])

@@ -142,23 +142,29 @@ def test_meson_finds_cmakes_installation(cmake_prefix, tmp_path):
     )
 
 
-@pytest.fixture
-def nvcc_script(tmp_path):
-    """It starts nvcc from outside the toolkit."""
-    script = tmp_path / "my tools" / "bin" / "nvcc"
+def script_for(nvcc, prefix):
+    script = prefix / "bin" / "nvcc"
     script.parent.mkdir(parents=True)
-    script.write_text(f'#!/bin/sh\nexec {shlex.quote(shutil.which("nvcc"))} "$@"\n')
+    script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(nvcc))} "$@"\n')
     script.chmod(0o755)
     return script
 
 
-def test_the_toolkit_is_found_behind_a_script(nvcc_script):
-    assert (TOOLKIT / "include" / "cuda_runtime.h").exists()
-    assert run(ROOT / "tools" / "toolkit", nvcc_script) == f"{TOOLKIT}\n"
+@pytest.mark.parametrize("is_condas", [False, True])
+def test_the_toolkit_is_found_behind_scripts_and_links(tmp_path, is_condas):
+    toolkit = toolchain("cuda-12.1").resolve() if is_condas else TOOLKIT
+    nvcc, link = toolkit / "bin" / "nvcc", tmp_path / "usr" / "bin" / "nvcc"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(nvcc)
+    (tmp_path / "usr" / "include").mkdir()
+    (tmp_path / "usr" / "include" / "cuda_runtime.h").write_text("// of another version")
+    for named in nvcc, link, script_for(nvcc, tmp_path / "my tools"), script_for(link, tmp_path / "twice"):
+        assert run(ROOT / "tools" / "toolkit", named) == f"{toolkit}\n"
 
 
-def test_meson_finds_the_toolkit_behind_a_script(source, nvcc_script, tmp_path):
-    (tmp_path / "native.ini").write_text(f"[binaries]\nnvcc = '{nvcc_script}'\n")
+def test_meson_finds_the_toolkit_behind_a_script(source, tmp_path):
+    script = script_for(TOOLKIT / "bin" / "nvcc", tmp_path / "my tools")
+    (tmp_path / "native.ini").write_text(f"[binaries]\nnvcc = '{script}'\n")
     run("meson", "setup", tmp_path / "build", source, f"--native-file={tmp_path / 'native.ini'}")
     include = re.search("cuda_include=(.*)", (tmp_path / "build" / "cuctx.pc").read_text())[1]
     assert (TOOLKIT / "include" / "cuda.h").samefile(f"{include}/cuda.h")

@@ -202,14 +202,15 @@ def test_a_late_helper_starts_no_new_run(show, put):
     put(WAITING, 0, at=110, world_size=2)
     put(OTHER_FAULT, 0, at=106, started=105, world_size=2)
     put(ERROR, 0, at=116, started=115, world_size=2)
+    put(ERROR, 0, at=316, started=315, world_size=2)
     assert headline(show("job")) == "rank 1 of 2 failed first"
 
 
-@pytest.mark.parametrize(("state", "started"), [(RAISED, 110), (EXITED, 110), (WAITING, 200)])
-def test_an_error_long_after_a_ranks_state_or_after_its_end_is_a_reruns(show, put, state, started):
+@pytest.mark.parametrize("state", [RAISED, EXITED])
+def test_an_error_from_a_process_that_began_after_its_ranks_end_is_a_reruns(show, put, state):
     put(OTHER_FAULT, 0, world_size=2)
     put(state, 1, at=101, world_size=2)
-    put(ERROR, 1, at=started + 1, started=started, world_size=2)
+    put(ERROR, 1, at=111, started=110, world_size=2)
     shown = show("job")
     assert headline(shown).startswith("rank 1 of 2 ")
     assert "\nleft out 2 reports of another run" in shown

@@ -33,11 +33,12 @@ std::set<std::string> clocks_with_rerun(const accounts& run) {
   return clocks;
 }
 
-/// Whether its process may have begun while that of its rank's state was alive. A rank that had not ended may
-/// live on for a while, but a fault after its last sign of life is taken for a rerun's.
+/// Whether its process may have begun while that of its rank's state was alive. A rank that waits doesn't
+/// write its state again, so it may live on for any time. Only a fault after that state is taken for a
+/// rerun's.
 bool may_be_helper(const account& a, const account& state) {
   const bool lives_on = (state.role == role::waiting || state.role == role::working) && !a.is_fatal;
-  return *state.started < *a.started && *a.started < *state.time + (lives_on ? most_stagger : 0);
+  return *state.started < *a.started && (lives_on || *a.started < *state.time);
 }
 
 /// Moves out those that ended before the latest run began. Only a clock's own times can prove that.

@@ -18,7 +18,6 @@ using namespace library;
 
 namespace {
 
-constexpr const char* thread_name = "cuctx rank";
 constexpr double tick_seconds = 0.1;
 constexpr double most_ending_seconds = 2;
 constexpr double default_stall_seconds = 30;
@@ -41,26 +40,21 @@ std::string state_path(std::string report) {
   return words("{}.state-{}.json", report, platform::process_id());
 }
 
-/// A rank may also start the other ranks, as Lightning does, or a job of its own, so the variables must
-/// agree.
-bool is_this_rank(const std::string& process) {
-  const std::vector<std::string> ids = platform::names_in(process + "/task");
-  const auto is_follower = [&](const std::string& id) {
-    return trimmed(platform::read_file(words("{}/task/{}/comm", process, id))) == thread_name;
-  };
-  if (std::none_of(ids.begin(), ids.end(), is_follower)) return false;
-  const std::string environment = '\0' + platform::read_file(process + "/environ");
-  const auto theirs = [&](const char* name) {
-    const std::string_view rest = text_after(environment, '\0' + words("{}=", name));
-    return rest.substr(0, rest.find('\0'));
-  };
-  const auto agrees = [&](const char* name) {
-    return variable_or_empty(name).empty() || theirs(name) == variable_or_empty(name);
-  };
+/// The name of a rank's thread tells other processes which rank it is: /proc/PID/environ lacks what a program
+/// has set itself. A rank may start the other ranks, as Lightning does, or a job of its own.
+std::string thread_name() {
   const rank_variables launcher = launcher_variables();
-  // The file lacks what a process has set itself, as it may the size.
-  return agrees(launcher.rank) && agrees("TORCHELASTIC_RUN_ID") &&
-         (theirs(launcher.size).empty() || agrees(launcher.size));
+  const std::string who = words("{} {} {}", variable_or_empty(launcher.rank),
+                                variable_or_empty(launcher.size), variable_or_empty("TORCHELASTIC_RUN_ID"));
+  return words("cuctx {}", std::hash<std::string>()(who) % 1'000'000'000);  // A name holds 15 characters.
+}
+
+bool is_this_rank(const std::string& process) {
+  const std::string name = thread_name();
+  const std::vector<std::string> ids = platform::names_in(process + "/task");
+  return std::any_of(ids.begin(), ids.end(), [&](const std::string& id) {
+    return trimmed(platform::read_file(words("{}/task/{}/comm", process, id))) == name;
+  });
 }
 
 /// A helper that a rank starts has the same variables, but its end is not the rank's.
@@ -103,7 +97,7 @@ class followed_rank {
   }
 
   void follow() {
-    prctl(PR_SET_NAME, thread_name);
+    prctl(PR_SET_NAME, thread_name_.c_str());
     while (!await_ending()) {
       bool is_alone = false;
       attempt([&] {
@@ -216,6 +210,7 @@ class followed_rank {
   }
 
   const int owner_ = platform::process_id();
+  const std::string thread_name_ = thread_name();
   const std::vector<cuctx::named_value> process_;
   const std::string path_;
   const double stall_seconds_;

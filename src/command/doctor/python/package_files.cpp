@@ -9,12 +9,14 @@ using namespace cuctx::detail;
 namespace command {
 
 package_files::package_files(const compiled_package& compiled, bool is_named) {
-  for (const std::string& path : compiled.files) {
-    // A package's only file is its module. One that the user didn't ask about may be a stray, if its name
-    // says so.
-    const bool may_be_stray = starts_with(base_name(path), "lib") || contains(base_name(path), ".cpython-");
-    add_file(path, compiled.files.size() == 1 && (is_named || !may_be_stray));
-  }
+  // If nothing that the user asked about is a library, the files at its top are its broken modules. Deeper
+  // ones, and those of other packages, may be data or for another system.
+  const bool is_broken =
+      is_named && std::none_of(compiled.files.begin(), compiled.files.end(), [](const std::string& path) {
+        return object_at(path).condition == elf_object::state::loadable;
+      });
+  for (const std::string& path : compiled.files)
+    add_file(path, is_broken && (path == compiled.path || folder_of(path) == compiled.path));
   for (std::size_t at = 0; at < files_.size(); ++at)
     add_libraries_of(folder_of(files_[at].path), *files_[at].object);
   spread_needs();
