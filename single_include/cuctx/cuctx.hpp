@@ -5742,6 +5742,12 @@ inline std::string read_file(const std::string& path) {
   return content;
 }
 
+/// The fields of /proc/self/stat after the program's name, which may hold spaces. The state is at 1.
+inline std::vector<std::string> own_stat_fields() {
+  const std::string stat = read_file("/proc/self/stat");
+  return split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+}
+
 inline bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 /// With links followed; `path` itself if that fails.
@@ -5785,9 +5791,8 @@ inline std::string boot_id() { return std::string(trimmed(read_file("/proc/sys/k
 
 /// Since this process was forked, which may be long before it loaded cuctx; -1 if that isn't known.
 inline std::int64_t microseconds_alive() {
-  constexpr std::size_t start_field = 20;  // After the program's name, which may hold spaces.
-  const std::string stat = read_file("/proc/self/stat");
-  const std::vector<std::string> fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  constexpr std::size_t start_field = 20;
+  const std::vector<std::string> fields = own_stat_fields();
   timespec up{};
   if (fields.size() <= start_field || clock_gettime(CLOCK_BOOTTIME, &up) != 0) return -1;
   const std::int64_t ticks = std::strtoll(fields[start_field].c_str(), nullptr, 10);
@@ -7604,7 +7609,7 @@ inline void write_machine(json_writer& out, const machine_info& m) {
   for (const binary_info& b : m.binaries) {
     out.object({{"path", b.path}, {"error", or_null(b.error)}, {"is_dependency", truth(b.is_dependency)}});
     out.put({{"cuda_version", or_null(known_version(b.cuda_version))}});
-    if (b.minor_unknown) out.put({{"may_be_later", truth(true)}});
+    out.flag("may_be_later", b.minor_unknown);
     if (!b.not_understood.empty()) out.strings("not_wholly_understood", b.not_understood);
     out.strings("sass", target_names(b, code_target::type::sass));
     out.strings("ptx", target_names(b, code_target::type::ptx));
@@ -7741,7 +7746,7 @@ inline void write_site(json_writer& out, const site_info& site) {
   out.put({{"exception", site.exception}});
   if (site.has_block) out.integers("block", site.block);
   if (site.has_thread) out.integers("thread", site.thread);
-  if (site.has_other_threads) out.put({{"other_threads", truth(true)}});
+  out.flag("other_threads", site.has_other_threads);
   if (const std::optional<access_info>& access = site.access) {
     out.text("space", spaces[static_cast<int>(access->space)]);
     out.key("access").object({{"kind", name_of(access->kind)}, {"bytes", access->bytes}});
@@ -15256,8 +15261,7 @@ inline void read_jetson(system_info& system, const std::string& root, const std:
 }
 
 inline void read_parentage(system_info& system) {
-  const std::string stat = platform::read_file("/proc/self/stat");
-  const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 1), ' ');
+  const std::vector<std::string> fields = platform::own_stat_fields();
   constexpr unsigned long forked_without_exec = 0x40;
   if (platform::process_id() != platform::process_id_at_load) {
     system.forked_from = platform::process_id_at_load;
@@ -15894,6 +15898,10 @@ inline record_head head_of(const observed_launch& launch, const std::string& rec
   record_head head;
   std::memcpy(&head, records.data() + launch.record, sizeof head);
   return head;
+}
+
+inline std::string_view payload_of(const observed_launch& launch, const std::string& records) {
+  return {records.data() + launch.record + sizeof(record_head), head_of(launch, records).payload_bytes};
 }
 
 CUCTX_DETAIL_COLD_END
@@ -19639,8 +19647,7 @@ class live_witness final : public witness {
   }
 
   void describe(const observed_launch& launch, launch_info& into) override {
-    const record_head head = head_of(launch, records_);
-    decoder_.decode(head, {records_.data() + launch.record + sizeof head, head.payload_bytes}, into);
+    decoder_.decode(head_of(launch, records_), payload_of(launch, records_), into);
   }
 
   void probe(inquiry& q) override {
@@ -22949,7 +22956,7 @@ inline void match_history(observed_history& seen, const std::string& records, co
       launch_info described;
       if (head.kernel != nullptr) described.kernel = head.kernel->name;
       if (match_kernel(fault, symbol, described) == dump_match::kernel)
-        source.decode(head, {records.data() + launch.record + sizeof head, head.payload_bytes}, described);
+        source.decode(head, payload_of(launch, records), described);
       launch.in_dump = match_launch(fault, launch, symbol, described);
     }
   }

@@ -73,12 +73,10 @@ moment earliest_time(const account& a) {
   return *a.time - (a.is_left_state ? std::max(exception_lag, a.within) : 0);
 }
 
-/// Null if nothing on its clock is known to have come before it.
-const account* predecessor(const account& a, const earliest_by_clock& earliest) {
+/// Whether something on its clock is known to have come before it.
+bool is_preceded(const account& a, const earliest_by_clock& earliest) {
   const auto found = earliest.find(a.clock);
-  if (found == earliest.end()) return nullptr;
-  const account& first = *found->second;
-  return *first.time < earliest_time(a) ? &first : nullptr;
+  return found != earliest.end() && *found->second->time < earliest_time(a);
 }
 
 /// A fault that a peer can cause is taken for a consequence if a peer has failed, unless it came before all.
@@ -109,21 +107,22 @@ doubt doubt_about(const outcome& found) {
     if (why == doubt::none) why = other->is_fatal != lead.is_fatal ? doubt::handled : doubt::too_close;
   }
   if (why != doubt::none) return why;
+  const auto came_before = [&](const account& a, moment margin) {
+    return !a.clock.empty() && a.clock == lead.clock && *a.time < *lead.time - margin;
+  };
   // Frameworks turn an exception into an exit code, which is dated as late as an exception. A rank's end can
   // cause any failure but a fault.
   for (const account& a : found.members) {
-    const bool came_before = !a.clock.empty() && a.clock == lead.clock && a.time < lead.time;
-    if (a.role == role::exited && (came_before || lead.role != role::fault)) return doubt::exited_before;
+    if (a.role == role::exited && (came_before(a, 0) || lead.role != role::fault))
+      return doubt::exited_before;
   }
   if (lead.role != role::exception) return why;
   // A fault may come to light after the peers have given up waiting. An exception shows at once. That it may
   // have been raised long before doesn't show that it was.
-  const auto came_well_before = [&](const account& a) {
-    return a.role == role::consequence && !a.clock.empty() && a.clock == lead.clock &&
-           *a.time < *lead.time - exception_lag;
-  };
-  return std::any_of(found.members.begin(), found.members.end(), came_well_before) ? doubt::peer_lost_before
-                                                                                   : why;
+  for (const account& a : found.members) {
+    if (a.role == role::consequence && came_before(a, exception_lag)) return doubt::peer_lost_before;
+  }
+  return why;
 }
 
 }  // namespace
@@ -137,7 +136,7 @@ outcome command::outcome_of(const accounts& run) {
   const earliest_by_clock earliest = earliest_of(
       found.members, [&](const account& a) { return a.is_failure() && (a.is_fatal || !has_fatal); });
   for (const account& a : found.members) {
-    if (a.is_failure() && predecessor(a, earliest) == nullptr) found.firsts.push_back(&a);
+    if (a.is_failure() && !is_preceded(a, earliest)) found.firsts.push_back(&a);
   }
   // An exception that cuctx doesn't know may still be a consequence.
   std::stable_sort(found.firsts.begin(), found.firsts.end(), [](const account* a, const account* b) {

@@ -197,13 +197,10 @@ class summary {
     for (const accounts& group : all) {
       const auto [label, meaning] = heading_of(group);
       const role section = section_of(group);
-      if (is_as_lead(*group[0])) {
+      const bool is_same = is_as_lead(*group[0]);
+      if (is_same || ++shown[section] <= most_in_section) {
         out.label(label).line(words("{}{}: {}", names(group), on_hosts(group), meaning));
-        continue;
-      }
-      if (++shown[section] <= most_in_section) {
-        out.label(label).line(words("{}{}: {}", names(group), on_hosts(group), meaning));
-        if (section == role::working) continue;
+        if (is_same || section == role::working) continue;
         for (const std::string& line : group[0]->lines) out.line("  " + line);
         continue;
       }

@@ -49,8 +49,7 @@ std::string thread_name() {
   return words("cuctx {}", std::hash<std::string>()(who) % 1'000'000'000);  // A name holds 15 characters.
 }
 
-bool is_this_rank(const std::string& process) {
-  const std::string name = thread_name();
+bool has_thread(const std::string& process, const std::string& name) {
   const std::vector<std::string> ids = platform::names_in(process + "/task");
   return std::any_of(ids.begin(), ids.end(), [&](const std::string& id) {
     return trimmed(platform::read_file(words("{}/task/{}/comm", process, id))) == name;
@@ -59,10 +58,11 @@ bool is_this_rank(const std::string& process) {
 
 /// A helper that a rank starts has the same variables, but its end is not the rank's.
 bool is_helper_of_rank() {
+  const std::string name = thread_name();
   long ancestor = platform::parent_process_id();
   for (int level = 0; level < 8 && ancestor > 0; ++level) {
     const std::string process = words("/proc/{}", ancestor);
-    if (is_this_rank(process)) return true;
+    if (has_thread(process, name)) return true;
     const std::string status = platform::read_file(process + "/status");
     ancestor = std::strtol(std::string(text_after(status, "\nPPid:")).c_str(), nullptr, 10);
   }

@@ -25,8 +25,7 @@ class history_witness final : public witness {
   }
 
   void describe(const observed_launch& launch, cuctx::launch_info& into) override {
-    const record_head head = head_of(launch, records_);
-    decoder_.decode(head, {records_.data() + launch.record + sizeof head, head.payload_bytes}, into);
+    decoder_.decode(head_of(launch, records_), payload_of(launch, records_), into);
   }
 
   void probe(inquiry&) override {}

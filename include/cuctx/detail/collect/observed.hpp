@@ -38,4 +38,8 @@ inline record_head head_of(const observed_launch& launch, const std::string& rec
   return head;
 }
 
+inline std::string_view payload_of(const observed_launch& launch, const std::string& records) {
+  return {records.data() + launch.record + sizeof(record_head), head_of(launch, records).payload_bytes};
+}
+
 CUCTX_DETAIL_COLD_END

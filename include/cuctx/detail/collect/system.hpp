@@ -39,8 +39,7 @@ inline void read_jetson(system_info& system, const std::string& root, const std:
 }
 
 inline void read_parentage(system_info& system) {
-  const std::string stat = platform::read_file("/proc/self/stat");
-  const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 1), ' ');
+  const std::vector<std::string> fields = platform::own_stat_fields();
   constexpr unsigned long forked_without_exec = 0x40;
   if (platform::process_id() != platform::process_id_at_load) {
     system.forked_from = platform::process_id_at_load;

@@ -31,7 +31,7 @@ inline void write_machine(json_writer& out, const machine_info& m) {
   for (const binary_info& b : m.binaries) {
     out.object({{"path", b.path}, {"error", or_null(b.error)}, {"is_dependency", truth(b.is_dependency)}});
     out.put({{"cuda_version", or_null(known_version(b.cuda_version))}});
-    if (b.minor_unknown) out.put({{"may_be_later", truth(true)}});
+    out.flag("may_be_later", b.minor_unknown);
     if (!b.not_understood.empty()) out.strings("not_wholly_understood", b.not_understood);
     out.strings("sass", target_names(b, code_target::type::sass));
     out.strings("ptx", target_names(b, code_target::type::ptx));

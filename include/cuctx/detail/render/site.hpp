@@ -62,7 +62,7 @@ inline void write_site(json_writer& out, const site_info& site) {
   out.put({{"exception", site.exception}});
   if (site.has_block) out.integers("block", site.block);
   if (site.has_thread) out.integers("thread", site.thread);
-  if (site.has_other_threads) out.put({{"other_threads", truth(true)}});
+  out.flag("other_threads", site.has_other_threads);
   if (const std::optional<access_info>& access = site.access) {
     out.text("space", spaces[static_cast<int>(access->space)]);
     out.key("access").object({{"kind", name_of(access->kind)}, {"bytes", access->bytes}});

@@ -47,8 +47,7 @@ class live_witness final : public witness {
   }
 
   void describe(const observed_launch& launch, launch_info& into) override {
-    const record_head head = head_of(launch, records_);
-    decoder_.decode(head, {records_.data() + launch.record + sizeof head, head.payload_bytes}, into);
+    decoder_.decode(head_of(launch, records_), payload_of(launch, records_), into);
   }
 
   void probe(inquiry& q) override {

@@ -176,15 +176,16 @@ void audit_pytorch(python_audit& audit, bool is_named) {
   }
   audit.note_libraries(image, package);
 
+  const auto reinstall = [&] {
+    return audit.installed.install_command("--force-reinstall torch" + pytorch_index_option(torch.version),
+                                           torch.owner);
+  };
   const std::string module = audit.python.find_module("torch._C");
   if (audit.python.is_for_other_python(module)) {
-    audit.add_hint(
-        {"package-mismatch", confidence::likely,
-         words("{} was built for another Python than {}: its module is {}.", package.label,
-               audit.python.version, base_name(module)),
-         words("Install it for this one: {}.",
-               audit.installed.install_command(
-                   "--force-reinstall torch" + pytorch_index_option(torch.version), torch.owner))});
+    audit.add_hint({"package-mismatch", confidence::likely,
+                    words("{} was built for another Python than {}: its module is {}.", package.label,
+                          audit.python.version, base_name(module)),
+                    words("Install it for this one: {}.", reinstall())});
   } else if (!ends_with(module, ".so") &&
              contains(text_of(torch.folder + "/__init__.py"), "from torch._C import")) {
     audit.add_hint(
@@ -192,9 +193,7 @@ void audit_pytorch(python_audit& audit, bool is_named) {
          words(
              "`import torch` fails: {} has no compiled module `_C`. It is a source tree, or half installed.",
              torch.folder),
-         words("Build it, or install it again: {}.",
-               audit.installed.install_command(
-                   "--force-reinstall torch" + pytorch_index_option(torch.version), torch.owner))});
+         words("Build it, or install it again: {}.", reinstall())});
   } else if (platform::exists(module) && !is_folder(module) &&
              object_at(module).condition == elf_object::state::passed_over) {
     audit.found.add_gap(words("{}, which is unreadable or for another processor", module));

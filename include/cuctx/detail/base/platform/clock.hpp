@@ -13,9 +13,8 @@ inline std::string boot_id() { return std::string(trimmed(read_file("/proc/sys/k
 
 /// Since this process was forked, which may be long before it loaded cuctx; -1 if that isn't known.
 inline std::int64_t microseconds_alive() {
-  constexpr std::size_t start_field = 20;  // After the program's name, which may hold spaces.
-  const std::string stat = read_file("/proc/self/stat");
-  const std::vector<std::string> fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  constexpr std::size_t start_field = 20;
+  const std::vector<std::string> fields = own_stat_fields();
   timespec up{};
   if (fields.size() <= start_field || clock_gettime(CLOCK_BOOTTIME, &up) != 0) return -1;
   const std::int64_t ticks = std::strtoll(fields[start_field].c_str(), nullptr, 10);

@@ -69,6 +69,12 @@ inline std::string read_file(const std::string& path) {
   return content;
 }
 
+/// The fields of /proc/self/stat after the program's name, which may hold spaces. The state is at 1.
+inline std::vector<std::string> own_stat_fields() {
+  const std::string stat = read_file("/proc/self/stat");
+  return split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+}
+
 inline bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 /// With links followed; `path` itself if that fails.

@@ -86,7 +86,7 @@ inline void match_history(observed_history& seen, const std::string& records, co
       launch_info described;
       if (head.kernel != nullptr) described.kernel = head.kernel->name;
       if (match_kernel(fault, symbol, described) == dump_match::kernel)
-        source.decode(head, {records.data() + launch.record + sizeof head, head.payload_bytes}, described);
+        source.decode(head, payload_of(launch, records), described);
       launch.in_dump = match_launch(fault, launch, symbol, described);
     }
   }
