@@ -80,6 +80,7 @@ void start(front_table& table, void* real) {
     library::tell_peers_of_fault();
     library::look_for_bypass();
   };
+  w.after_fault_report = library::give_peers_time;
   ++w.reporters;
   library::keep_stacks();
   library::postpone_reports();

@@ -135,6 +135,16 @@ def test_the_peers_of_a_fault_leave_their_state_before_they_are_ended(job):
     assert job.state(3) is None
 
 
+@pytest.mark.parametrize(
+    "ending",
+    ["launch(kernel(), FAULT); wait(); import os; os._exit(1)", "raise ValueError", "raise SystemExit(1)"],
+)
+def test_a_failing_rank_gives_its_peers_time_to_leave_their_state(job, ending):
+    assert job.end(3, WORKS + ending) == 1
+    assert time.time() - (job.folder / ".cuctx-failed").stat().st_mtime >= 0.4
+    assert len(list(job.folder.glob("3.*json"))) == 1
+
+
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
 def test_a_rank_that_holds_the_gil_still_leaves_its_line(job, version):
     python = toolchain(f"python-{version}") / "bin" / "python"
@@ -362,4 +372,5 @@ def test_four_gloo_ranks_under_torchrun(gpu, site, tmp_path, mistake, expected):
     shown = run(cuctx, "show", "job", code=1 if mistake == "none" else 0, cwd=tmp_path)
     assert re.match(expected, shown, re.DOTALL)
     assert len(shown.splitlines()) <= 48
+    assert "\nsilent " not in shown
     assert mistake != "none" or list((tmp_path / "job").iterdir()) == []

@@ -20,6 +20,8 @@ namespace {
 
 constexpr double tick_seconds = 0.1;
 constexpr double most_ending_seconds = 2;
+/// For a peer to see the alarm, to leave its state, and to leave it again once it waits.
+constexpr double peers_seconds = 4 * tick_seconds;
 constexpr double default_stall_seconds = 30;
 /// A job that is still working this long after a failure has survived it.
 constexpr double alarm_seconds = 60;
@@ -119,6 +121,14 @@ class followed_rank {
     sem_post(&has_ending_);
     const double deadline = platform::monotonic_seconds() + most_ending_seconds;
     while (!is_finished_ && platform::monotonic_seconds() < deadline) platform::sleep_for(0.0005);
+    if (ending_.kind != ending::type::fault) await_peers();
+  }
+
+  /// Returns at once if this rank has raised no alarm.
+  void await_peers() const {
+    const kept_errno kept;
+    const platform::uncancelled whole;
+    while (platform::monotonic_seconds() < peers_ready_at_) platform::sleep_for(0.005);
   }
 
  private:
@@ -132,6 +142,7 @@ class followed_rank {
   void finish() {
     if (ending_.kind == ending::type::exit && ending_.code == 0) return remove();
     alarm_.raise();
+    peers_ready_at_ = platform::monotonic_seconds() + peers_seconds;
     // The fault's report says more than a state.
     if (ending_.kind == ending::type::fault) return remove();
     if (ending_.kind == ending::type::exit) {
@@ -159,7 +170,7 @@ class followed_rank {
   void tick(double now) {
     const bool works = has_new_work.exchange(false, std::memory_order_relaxed);
     if (works) worked_at_ = now;
-    if (now - looked_at_ >= std::max(look_seconds_, tick_seconds) * (works ? 10 : 1)) {
+    if (now - looked_at_ >= look_seconds_ * (works ? 10 : 1)) {
       looked_at_ = now;
       // Each rank that fails rings again.
       if (alarm_.has_rung() && std::exchange(alarmed_until_, now + alarm_seconds) <= now) pause_ = due_ = 0;
@@ -220,6 +231,7 @@ class followed_rank {
   ending ending_;
   sem_t has_ending_{};
   std::atomic<bool> is_finished_{false};
+  std::atomic<double> peers_ready_at_{0};
 
   job_alarm alarm_;
   bool has_file_ = false;
@@ -276,6 +288,10 @@ void library::follow_rank() noexcept {
 }
 
 void library::tell_peers_of_fault() noexcept { end_rank({ending::type::fault, 0, {}}); }
+
+void library::give_peers_time() noexcept {
+  if (const followed_rank* own = followed) own->await_peers();
+}
 
 void library::leave_state_for(uncaught_exception error) noexcept {
   end_rank({ending::type::exception, 0, std::move(error)});

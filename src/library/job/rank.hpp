@@ -20,6 +20,9 @@ inline void note_work() {
 /// Before the fault's report is made, which gives the peers that much more time.
 void tell_peers_of_fault() noexcept;
 
+/// After the report is saved. A rank may abort at once, and its launcher then ends the others.
+void give_peers_time() noexcept;
+
 struct uncaught_exception {
   std::string message;
   std::string file;

@@ -49,8 +49,9 @@ class watcher {
   std::atomic<int> reporters{0};
   /// Whether it began before the first context did.
   std::atomic<bool> sees_first_launches{false};
-  /// Called once, before a fault is reported.
+  /// Called once, around a fault's report. No thread gets the error until both have returned.
   std::atomic<void (*)()> before_fault_report{nullptr};
+  std::atomic<void (*)()> after_fault_report{nullptr};
 
   std::atomic<const postponer*> later{nullptr};
   std::atomic<const look_ahead*> ahead{nullptr};
@@ -152,6 +153,7 @@ class watcher {
     } else {
       if (const auto prepare = before_fault_report.load()) prepare();
       announce(incident_at("", 0, function, nullptr, status));
+      if (const auto finish = after_fault_report.load()) finish();
     }
     fault_is_out_ = true;
   }
