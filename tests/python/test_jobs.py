@@ -1,5 +1,7 @@
 """What the ranks of a job leave under `cuctx run`: with the stand-in driver, and with torchrun on a GPU."""
 
+import ctypes
+import fcntl
 import json
 import os
 import re
@@ -214,6 +216,19 @@ def test_a_ranks_helper_is_not_the_rank(job, is_pid_1, set_by_itself):
     assert (job.end(0, text, inside=inside), list(job.folder.iterdir())) == (0, [])
 
 
+def test_a_helper_in_the_background_is_not_the_rank(job):
+    helper = "from stand_in import *; import time; time.sleep(0.2); launch(kernel()); raise SystemExit(1)"
+    command = f"{sys.executable} -c '{helper}' &"
+    text = f"import subprocess; subprocess.run({command!r}, shell=True, stdout=subprocess.PIPE)"
+    assert (job.end(0, WORKS + text), list(job.folder.iterdir())) == (0, [])
+
+
+def test_another_jobs_rank_in_the_same_process_group_is_no_helper(job):
+    job.start(0, WAITS, pattern="other/{rank}.json")
+    assert job.end(0, WORKS + "raise SystemExit(3)") == 3
+    assert job.state(0)["environment"]["exit_code"] == 3
+
+
 @pytest.mark.parametrize("variable", ["WORLD_SIZE=8", "TORCHELASTIC_RUN_ID=none"])
 def test_a_rank_of_a_job_inside_a_rank_is_no_helper(job, variable):
     inner = "from stand_in import *; launch(kernel()); raise ValueError('bad shard')"
@@ -256,6 +271,42 @@ def test_a_state_goes_when_the_rank_works_on_or_ends_well(job):
         print(file=process.stdin, flush=True)
     assert process.wait(30) == 0
     assert list(job.folder.iterdir()) == []
+
+
+def test_a_state_goes_when_the_program_has_handled_pythons_exception(job):
+    assert job.end(0, WORKS + "pythonapi.PyRun_SimpleString(b'1/0')") == 0
+    assert job.state(0) is None
+
+
+def test_a_stalled_rank_answers_an_alarm(job):
+    job.start(0, WAITS, CUCTX_STATE=0.2)
+    until(lambda: job.state(0) and job.state(0)["noticed"]["line"] == 4)
+    assert job.end(1, FAULTS) == 1
+    until(lambda: job.state(0)["environment"]["left_for"] == "peer")
+
+
+@pytest.mark.skipif(ctypes.CDLL(None).syscall(436, 2**30, 2**30, 0) != 0, reason="there is no close_range")
+def test_a_lock_on_the_script_outlasts_the_reading_of_its_line(job):
+    text = WORKS + "import fcntl; own = open(__file__, 'r+'); fcntl.lockf(own, fcntl.LOCK_EX)\n"
+    job.start(0, text + READY + "time.sleep(60)", CUCTX_STATE=0.2)
+    until(lambda: job.state(0) and job.state(0)["noticed"]["line"] == 5)
+    assert job.state(0)["noticed"]["stack"][0]["source"] == "time.sleep(60)"
+    with open(job.state(0)["noticed"]["file"], "r+") as script, pytest.raises(BlockingIOError):
+        fcntl.lockf(script, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def test_a_native_rank_leaves_the_line_of_its_running_kernel(job):
+    folder = job.watched.folder
+    (folder / "solver.c").write_text(
+        "int cuModuleGetFunction(void**, const char*, const char*);\n"
+        "int cuLaunchKernel(void*, int, int, int, int, int, int, int, long, void*, void*);\n"
+        'int main() { void* reduce; cuModuleGetFunction(&reduce, "", "reduce");\n'
+        "  cuLaunchKernel(reduce, 15, 1, 1, 1, 1, 1, 0, 16, 0, 0);\n"
+        "  return 3; }\n"
+    )
+    run("gcc", "-g", "solver.c", job.watched.driver, "-o", "solver", cwd=folder)
+    assert job.end(0, "", python=folder / "solver") == 3
+    assert job.state(0)["blame"]["launches"][0]["line"] == 4
 
 
 def test_a_rank_ends_even_if_its_state_cant_be_written(job):

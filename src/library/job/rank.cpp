@@ -11,6 +11,7 @@
 
 #include "../stacks/python_interpreter.hpp"
 #include "alarm.hpp"
+#include "rank_thread.hpp"
 #include "state_report.hpp"
 
 using namespace cuctx::detail;
@@ -42,47 +43,14 @@ std::string state_path(std::string report) {
   return words("{}.state-{}.json", report, platform::process_id());
 }
 
-/// The name of a rank's thread tells other processes which rank it is: /proc/PID/environ lacks what a program
-/// has set itself. A rank may start the other ranks, as Lightning does, or a job of its own.
-std::string thread_name() {
-  const rank_variables launcher = launcher_variables();
-  const std::string who = words("{} {} {}", variable_or_empty(launcher.rank),
-                                variable_or_empty(launcher.size), variable_or_empty("TORCHELASTIC_RUN_ID"));
-  return words("cuctx {}", std::hash<std::string>()(who) % 1'000'000'000);  // A name holds 15 characters.
-}
-
-bool has_thread(const std::string& process, const std::string& name) {
-  const std::vector<std::string> ids = platform::names_in(process + "/task");
-  return std::any_of(ids.begin(), ids.end(), [&](const std::string& id) {
-    return trimmed(platform::read_file(words("{}/task/{}/comm", process, id))) == name;
-  });
-}
-
-/// A helper that a rank starts has the same variables, but its end is not the rank's.
-bool is_helper_of_rank() {
-  const std::string name = thread_name();
-  long ancestor = platform::parent_process_id();
-  for (int level = 0; level < 8 && ancestor > 0; ++level) {
-    const std::string process = words("/proc/{}", ancestor);
-    if (has_thread(process, name)) return true;
-    const std::string status = platform::read_file(process + "/status");
-    ancestor = std::strtol(std::string(text_after(status, "\nPPid:")).c_str(), nullptr, 10);
-  }
-  return false;
-}
-
-/// After `pthread_exit` in `main`, a process ends with its last thread. The main one stays listed, with no
-/// program.
-bool is_last_thread() {
-  return !platform::exists("/proc/self/exe") && platform::names_in("/proc/self/task").size() == 2;
-}
-
 struct ending {
   enum class type : std::uint8_t { fault, exception, exit };
 
   type kind = type::fault;
   int code = 0;
   uncaught_exception error;
+
+  bool is_good() const { return kind == type::exit && code == 0; }
 };
 
 /// Its own thread does all the work. A thread of the program's may hold any lock, as when a signal's handler
@@ -90,7 +58,8 @@ struct ending {
 class followed_rank {
  public:
   followed_rank(const std::string& pattern, std::vector<cuctx::named_value> process, double stall_seconds)
-      : process_(std::move(process)),
+      : thread_name_(rank_thread_name(pattern)),
+        process_(std::move(process)),
         path_(state_path(report_path(pattern))),
         stall_seconds_(stall_seconds),
         look_seconds_(static_cast<double>(number_in(process_, "world_size")) / most_looks),
@@ -108,15 +77,20 @@ class followed_rank {
       });
       if (is_alone && !is_ending_.exchange(true)) return remove();
     }
-    attempt([&] { finish(); });
+    attempt([&] { with_own_descriptors([&] { finish(); }); });
     is_finished_ = true;
   }
 
   /// Only the first one counts. A forked child has neither the thread nor the file.
   void end(ending how) {
-    if (owner_ != platform::process_id() || is_ending_.exchange(true)) return;
+    if (owner_ != platform::process_id()) return;
     const kept_errno kept;
     const platform::uncancelled whole;
+    if (is_ending_.exchange(true)) {
+      // A program that embeds Python may have handled its exception.
+      if (how.is_good() && is_finished_) remove();
+      return;
+    }
     ending_ = std::move(how);
     sem_post(&has_ending_);
     const double deadline = platform::monotonic_seconds() + most_ending_seconds;
@@ -140,7 +114,7 @@ class followed_rank {
   }
 
   void finish() {
-    if (ending_.kind == ending::type::exit && ending_.code == 0) return remove();
+    if (ending_.is_good()) return remove();
     alarm_.raise();
     peers_ready_at_ = platform::monotonic_seconds() + peers_seconds;
     // The fault's report says more than a state.
@@ -173,7 +147,11 @@ class followed_rank {
     if (now - looked_at_ >= look_seconds_ * (works ? 10 : 1)) {
       looked_at_ = now;
       // Each rank that fails rings again.
-      if (alarm_.has_rung() && std::exchange(alarmed_until_, now + alarm_seconds) <= now) pause_ = due_ = 0;
+      if (alarm_.has_rung() && std::exchange(alarmed_until_, now + alarm_seconds) <= now) {
+        pause_ = due_ = 0;
+        // Even a rank that stays where it is answers, which shows that it is alive.
+        standing_.clear();
+      }
     }
     const bool is_alarmed = now < alarmed_until_;
     if (!is_alarmed && now - worked_at_ < stall_seconds_) {
@@ -185,7 +163,7 @@ class followed_rank {
     pause_ =
         std::clamp(2 * pause_, is_alarmed ? tick_seconds : stall_seconds_, std::max(60., stall_seconds_));
     due_ = now + pause_;
-    refresh(is_alarmed, works);
+    with_own_descriptors([&] { refresh(is_alarmed, works); });
   }
 
   void refresh(bool is_alarmed, bool works) {
@@ -221,7 +199,7 @@ class followed_rank {
   }
 
   const int owner_ = platform::process_id();
-  const std::string thread_name_ = thread_name();
+  const std::string thread_name_;
   const std::vector<cuctx::named_value> process_;
   const std::string path_;
   const double stall_seconds_;
@@ -263,10 +241,11 @@ void start() {
   // Slurm gives a rank to the script of every job, and then no size.
   const std::int64_t size = number_in(process, "world_size");
   if (number_in(process, "rank") < 0 || size == 1 ||
-      (size < 0 && std::string_view(launcher_variables().rank) == "SLURM_PROCID") || is_helper_of_rank())
+      (size < 0 && std::string_view(launcher_variables().rank) == "SLURM_PROCID"))
     return;
   // The state must be found again after the program has changed its folder.
   if (pattern[0] != '/') pattern.insert(0, platform::real_path(".") + "/");
+  if (is_helper_of_rank(rank_thread_name(pattern))) return;
   auto own =
       std::make_unique<followed_rank>(pattern, std::move(process), asked > 0 ? asked : default_stall_seconds);
   platform::thread_handle thread{};

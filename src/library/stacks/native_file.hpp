@@ -27,7 +27,7 @@ class binary_file {
   binary_file& operator=(const binary_file&) = delete;
 
   /// A path that leads to this very file, whatever becomes of its name.
-  std::string lasting_path() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
+  std::string lasting_path() const { return "/proc/thread-self/fd/" + std::to_string(descriptor_); }
   file_stamp stamp() const;
   std::string build_id() const;
   /// Mangled. Empty if no exported function covers the offset.
