@@ -45,6 +45,8 @@ NCCL_FAULT = changed(changed(FAULT, "assertion", None), "status.code", 719)
 NCCL_FAULT["blame"]["launches"] = [{"kernel": "ncclDevKernel_AllReduce_Sum_f32_RING_LL"}]
 OVERLAPPED = changed(NCCL_FAULT, "blame.launches", [{"kernel": "own"}, *NCCL_FAULT["blame"]["launches"]])
 EXITED = changed(changed(WAITING, "environment.left_for", "exit"), "environment.exit_code", 1)
+TIMEOUT = "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting 4000ms for recv"
+IN_HANDLER = changed(RAISED, "noticed.message", f"{TIMEOUT}, after ValueError: no batch, after 3 tries")
 
 
 @pytest.fixture
@@ -149,6 +151,15 @@ def test_a_consequence_is_never_first_by_its_clock(show, put, consequence, skew)
         (OVERLAPPED, {"at": 50, "host": "node2"}, None, "clocks may differ"),
         (EXITED, {"at": 99}, "rank 1 of 2 failed, but perhaps not first", "exited with an error code"),
         (EXITED, {"at": 101}, "rank 1 of 2 failed first", "\nexited   rank 0 "),
+        (EXITED, {"at": 101, "host": "node2"}, "rank 1 of 2 failed, but perhaps not first", "exited with an"),
+        (
+            WAITING,
+            {"at": 50, "left_for": "stall"},
+            "rank 1 of 2 failed first, of those that left a report",
+            "waiting",
+        ),
+        (IN_HANDLER, {"at": 50}, None, "\nshown    rank 1 "),
+        (IN_HANDLER, {"at": 150, "within_ms": 10}, None, "after ValueError: no batch"),
         (ERROR, {"at": 50}, None, "which the program may have handled"),
         (ERROR, {"at": 101}, "rank 1 of 2 failed first", "\nother    rank 0 "),
         (NCCL_FAULT, {"at": 50}, "rank 0 of 2 failed first", "\nother    rank 1 "),
@@ -170,11 +181,42 @@ def test_an_exception_after_a_timeout_may_be_its_result(show, put, lost, within_
 
 
 @pytest.mark.parametrize(
-    "message", ["ConnectionResetError: Connection reset by peer", "DistBackendError: ncclSystemError"]
+    "message",
+    [
+        "ConnectionResetError: Connection reset by peer",
+        "DistBackendError: ncclSystemError",
+        "DistNetworkError: The server socket has failed to listen  on any address. name: EADDRINUSE",
+        "RuntimeError: [enforce fail at gloo/transport/tcp/device.cc:84] Unable to find address for: ib0",
+        "RuntimeError: [gloo/transport/tcp/socket.cc:31] socket: Too many open files",
+    ],
 )
 def test_a_ranks_own_network_error_is_no_lost_peer(show, put, message):
     put(changed(RAISED, "noticed.message", message), 1, world_size=2)
     put(LOST, 0, at=101, world_size=2)
+    assert headline(show("job")) == "rank 1 of 2 failed first"
+
+
+def test_an_exception_is_not_hidden_by_the_barrier_in_its_finally(show, put):
+    put(LOST, 0, world_size=2)
+    put(IN_HANDLER, 1, world_size=2)
+    shown = show("job")
+    assert headline(shown) == "rank 1 of 2 failed, but perhaps not first"
+    assert " after ValueError: no batch, after 3 tries\n" in shown
+    assert "while it handled its own exception" in shown
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        f"{TIMEOUT}, after 3 tries",
+        f"{TIMEOUT}, after {TIMEOUT}",
+        "TrainingError: step 3, after RuntimeError: Connection closed by peer",
+        "RuntimeError: DataLoader worker (pid 7) is killed by signal: Terminated., after Empty",
+    ],
+)
+def test_a_chain_that_began_with_a_lost_peer_or_met_a_signal_is_a_consequence(show, put, message):
+    put(changed(RAISED, "noticed.message", message), 0, world_size=2)
+    put(RAISED, 1, world_size=2)
     assert headline(show("job")) == "rank 1 of 2 failed first"
 
 

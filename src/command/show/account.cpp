@@ -11,13 +11,12 @@ using command::role;
 
 namespace {
 
-/// What gloo, NCCL, MPI, the stores of torch.distributed and JAX say when another rank has gone or is late,
-/// and what a launcher's signal becomes. In lower case.
+/// What gloo, NCCL, MPI, the stores of torch.distributed and JAX say when another rank has gone or is late.
+/// All signs are in lower case.
 constexpr const char* signs_of_lost_peer[] = {"gloo/transport/",
                                               "monitoredbarrier",
                                               "application timeout caused pair closure",
                                               "ncclremoteerror",
-
                                               "remote process exited",
                                               "communicator was aborted",
                                               "collective operation timeout",
@@ -25,10 +24,15 @@ constexpr const char* signs_of_lost_peer[] = {"gloo/transport/",
                                               "diststoreerror",
                                               "failed to recv, got 0 bytes",
                                               "mpi_err_proc_failed",
-                                              "coordination service",
-                                              "signalexception",
-                                              "sigterm",
-                                              "killed by signal: terminated"};
+                                              "coordination service"};
+
+/// What a launcher's signal becomes. It may come while any other exception is handled.
+constexpr const char* signs_of_signal[] = {"signalexception", "sigterm", "killed by signal: terminated"};
+
+/// The same libraries say these of a rank's own port, interface or limits.
+constexpr const char* signs_of_own_setup[] = {"failed to listen",         "failed to bind",
+                                              "address already in use",   "unable to find address",
+                                              "unable to find interface", "too many open files"};
 
 /// Any socket can say these, so they count only in the classes that torch.distributed raises.
 constexpr const char* signs_of_lost_socket[] = {"closed by peer", "closed by remote peer", "reset by peer",
@@ -154,22 +158,49 @@ std::string gist_of(std::string message) {
   return message.substr(0, std::min(message.find(". "), message.find(", after ")));
 }
 
+/// A state lists a chain of exceptions from the last, as in "RuntimeError: late, after ValueError: no data".
+std::string earliest_in(const std::string& chain) {
+  constexpr std::string_view link = ", after ";
+  std::size_t begin = 0;
+  for (std::size_t at = chain.find(link); at != std::string::npos; at = chain.find(link, at + 1)) {
+    const std::string_view rest = std::string_view(chain).substr(at + link.size());
+    const std::string_view name = rest.substr(0, rest.find_first_of(":,"));
+    if (!contains(name, " ") && lower_case(name) != name) begin = at + link.size();
+  }
+  return chain.substr(begin);
+}
+
+template <class Signs>
+bool has_one_of(const std::string& message, const Signs& signs) {
+  return std::any_of(std::begin(signs), std::end(signs),
+                     [&](const char* one) { return contains(message, one); });
+}
+
+bool tells_of_lost_peer(const std::string& message) {
+  const bool is_of_torch = starts_with(message, "runtimeerror") || starts_with(message, "dist");
+  return !has_one_of(message, signs_of_own_setup) &&
+         (has_one_of(message, signs_of_lost_peer) ||
+          (is_of_torch && has_one_of(message, signs_of_lost_socket)));
+}
+
 void describe_exception(const report& r, account& into) {
   const std::string message = lower_case(r.noticed.message);
-  const auto has_one_of = [&](const auto& signs) {
-    return std::any_of(std::begin(signs), std::end(signs),
-                       [&](const char* one) { return contains(message, one); });
-  };
-  const bool is_of_torch = starts_with(message, "runtimeerror") || starts_with(message, "dist");
-  into.role = has_one_of(signs_of_lost_peer) || (is_of_torch && has_one_of(signs_of_lost_socket))
-                  ? role::consequence
-              : contains(message, "ncclsystemerror") ? role::shared_fault
-                                                     : role::exception;
+  const std::string earliest = earliest_in(r.noticed.message);
   into.is_fatal = true;
-  into.lines = {"at " + standing_phrase(r.noticed),
-                into.role == role::consequence ? gist_of(r.noticed.message) : r.noticed.message};
+  into.lines = {"at " + standing_phrase(r.noticed)};
+  if (has_one_of(message, signs_of_signal) || tells_of_lost_peer(lower_case(earliest))) {
+    into.role = role::consequence;
+    into.lines.push_back(gist_of(r.noticed.message));
+  } else if (tells_of_lost_peer(message)) {
+    into.role = role::exception;
+    into.was_handling = true;
+    into.lines.insert(into.lines.end(), {gist_of(r.noticed.message), "after " + earliest});
+  } else {
+    into.role = contains(message, "ncclsystemerror") ? role::shared_fault : role::exception;
+    into.lines.push_back(r.noticed.message);
+  }
   // Messages hold addresses and sizes.
-  into.kind = into.lines[0] + message.substr(0, message.find(':'));
+  into.kind = into.lines[0] + into.lines.back().substr(0, into.lines.back().find(':'));
 }
 
 void describe_state(const report& r, account& into) {
@@ -177,6 +208,7 @@ void describe_state(const report& r, account& into) {
   const std::string left_for = reason != nullptr ? reason->text : "";
   into.is_left_state = reason != nullptr;
   into.points_to_report = left_for == "error";
+  into.is_of_stall = left_for == "stall";
   if (left_for == "exception" || left_for == "error") return describe_exception(r, into);
   if (const named_value* code = environment_value(r, "exit_code")) {
     into.role = role::exited;

@@ -38,6 +38,8 @@ struct account {
   bool is_fatal = false;
   bool is_left_state = false;
   bool points_to_report = false;  ///< A state whose exception has a report of its own.
+  bool is_of_stall = false;       ///< A state that answers no alarm: its rank may have been killed since.
+  bool was_handling = false;      ///< It lost a peer while it handled an exception, as in a `finally`.
   moment idle = 0;
   moment within = 0;  ///< An exception may have been raised this long before its time.
 

@@ -70,6 +70,7 @@ earliest_by_clock earliest_of(const std::vector<account>& members, Counts counts
 }
 
 moment earliest_time(const account& a) {
+  if (a.was_handling) return a.started.value_or(0);
   return *a.time - (a.is_left_state ? std::max(exception_lag, a.within) : 0);
 }
 
@@ -107,13 +108,14 @@ doubt doubt_about(const outcome& found) {
     if (why == doubt::none) why = other->is_fatal != lead.is_fatal ? doubt::handled : doubt::too_close;
   }
   if (why != doubt::none) return why;
+  if (lead.was_handling) return doubt::in_handler;
   const auto came_before = [&](const account& a, moment margin) {
     return !a.clock.empty() && a.clock == lead.clock && *a.time < *lead.time - margin;
   };
   // Frameworks turn an exception into an exit code, which is dated as late as an exception. A rank's end can
   // cause any failure but a fault.
   for (const account& a : found.members) {
-    if (a.role == role::exited && (came_before(a, 0) || lead.role != role::fault))
+    if (a.role == role::exited && (a.clock != lead.clock || came_before(a, 0) || lead.role != role::fault))
       return doubt::exited_before;
   }
   if (lead.role != role::exception) return why;
@@ -133,8 +135,9 @@ outcome command::outcome_of(const accounts& run) {
   settle_shared_faults(found.members);
   const bool has_fatal = std::any_of(found.members.begin(), found.members.end(),
                                      [](const account& a) { return a.is_failure() && a.is_fatal; });
-  const earliest_by_clock earliest = earliest_of(
-      found.members, [&](const account& a) { return a.is_failure() && (a.is_fatal || !has_fatal); });
+  const earliest_by_clock earliest = earliest_of(found.members, [&](const account& a) {
+    return a.is_failure() && !a.was_handling && (a.is_fatal || !has_fatal);
+  });
   for (const account& a : found.members) {
     if (a.is_failure() && !is_preceded(a, earliest)) found.firsts.push_back(&a);
   }

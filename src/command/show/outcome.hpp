@@ -12,6 +12,7 @@ enum class doubt : std::uint8_t {
   clocks,
   too_close,
   handled,
+  in_handler,
   peer_lost_before,
   exited_before
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cuctx/detail/render/page.hpp>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -77,7 +78,9 @@ class summary {
     if (found_.doubt != doubt::none) return who + " failed, but perhaps not first";
     if (!all_read_ && (!silent_.empty() || !any.world_size))
       return who + " failed first, of those whose report can be read";
-    return who + (silent_.empty() ? " failed first" : " failed first, of those that left a report");
+    const bool all_answered = silent_.empty() && std::none_of(found_.members.begin(), found_.members.end(),
+                                                              std::mem_fn(&account::is_of_stall));
+    return who + (all_answered ? " failed first" : " failed first, of those that left a report");
   }
 
   void show(page& out) const {
@@ -219,6 +222,8 @@ class summary {
         return "They failed too close together to tell, given that an exception is dated only when Python "
                "ends.";
       case doubt::handled: return "Another rank had an error before it, which the program may have handled.";
+      case doubt::in_handler:
+        return "It lost a peer while it handled its own exception. That one may be the cause, or harmless.";
       case doubt::peer_lost_before:
         return "Other ranks had lost a peer before this exception ended its rank.";
       case doubt::exited_before:
