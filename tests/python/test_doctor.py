@@ -447,6 +447,8 @@ def test_a_cpu_twin_is_no_variant_and_another_systems_file_no_damage(doctor, env
         (["fast/_C.so", "fast/_D.so"], "", True),
         (["fast.so"], "version https://git-lfs.github.com/spec/v1\n" * 3, True),
         (["fast/_C.cpython-311-darwin.so"], "not ELF" * 20, True),
+        (["fast/ops/_C.so"], "version https://git-lfs.github.com/spec/v1\n" * 3, True),
+        (["fast/liba_arm64.so", "fast/libb_arm64.so"], "not ELF" * 20, False),
         (["fast/data/stopwords.so"], "iyo\n" * 40, False),
         (["fast/lib/libsdk.so"], "INPUT(libother.so)", False),
     ],
@@ -456,10 +458,21 @@ def test_a_package_whose_files_are_no_libraries(doctor, env, paths, text, is_mod
         env.write(path, text)
     if "/" in paths[0]:
         env.write("fast/__init__.py")
+        env.write("fast/ops/__init__.py")
     audit = doctor(env.python, "fast")
     assert audit.code == int(is_module)
+    assert ("no libraries for this machine" in audit.not_checked) != is_module
     assert (f"{paths[0]} can't be imported" in audit.said) == is_module
     assert doctor(env.python).hints == []
+
+
+def test_a_broken_file_beside_a_sound_module_is_named(doctor, env):
+    env.write("fast/__init__.py")
+    env.write("fast/_C.so", "not ELF" * 20)
+    env.extension(f"fast/other{SUFFIX}")
+    audit = doctor(env.python, "fast")
+    assert (audit.code, audit.has_gaps) == (0, True)
+    assert f"no libraries for this machine: {env.site}/fast/_C.so" in audit.not_checked
 
 
 def test_half_an_installation(doctor, env):

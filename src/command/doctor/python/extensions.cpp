@@ -46,6 +46,9 @@ class package_audit {
       if (!one.is_needed_by_sibling && (package_.is_named || one.may_matter())) try_root(one);
     }
     report_failures();
+    if (!files_.passed_over().empty())
+      audit_.found.add_gap(words("whether {} needs its files that are no libraries for this machine: {}",
+                                 package_.label, first_few(files_.passed_over(), 3, ", ")));
     if (uses_pytorch && audit_.pytorch && problems_.empty())
       compare_with_pytorch(audit_, package_, cuda_version());
     conclude();

@@ -8,21 +8,30 @@ using namespace cuctx::detail;
 
 namespace command {
 
+namespace {
+
+bool is_loadable(const std::string& path) { return object_at(path).condition == elf_object::state::loadable; }
+
+bool stands_as_module(const std::string& path) {
+  return !starts_with(base_name(path), "lib") && platform::exists(folder_of(path) + "/__init__.py");
+}
+
+}  // namespace
+
 package_files::package_files(const compiled_package& compiled, bool is_named) {
-  // If nothing that the user asked about is a library, the files at its top are its broken modules. Deeper
-  // ones, and those of other packages, may be data or for another system.
-  const bool is_broken =
-      is_named && std::none_of(compiled.files.begin(), compiled.files.end(), [](const std::string& path) {
-        return object_at(path).condition == elf_object::state::loadable;
-      });
-  for (const std::string& path : compiled.files)
-    add_file(path, is_broken && (path == compiled.path || folder_of(path) == compiled.path));
+  const bool none_loads = std::none_of(compiled.files.begin(), compiled.files.end(), is_loadable);
+  for (const std::string& path : compiled.files) {
+    // Other files may be data or for another system, as may any in a package that wasn't asked about.
+    const bool must_load = is_named && none_loads && (path == compiled.path || stands_as_module(path));
+    const bool is_added = add_file(path, must_load);
+    if (!is_added && !is_loadable(path) && !contains(path, "/stubs/")) passed_over_.push_back(path);
+  }
   for (std::size_t at = 0; at < files_.size(); ++at)
     add_libraries_of(folder_of(files_[at].path), *files_[at].object);
   spread_needs();
 }
 
-void package_files::add_file(const std::string& path, bool must_load) {
+bool package_files::add_file(const std::string& path, bool must_load) {
   const elf_object& object = object_at(path);
   const std::string name = base_name(path);
   const bool is_module = must_load || contains(name, "-linux-") || contains(name, ".abi3.");
@@ -32,12 +41,13 @@ void package_files::add_file(const std::string& path, bool must_load) {
                   [&](const package_file& one) { return one.object == &object; }) ||
       contains(path, "/stubs/") ||
       (object.condition != elf_object::state::loadable && !is_module && !is_damaged))
-    return;
+    return false;
   package_file file{path, &object, read_binary(path, {platform::monotonic_seconds() + 5, 0}).info};
   file.uses_cuda = file.binary.uses_cuda;
   file.uses_pytorch = std::any_of(object.needed.begin(), object.needed.end(), is_pytorchs);
   file.is_damaged = is_damaged;
   files_.push_back(std::move(file));
+  return true;
 }
 
 /// Those in its run path, where auditwheel and conda put a package's own.
@@ -47,7 +57,7 @@ void package_files::add_libraries_of(const std::string& origin, const elf_object
   for (const std::string& name : object.needed) {
     if (is_cuda_library(name) || is_pytorchs(name)) continue;
     const auto found = std::find_if(folders.begin(), folders.end(), [&](const std::string& folder) {
-      return object_at(folder + "/" + name).condition == elf_object::state::loadable;
+      return is_loadable(folder + "/" + name);
     });
     if (found != folders.end()) add_file(plain_path(*found + "/" + name));
   }

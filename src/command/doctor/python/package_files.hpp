@@ -35,13 +35,17 @@ class package_files {
   }
   /// By its file's name or its soname; null if there is none.
   const package_file* named(const std::string& name) const;
+  /// Those that are named like a library, and are none.
+  const std::vector<std::string>& passed_over() const { return passed_over_; }
 
  private:
-  void add_file(const std::string& path, bool must_load = false);
+  /// Returns whether it was added.
+  bool add_file(const std::string& path, bool must_load = false);
   void add_libraries_of(const std::string& origin, const elf_object& object);
   void spread_needs();
 
   std::vector<package_file> files_;
+  std::vector<std::string> passed_over_;
 };
 
 /// Whether a library is one of PyTorch's.
