@@ -458,7 +458,7 @@ def test_a_package_whose_files_are_no_libraries(doctor, env, paths, text, is_mod
         env.write(path, text)
     if "/" in paths[0]:
         env.write("fast/__init__.py")
-        env.write("fast/ops/__init__.py")
+        env.write("fast/data/__init__.py")
     audit = doctor(env.python, "fast")
     assert audit.code == int(is_module)
     assert ("no libraries for this machine" in audit.not_checked) != is_module

@@ -137,14 +137,10 @@ def test_the_peers_of_a_fault_leave_their_state_before_they_are_ended(job):
     assert job.state(3) is None
 
 
-@pytest.mark.parametrize(
-    "ending",
-    ["launch(kernel(), FAULT); wait(); import os; os._exit(1)", "raise ValueError", "raise SystemExit(1)"],
-)
-def test_a_failing_rank_gives_its_peers_time_to_leave_their_state(job, ending):
-    assert job.end(3, WORKS + ending) == 1
+def test_a_rank_that_faults_gives_its_peers_time_to_leave_their_state(job):
+    assert job.end(3, WORKS + "launch(kernel(), FAULT); wait(); import os; os._exit(1)") == 1
     assert time.time() - (job.folder / ".cuctx-failed").stat().st_mtime >= 0.4
-    assert len(list(job.folder.glob("3.*json"))) == 1
+    assert (job.folder / "3.json").exists()
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
@@ -223,10 +219,14 @@ def test_a_helper_in_the_background_is_not_the_rank(job):
     assert (job.end(0, WORKS + text), list(job.folder.iterdir())) == (0, [])
 
 
-def test_another_jobs_rank_in_the_same_process_group_is_no_helper(job):
-    job.start(0, WAITS, pattern="other/{rank}.json")
-    assert job.end(0, WORKS + "raise SystemExit(3)") == 3
-    assert job.state(0)["environment"]["exit_code"] == 3
+def test_a_rank_is_no_helper_of_a_sibling_or_child_that_worked_first(job):
+    job.start(0, WAITS)
+    helper = "from stand_in import *; launch(kernel()); print(flush=True); input()"
+    text = (
+        f"import subprocess as s, sys; child = s.Popen([sys.executable, '-c', {helper!r}], stdout=s.PIPE)\n"
+    )
+    assert job.end(0, f"{text}child.stdout.readline()\n{WORKS}raise SystemExit(3)") == 3
+    assert re.search(r"\nexited +rank 0.*\n +with code 3\n", job.show())
 
 
 @pytest.mark.parametrize("variable", ["WORLD_SIZE=8", "TORCHELASTIC_RUN_ID=none"])

@@ -159,6 +159,7 @@ def test_a_consequence_is_never_first_by_its_clock(show, put, consequence, skew)
             "waiting",
         ),
         (IN_HANDLER, {"at": 50}, None, "\nshown    rank 1 "),
+        (IN_HANDLER, {"at": 101}, None, "while it handled its own exception"),
         (IN_HANDLER, {"at": 150, "within_ms": 10}, None, "after ValueError: no batch"),
         (ERROR, {"at": 50}, None, "which the program may have handled"),
         (ERROR, {"at": 101}, "rank 1 of 2 failed first", "\nother    rank 0 "),
@@ -205,16 +206,23 @@ def test_an_exception_is_not_hidden_by_the_barrier_in_its_finally(show, put):
     assert "while it handled its own exception" in shown
 
 
+def test_a_silent_rank_stays_a_suspect_beside_a_handled_exception(show, put):
+    put(IN_HANDLER, 1, world_size=2)
+    assert "\nnext     Read the output of rank 0" in show("job")
+
+
 @pytest.mark.parametrize(
     "message",
     [
         f"{TIMEOUT}, after 3 tries",
         f"{TIMEOUT}, after {TIMEOUT}",
+        f"{TIMEOUT}, after StopIteration",
+        f"{TIMEOUT}, after SystemExit: 143",
         "TrainingError: step 3, after RuntimeError: Connection closed by peer",
         "RuntimeError: DataLoader worker (pid 7) is killed by signal: Terminated., after Empty",
     ],
 )
-def test_a_chain_that_began_with_a_lost_peer_or_met_a_signal_is_a_consequence(show, put, message):
+def test_a_chain_with_no_failure_of_its_own_is_a_consequence(show, put, message):
     put(changed(RAISED, "noticed.message", message), 0, world_size=2)
     put(RAISED, 1, world_size=2)
     assert headline(show("job")) == "rank 1 of 2 failed first"

@@ -29,6 +29,10 @@ constexpr const char* signs_of_lost_peer[] = {"gloo/transport/",
 /// What a launcher's signal becomes. It may come while any other exception is handled.
 constexpr const char* signs_of_signal[] = {"signalexception", "sigterm", "killed by signal: terminated"};
 
+/// A program that handles one of these hasn't failed.
+constexpr const char* harmless_exceptions[] = {"StopIteration", "StopAsyncIteration", "GeneratorExit",
+                                               "KeyboardInterrupt", "SystemExit"};
+
 /// The same libraries say these of a rank's own port, interface or limits.
 constexpr const char* signs_of_own_setup[] = {"failed to listen",         "failed to bind",
                                               "address already in use",   "unable to find address",
@@ -188,7 +192,9 @@ void describe_exception(const report& r, account& into) {
   const std::string earliest = earliest_in(r.noticed.message);
   into.is_fatal = true;
   into.lines = {"at " + standing_phrase(r.noticed)};
-  if (has_one_of(message, signs_of_signal) || tells_of_lost_peer(lower_case(earliest))) {
+  const bool began_harmlessly = has_one_of(earliest.substr(0, earliest.find(':')), harmless_exceptions);
+  if (has_one_of(message, signs_of_signal) ||
+      tells_of_lost_peer(began_harmlessly ? message : lower_case(earliest))) {
     into.role = role::consequence;
     into.lines.push_back(gist_of(r.noticed.message));
   } else if (tells_of_lost_peer(message)) {

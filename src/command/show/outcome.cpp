@@ -105,7 +105,10 @@ doubt doubt_about(const outcome& found) {
     if (other == &lead) continue;
     if (other->clock.empty() || lead.clock.empty()) return doubt::no_times;
     if (other->clock != lead.clock) why = doubt::clocks;
-    if (why == doubt::none) why = other->is_fatal != lead.is_fatal ? doubt::handled : doubt::too_close;
+    if (why != doubt::none) continue;
+    why = other->was_handling                ? doubt::in_handler
+          : other->is_fatal != lead.is_fatal ? doubt::handled
+                                             : doubt::too_close;
   }
   if (why != doubt::none) return why;
   if (lead.was_handling) return doubt::in_handler;
@@ -143,7 +146,8 @@ outcome command::outcome_of(const accounts& run) {
   }
   // An exception that cuctx doesn't know may still be a consequence.
   std::stable_sort(found.firsts.begin(), found.firsts.end(), [](const account* a, const account* b) {
-    return std::tuple(!a->is_fatal, a->role, a->time) < std::tuple(!b->is_fatal, b->role, b->time);
+    return std::tuple(!a->is_fatal, a->was_handling, a->role, a->time) <
+           std::tuple(!b->is_fatal, b->was_handling, b->role, b->time);
   });
   if (!found.firsts.empty()) found.doubt = doubt_about(found);
   return found;

@@ -93,6 +93,7 @@ class summary {
     if (found_.doubt != doubt::none) out.label("order").prose(doubt_phrase());
     if (lead() != nullptr && !lead()->is_fatal)
       out.label("note").prose("That error leaves CUDA usable, so the program may have handled it.");
+    if (lead() != nullptr && lead()->was_handling && !silent_.empty()) out.label("next").prose(next_step());
     if (lead() != nullptr || !found_.members[0].rank) return;
     const auto is_older = [](const account& a, const account& b) { return a.time < b.time; };
     const account& last = *std::max_element(found_.members.begin(), found_.members.end(), is_older);
@@ -223,7 +224,7 @@ class summary {
                "ends.";
       case doubt::handled: return "Another rank had an error before it, which the program may have handled.";
       case doubt::in_handler:
-        return "It lost a peer while it handled its own exception. That one may be the cause, or harmless.";
+        return "A rank lost a peer while it handled its own exception, which may be the cause, or harmless.";
       case doubt::peer_lost_before:
         return "Other ranks had lost a peer before this exception ended its rank.";
       case doubt::exited_before:

@@ -21,7 +21,7 @@ namespace {
 
 constexpr double tick_seconds = 0.1;
 constexpr double most_ending_seconds = 2;
-/// For a peer to see the alarm, to leave its state, and to leave it again once it waits.
+/// After a fault: for a peer to see the alarm, to leave its state, and to leave it again once it waits.
 constexpr double peers_seconds = 4 * tick_seconds;
 constexpr double default_stall_seconds = 30;
 /// A job that is still working this long after a failure has survived it.
@@ -95,7 +95,6 @@ class followed_rank {
     sem_post(&has_ending_);
     const double deadline = platform::monotonic_seconds() + most_ending_seconds;
     while (!is_finished_ && platform::monotonic_seconds() < deadline) platform::sleep_for(0.0005);
-    if (ending_.kind != ending::type::fault) await_peers();
   }
 
   /// Returns at once if this rank has raised no alarm.

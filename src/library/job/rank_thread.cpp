@@ -9,7 +9,26 @@ using namespace cuctx::detail;
 
 namespace {
 
-bool has_thread(long process, const std::string& name) {
+int process_named(const std::string& text) {
+  return static_cast<int>(std::strtol(text.c_str(), nullptr, 10));
+}
+
+int parent_of(int process) {
+  return process_named(
+      std::string(text_after(platform::read_file(words("/proc/{}/status", process)), "\nPPid:")));
+}
+
+/// The process or its farthest ancestor, without leaving the group. PID 1 adopts orphans, so it doesn't
+/// count.
+int root_in_group(int process, int group) {
+  for (;;) {
+    const int parent = parent_of(process);
+    if (parent <= 1 || getpgid(parent) != group) return process;
+    process = parent;
+  }
+}
+
+bool has_thread(int process, const std::string& name) {
   const std::vector<std::string> ids = platform::names_in(words("/proc/{}/task", process));
   return std::any_of(ids.begin(), ids.end(), [&](const std::string& id) {
     return trimmed(platform::read_file(words("/proc/{}/task/{}/comm", process, id))) == name;
@@ -27,17 +46,19 @@ std::string library::rank_thread_name(const std::string& report_pattern) {
 }
 
 bool library::is_helper_of_rank(const std::string& thread_name) {
-  long ancestor = platform::parent_process_id();
-  for (int level = 0; level < 8 && ancestor > 0; ++level) {
+  int ancestor = platform::parent_process_id();
+  for (int level = 0; level < 8 && ancestor > 0; ++level, ancestor = parent_of(ancestor)) {
     if (has_thread(ancestor, thread_name)) return true;
-    const std::string status = platform::read_file(words("/proc/{}/status", ancestor));
-    ancestor = std::strtol(std::string(text_after(status, "\nPPid:")).c_str(), nullptr, 10);
   }
-  // One that a shell has put in the background loses its parent, and keeps its process group.
+  // One that a shell has put in the background stays in its process group, but is cut off from the leader.
+  const int group = getpgrp();
+  const int own_root = root_in_group(platform::process_id(), group);
+  if (own_root == group) return false;
   const std::vector<std::string> names = platform::names_in("/proc");
-  return std::any_of(names.begin(), names.end(), [&, group = getpgrp()](std::string_view name) {
-    const int process = take_number(name);
-    return process > 0 && getpgid(process) == group && has_thread(process, thread_name);
+  return std::any_of(names.begin(), names.end(), [&](const std::string& name) {
+    const int process = process_named(name);
+    return process > 0 && getpgid(process) == group && root_in_group(process, group) != own_root &&
+           has_thread(process, thread_name);
   });
 }
 

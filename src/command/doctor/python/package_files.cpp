@@ -12,8 +12,10 @@ namespace {
 
 bool is_loadable(const std::string& path) { return object_at(path).condition == elf_object::state::loadable; }
 
-bool stands_as_module(const std::string& path) {
-  return !starts_with(base_name(path), "lib") && platform::exists(folder_of(path) + "/__init__.py");
+/// Below its top, a package also keeps data, such as the words of Somali in "stopwords.so".
+bool is_named_as_module(const std::string& path, const std::string& top) {
+  const std::string name = base_name(path);
+  return path == top || (folder_of(path) == top ? !starts_with(name, "lib") : starts_with(name, "_"));
 }
 
 }  // namespace
@@ -22,7 +24,7 @@ package_files::package_files(const compiled_package& compiled, bool is_named) {
   const bool none_loads = std::none_of(compiled.files.begin(), compiled.files.end(), is_loadable);
   for (const std::string& path : compiled.files) {
     // Other files may be data or for another system, as may any in a package that wasn't asked about.
-    const bool must_load = is_named && none_loads && (path == compiled.path || stands_as_module(path));
+    const bool must_load = is_named && none_loads && is_named_as_module(path, compiled.path);
     const bool is_added = add_file(path, must_load);
     if (!is_added && !is_loadable(path) && !contains(path, "/stubs/")) passed_over_.push_back(path);
   }
