@@ -186,7 +186,7 @@ def test_an_exception_after_a_timeout_may_be_its_result(show, put, lost, within_
     [
         "ConnectionResetError: Connection reset by peer",
         "DistBackendError: ncclSystemError",
-        "DistNetworkError: The server socket has failed to listen  on any address. name: EADDRINUSE",
+        "DistNetworkError: The server socket has failed to listen on any address. name: EADDRINUSE",
         "RuntimeError: [enforce fail at gloo/transport/tcp/device.cc:84] Unable to find address for: ib0",
         "RuntimeError: [gloo/transport/tcp/socket.cc:31] socket: Too many open files",
     ],

@@ -22,8 +22,7 @@ process_image started(const std::string& path, const loader_settings& settings) 
 
 bool has_other_loader(const elf_object& file) {
   const elf_object& theirs = object_at(file.interpreter);
-  return theirs.condition == elf_object::state::loadable &&
-         &theirs != &object_at(object_at("/proc/self/exe").interpreter);
+  return theirs.is_loadable() && &theirs != &object_at(object_at("/proc/self/exe").interpreter);
 }
 
 /// Returns whether any of them uses CUDA.
@@ -68,7 +67,7 @@ bool audit_binary(const binary_info& binary, findings& found) {
   found.binaries.push_back(binary);
   const std::string& path = binary.path;
   const elf_object& file = object_at(path);
-  if (!binary.error.empty() || file.condition != elf_object::state::loadable) {
+  if (!binary.error.empty() || !file.is_loadable()) {
     if (binary.error.empty())
       found.add_limit(words("the libraries and symbols of {}: {}", path, file.problem));
     return binary.uses_cuda;

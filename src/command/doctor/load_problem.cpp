@@ -39,7 +39,7 @@ std::string wheel_of(const std::string& stem, int major) {
 
 std::string how_to_get(const library_info& library) {
   for (const std::string& folder : configured_folders()) {
-    if (object_at(folder + "/" + library.name).condition == elf_object::state::loadable)
+    if (object_at(folder + "/" + library.name).is_loadable())
       return words("It is in {}, but not yet in the loader's cache: run `sudo ldconfig`.", folder);
   }
   if (std::string near = how_to_find(library); !near.empty()) return near;
@@ -274,8 +274,7 @@ library_info describe_missing(const load_failure& failure) {
   for (const std::string& folder : this_loader().default_folders) add_once(folders, folder);
   for (const std::string& folder : configured_folders()) add_once(folders, folder);
   for (const std::string& path : relatives_of(failure.name, folders)) {
-    if (object_at(path).condition == elf_object::state::loadable)
-      library.installed.push_back(plain_path(path));
+    if (object_at(path).is_loadable()) library.installed.push_back(plain_path(path));
   }
   // `relatives_of` keeps one name for each file, which may be another than the one that is needed.
   for (std::string& path : library.installed) {

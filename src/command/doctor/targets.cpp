@@ -31,7 +31,7 @@ std::string site_around(std::string path) {
 
 bool is_for_python(const std::string& path, const binary_info& binary) {
   const elf_object& file = object_at(path);
-  if (binary.is_program || file.condition != elf_object::state::loadable) return false;
+  if (binary.is_program || !file.is_loadable()) return false;
   const std::string name = base_name(path);
   if (is_cuda_library(name)) return false;
   return is_from_wheel(absolute(path)) || contains(name, ".cpython-") || contains(name, ".abi3.") ||

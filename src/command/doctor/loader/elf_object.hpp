@@ -60,6 +60,7 @@ class elf_object {
 
   explicit elf_object(std::string file);
 
+  bool is_loadable() const { return condition == state::loadable; }
   /// Read at the first use.
   const symbol_table& symbols() const;
   bool gives(std::string_view name) const { return symbols().gives({name, {}, {}, false}); }

@@ -25,7 +25,7 @@ class symbol_reader {
       : file_(file), input_(file.path), bytes_(input_), table_(into) {}
 
   bool read() {
-    if (file_.entry(DT_SYMTAB) == 0) return file_.condition == elf_object::state::loadable;
+    if (file_.entry(DT_SYMTAB) == 0) return file_.is_loadable();
     if (file_.entry(DT_STRSZ) > largest_table) return false;
     table_.strings_ = bytes_.text(at(DT_STRTAB), file_.entry(DT_STRSZ));
     // The relative relocations come first. They are most of all, and name no symbol.

@@ -135,7 +135,7 @@ void add_base_sites(python_environment& python, const std::string& base) {
 
 python_environment environment_with(const std::string& interpreter, const std::string& named_prefix) {
   python_environment python;
-  const bool has_interpreter = object_at(interpreter).condition == elf_object::state::loadable;
+  const bool has_interpreter = object_at(interpreter).is_loadable();
   if (has_interpreter) python.interpreter = interpreter;
   if (has_entry(interpreter) && !platform::exists(interpreter)) python.lost_interpreter = interpreter;
   // A virtual environment is known by the place of the link, and its base by the place of the file.
@@ -226,9 +226,9 @@ std::string find_command(const std::string& name) {
 }
 
 std::optional<python_environment> environment_of_interpreter(std::string path, std::string& problem) {
-  for (int depth = 0; depth < 8 && object_at(path).condition != elf_object::state::loadable; ++depth)
+  for (int depth = 0; depth < 8 && !object_at(path).is_loadable(); ++depth)
     path = wrapped_python(path, text_of(path));
-  if (object_at(path).condition != elf_object::state::loadable) {
+  if (!object_at(path).is_loadable()) {
     problem =
         "it is no interpreter for this machine, nor a script that only runs one. Name the one that `python "
         "-c "

@@ -104,8 +104,7 @@ class package_audit {
   }
 
   void try_root(const package_file& root) {
-    if (audit_.python.is_for_other_python(root.path) ||
-        root.object->condition != elf_object::state::loadable) {
+    if (audit_.python.is_for_other_python(root.path) || !root.object->is_loadable()) {
       foreign_.push_back(&root);
       return;
     }

@@ -10,8 +10,6 @@ namespace command {
 
 namespace {
 
-bool is_loadable(const std::string& path) { return object_at(path).condition == elf_object::state::loadable; }
-
 /// Below its top, a package also keeps data, such as the words of Somali in "stopwords.so".
 bool is_named_as_module(const std::string& path, const std::string& top) {
   const std::string name = base_name(path);
@@ -21,12 +19,14 @@ bool is_named_as_module(const std::string& path, const std::string& top) {
 }  // namespace
 
 package_files::package_files(const compiled_package& compiled, bool is_named) {
-  const bool none_loads = std::none_of(compiled.files.begin(), compiled.files.end(), is_loadable);
+  const bool none_loads = std::none_of(compiled.files.begin(), compiled.files.end(),
+                                       [](const std::string& path) { return object_at(path).is_loadable(); });
   for (const std::string& path : compiled.files) {
     // Other files may be data or for another system, as may any in a package that wasn't asked about.
     const bool must_load = is_named && none_loads && is_named_as_module(path, compiled.path);
     const bool is_added = add_file(path, must_load);
-    if (!is_added && !is_loadable(path) && !contains(path, "/stubs/")) passed_over_.push_back(path);
+    if (!is_added && !object_at(path).is_loadable() && !contains(path, "/stubs/"))
+      passed_over_.push_back(path);
   }
   for (std::size_t at = 0; at < files_.size(); ++at)
     add_libraries_of(folder_of(files_[at].path), *files_[at].object);
@@ -41,8 +41,7 @@ bool package_files::add_file(const std::string& path, bool must_load) {
   const bool is_damaged = contains(object.problem, "truncated") || (is_module && !object.problem.empty());
   if (std::any_of(files_.begin(), files_.end(),
                   [&](const package_file& one) { return one.object == &object; }) ||
-      contains(path, "/stubs/") ||
-      (object.condition != elf_object::state::loadable && !is_module && !is_damaged))
+      contains(path, "/stubs/") || (!object.is_loadable() && !is_module && !is_damaged))
     return false;
   package_file file{path, &object, read_binary(path, {platform::monotonic_seconds() + 5, 0}).info};
   file.uses_cuda = file.binary.uses_cuda;
@@ -59,7 +58,7 @@ void package_files::add_libraries_of(const std::string& origin, const elf_object
   for (const std::string& name : object.needed) {
     if (is_cuda_library(name) || is_pytorchs(name)) continue;
     const auto found = std::find_if(folders.begin(), folders.end(), [&](const std::string& folder) {
-      return is_loadable(folder + "/" + name);
+      return object_at(folder + "/" + name).is_loadable();
     });
     if (found != folders.end()) add_file(plain_path(*found + "/" + name));
   }
