@@ -88,28 +88,10 @@ void linked_costs(const job& j, const std::string& kernels) {
   show("the same in `record` mode", "the same", t[2] / t[0]);
 }
 
-cudaGraph_t captured(const job& j, bool is_wrapped) {
-  cudaGraph_t graph = nullptr;
-  CUCTX_CHECK(cudaStreamBeginCapture(j.streams[0], cudaStreamCaptureModeGlobal));
-  is_wrapped ? launch_wrapped(j) : launch_bare(j, false);
-  CUCTX_CHECK(cudaStreamEndCapture(j.streams[0], &graph));
-  return graph;
-}
-
-cudaGraphExec_t instantiated(const job& j, bool is_wrapped) {
-  cudaGraph_t graph = captured(j, is_wrapped);
-  cudaGraphExec_t exec = nullptr;
-  CUCTX_CHECK(is_wrapped ? cudaGraphInstantiate(&exec, graph) : ::cudaGraphInstantiate(&exec, graph));
-  CUCTX_CHECK(cudaGraphDestroy(graph));
-  return exec;
-}
-
 void replay_costs(const job& j) {
   const auto replaying = [&](bool is_wrapped) -> variant {
     return [=, exec = instantiated(j, is_wrapped)] {
-      for (int i = 0; i < 5; ++i)
-        is_wrapped ? static_cast<void>(CUCTX_TRY(cudaGraphLaunch(exec, j.streams[0])))
-                   : static_cast<void>(cudaGraphLaunch(exec, j.streams[0]));
+      for (int i = 0; i < 5; ++i) replay(j, exec, is_wrapped);
       finish(j);
     };
   };

@@ -42,6 +42,27 @@ void launch_wrapped(const job& j) {
   }
 }
 
+cudaGraph_t captured(const job& j, bool is_wrapped) {
+  cudaGraph_t graph = nullptr;
+  CUCTX_CHECK(cudaStreamBeginCapture(j.streams[0], cudaStreamCaptureModeGlobal));
+  is_wrapped ? launch_wrapped(j) : launch_bare(j, false);
+  CUCTX_CHECK(cudaStreamEndCapture(j.streams[0], &graph));
+  return graph;
+}
+
+[[maybe_unused]] cudaGraphExec_t instantiated(const job& j, bool is_wrapped) {
+  cudaGraph_t graph = captured(j, is_wrapped);
+  cudaGraphExec_t exec = nullptr;
+  CUCTX_CHECK(is_wrapped ? cudaGraphInstantiate(&exec, graph) : ::cudaGraphInstantiate(&exec, graph));
+  CUCTX_CHECK(cudaGraphDestroy(graph));
+  return exec;
+}
+
+[[maybe_unused]] void replay(const job& j, cudaGraphExec_t exec, bool is_wrapped) {
+  is_wrapped ? static_cast<void>(CUCTX_TRY(cudaGraphLaunch(exec, j.streams[0])))
+             : static_cast<void>(cudaGraphLaunch(exec, j.streams[0]));
+}
+
 }  // namespace
 
 [[gnu::visibility("default")]] void launch_in_library(const job& j, bool wrapped);
