@@ -43,7 +43,9 @@ def convolution() -> Any:
     import cuctx
     from torch.utils.cpp_extension import load
 
-    return cuctx.extension(load, "cuctx_bench_call", [str(BENCH / "short_call.cu")], extra_cuda_cflags=["-O3"])
+    return cuctx.extension(
+        load, "cuctx_bench_call", [str(BENCH / "short_call.cu")], extra_cuda_cflags=["-O3"]
+    )
 
 
 def short_call(variant: str) -> Work:

@@ -81,7 +81,9 @@ def decode_graph() -> Work:
             q, k, v = block.attn.c_attn(block.ln_1(x)).view(3, 1, heads, 1, 64)
             keys.index_copy_(2, position, k)
             values.index_copy_(2, position, v)
-            x = x + block.attn.c_proj(functional.scaled_dot_product_attention(q, keys, values, mask).view_as(x))
+            x = x + block.attn.c_proj(
+                functional.scaled_dot_product_attention(q, keys, values, mask).view_as(x)
+            )
             x = x + block.mlp.c_proj(functional.gelu(block.mlp.c_fc(block.ln_2(x)), approximate="tanh"))
         token.copy_(model.lm_head(body.ln_f(x)).argmax(-1))
 

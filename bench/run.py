@@ -79,7 +79,10 @@ def lookups() -> None:
     skipping = ("env", "CUCTX_SKIP_CHECKS=index-out-of-range")
     with Worker(*RUN, "--", *PYTORCH) as scanned, Worker(*skipping, *RUN, "--", *PYTORCH) as unscanned:
         for batch in 1024, 262144:
-            what, work = f"the scans for bad values, in a step that looks up {batch} tokens", f"lookups {batch}"
+            what, work = (
+                f"the scans for bad values, in a step that looks up {batch} tokens",
+                f"lookups {batch}",
+            )
             compare("`cuctx run` without them", Job(unscanned, work), {what: Job(scanned, work)})
 
 

@@ -41,8 +41,8 @@ __global__ void convolve(convolution p) {
 }
 
 template <bool IsWrapped>
-at::Tensor forward(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, const at::Tensor& mask,
-                   const at::Tensor& first_state, const at::Tensor& last_state) {
+at::Tensor forward(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                   const at::Tensor& mask, const at::Tensor& first_state, const at::Tensor& last_state) {
   for (const at::Tensor* t : {&x, &weight, &bias, &mask, &first_state, &last_state})
     TORCH_CHECK(t->is_cuda() && t->scalar_type() == at::kFloat, "each tensor must be float32, on a GPU");
   const c10::cuda::CUDAGuard guard(x.device());

@@ -43,7 +43,11 @@ def main() -> None:
     row("memory after 10 million watched launches", "after 1 million", f"{steady - start:.1f} MiB more")
     for first, end in (0, 100_000), (100_000, 400_000), (400_000, 500_000):
         grown = resident_after(lambda: launch_from_stacks(first, end))  # noqa: B023
-        row(f"memory after {end:,} distinct stacks of 30 frames", "before them", f"{grown - steady:.1f} MiB more")
+        row(
+            f"memory after {end:,} distinct stacks of 30 frames",
+            "before them",
+            f"{grown - steady:.1f} MiB more",
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-foreach(name IN ITEMS demo research migrate_after)
+foreach(name IN ITEMS demo research migrate_after bad_index)
   add_executable(${name} ${name}.cu)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE cuctx::compiled)

@@ -18,7 +18,7 @@ file(READ ${PROJECT_SOURCE_DIR}/python/agent.py agent_source)
 configure_file(library/embedded.cpp.in embedded.cpp @ONLY)
 
 file(GLOB library_parts CONFIGURE_DEPENDS library/job/*.cpp library/python/*.cpp library/pytorch/*.cpp library/stacks/*.cpp)
-add_library(cuctx_library SHARED library/c_interface.cpp library/bypass.cpp library/interposer.cpp library/late_watch.cpp
+add_library(cuctx_library SHARED library/c_interface.cpp library/bypass.cpp library/interposer.cpp library/late_watch.cpp library/late_marks.cpp
             library/allocation.cpp library/call_arguments.cpp library/missing_code.cpp library/driver_output.cpp
             library/fatal_error.cpp library/held_text.cpp library/abort_text.cpp library/dump.cpp library/loaded_runtime.cpp
             ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${library_parts})
@@ -27,6 +27,10 @@ target_link_libraries(cuctx_library PRIVATE cuctx_with_fmt)
 target_link_options(cuctx_library PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map LINKER:-z,nodelete)
 target_sources(cuctx_library PRIVATE library/status_text.cpp)
 target_link_options(cuctx_library PRIVATE LINKER:--wrap=cudaGetErrorString)
+# A launch finds this code cold. Both flags shorten its many small copies and calls.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(cuctx_library PRIVATE -mstringop-strategy=libcall -fno-plt)
+endif()
 # It is loaded along with the driver, so it must not depend on which C++ library the program has.
 include(CheckLinkerFlag)
 check_linker_flag(CXX -static-libstdc++ CUCTX_HAS_STATIC_LIBSTDCXX)

@@ -238,21 +238,6 @@ enum class launch_kind : std::uint8_t { kernel, expression, replay, copy };
 
 namespace detail {
 
-struct dtype_entry {
-  const char* name;
-  std::size_t bytes;
-};
-
-constexpr dtype_entry dtype_entry_of(dtype type) {
-  constexpr dtype_entry table[] = {{"opaque", 0},    {"bool", 1},      {"int8", 1},        {"int16", 2},
-                                   {"int32", 4},     {"int64", 8},     {"uint8", 1},       {"uint16", 2},
-                                   {"uint32", 4},    {"uint64", 8},    {"float8_e4m3", 1}, {"float8_e5m2", 1},
-                                   {"float16", 2},   {"bfloat16", 2},  {"float32", 4},     {"float64", 8},
-                                   {"complex32", 4}, {"complex64", 8}, {"complex128", 16}};
-  const auto index = static_cast<std::size_t>(type);
-  return table[index < sizeof table / sizeof *table ? index : 0];
-}
-
 /// Structs and vectors may hold anything, and `float2` and `double2` count as complex types.
 constexpr bool may_be_read_as(dtype given, dtype read) {
   return given == read || given == dtype::opaque || read == dtype::opaque ||
@@ -274,10 +259,29 @@ constexpr int mode_named(const char* name) {
 
 }  // namespace detail
 
-constexpr const char* name_of(dtype type) { return detail::dtype_entry_of(type).name; }
+constexpr const char* name_of(dtype type) {
+  constexpr const char* names[] = {"opaque",      "bool",        "int8",      "int16",     "int32",
+                                   "int64",       "uint8",       "uint16",    "uint32",    "uint64",
+                                   "float8_e4m3", "float8_e5m2", "float16",   "bfloat16",  "float32",
+                                   "float64",     "complex32",   "complex64", "complex128"};
+  return names[type <= dtype::complex128 ? static_cast<std::size_t>(type) : 0];
+}
 
 /// Bytes per element; 0 for `opaque`.
-constexpr std::size_t size_of(dtype type) { return detail::dtype_entry_of(type).bytes; }
+constexpr std::size_t size_of(dtype type) {
+  // An array here would be copied at each call.
+  // clang-format off
+  switch (type) {
+    case dtype::boolean: case dtype::int8: case dtype::uint8: case dtype::float8_e4m3: case dtype::float8_e5m2: return 1;
+    case dtype::int16: case dtype::uint16: case dtype::float16: case dtype::bfloat16: return 2;
+    case dtype::int32: case dtype::uint32: case dtype::float32: case dtype::complex32: return 4;
+    case dtype::int64: case dtype::uint64: case dtype::float64: case dtype::complex64: return 8;
+    case dtype::complex128: return 16;
+    case dtype::opaque: break;
+  }
+  // clang-format on
+  return 0;
+}
 
 CUCTX_END
 
@@ -1150,6 +1154,14 @@ struct parameter_head {
   std::uint8_t given_bytes;  // The size of the caller's own number, or 0.
 };
 
+/// Where g++ knows only a bound of the size, it copies with `rep movs`, which takes far longer than a call.
+CUCTX_DETAIL_INLINE void copy_bytes(void* to, const void* from, std::size_t count) {
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(__clang__)
+  if (!__builtin_constant_p(count)) __asm__("" : "+r"(count));
+#endif
+  std::memcpy(to, from, count);
+}
+
 /// Fills at most `room` bytes with the start of `text`, an ellipsis, and its last `tail` bytes. It cuts
 /// between characters.
 CUCTX_DETAIL_RARE inline std::size_t copy_ends(char* to, std::size_t room, std::string_view text,
@@ -1166,7 +1178,7 @@ CUCTX_DETAIL_RARE inline std::size_t copy_ends(char* to, std::size_t room, std::
 /// Copies at most `room` bytes. A value loses its end, and a name its middle: a path's end says the most.
 CUCTX_DETAIL_INLINE std::size_t copy_or_cut(char* to, std::size_t room, std::string_view text, bool is_name) {
   if (CUCTX_DETAIL_UNLIKELY(text.size() > room)) return copy_ends(to, room, text, is_name ? room / 2 : 0);
-  if (!text.empty()) std::memcpy(to, text.data(), text.size());
+  if (!text.empty()) copy_bytes(to, text.data(), text.size());
   return text.size();
 }
 
@@ -6279,6 +6291,7 @@ enum class graph_gap : std::uint8_t { none, unseen, record_mode, setting, no_mar
 
 constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
 constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }
+constexpr marking without_end(marking m) { return m == marking::both ? marking::begin_only : marking::none; }
 
 constexpr std::uint64_t all_devices = ~std::uint64_t{0};
 constexpr std::uint64_t device_bit(int device) {
@@ -9226,6 +9239,7 @@ struct alignas(64) slot {
   std::atomic<bool> taken;
   std::atomic<bool> settled;
   std::atomic<marking> marks;
+  std::atomic<bool> ends_late;  // Its end mark is left for the next call that a watch sees.
   std::atomic<std::uint32_t> uses;
   std::atomic<moment> issued;  // 0 if the slot was never used.
   std::uint32_t mark_at_claim;
@@ -9283,7 +9297,7 @@ struct lane {
     for (std::size_t part = 0; count != 0; offset += part, bytes += part, count -= part) {
       const std::size_t room = chunk_bytes - offset % chunk_bytes;
       part = count < room ? count : room;
-      std::memcpy(payload_at(index_of(s), offset), bytes, part);
+      copy_bytes(payload_at(index_of(s), offset), bytes, part);
     }
   }
   bool serves(const record_head& record) const {
@@ -11192,6 +11206,7 @@ inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state
   }
   s.marks.store(marks, std::memory_order_relaxed);
   s.settled.store(false, std::memory_order_relaxed);
+  s.ends_late.store(false, std::memory_order_relaxed);
   s.issued.store(still_open, std::memory_order_relaxed);
   s.taken.store(false, std::memory_order_release);
 }
@@ -11278,6 +11293,18 @@ inline void rename_launch(const open_launch& opened, launch_kind kind, const kno
   rename(opened.in_slot->head);
 }
 
+inline void drop_end_mark(slot& s) { s.marks = without_end(s.marks); }
+
+/// The next record is likely to be about as long as that of `s`, which is still open.
+inline void prefetch_next_slot(const lane& l, const slot& s) {
+  const std::size_t next = l.index_of(s) + 1 < l.capacity ? l.index_of(s) + 1 : 0;
+  for (std::size_t line = 0; line < sizeof(slot); line += 64) {
+    __builtin_prefetch(reinterpret_cast<char*>(&l.slots[next]) + line, 1);
+  }
+  for (std::size_t line = 0; line < s.head.payload_bytes; line += 64)
+    __builtin_prefetch(l.payload_at(next, line), 1);
+}
+
 enum class ending : std::uint8_t {
   enqueued,
   refused,    ///< Nothing was enqueued.
@@ -11318,18 +11345,11 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
         enqueue_mark(opened, chained ? mark_place::inside_chain : mark_place::after)) {
       l.ended_by.store(s.head.order, std::memory_order_relaxed);
     } else {
-      s.marks = marks == marking::both ? marking::begin_only : marking::none;
+      drop_end_mark(s);
     }
   }
-  // The next record is likely to be about as long.
-  const std::size_t bytes =
-      s.head.payload_bytes < lane::chunk_bytes ? s.head.payload_bytes : lane::chunk_bytes;
+  prefetch_next_slot(l, s);
   s.issued.store(this_history().clock.load(), std::memory_order_release);
-  const std::size_t next = l.index_of(s) + 1 < l.capacity ? l.index_of(s) + 1 : 0;
-  for (std::size_t line = 0; line < sizeof(slot); line += 64) {
-    __builtin_prefetch(reinterpret_cast<char*>(&l.slots[next]) + line, 1);
-  }
-  for (std::size_t line = 0; line < bytes; line += 64) __builtin_prefetch(l.payload_at(next, line), 1);
   return status;
 }
 
@@ -11801,6 +11821,8 @@ struct launched_kernel {
   bool is_typed = false;
   bool is_lasting = false;      ///< It never stands for another kernel, though `handle` may have gone.
   bool has_own_structs = true;  ///< They are worth searching for addresses.
+  mutable std::atomic<bool> needs_no_scan{false};
+  const char* symbol = kernel->symbol.c_str();  ///< So that a launch needn't read `kernel`.
   std::vector<typed_parameter> parameters{};
 
   /// False past the last one, and before CUDA 12.4.
@@ -11847,7 +11869,9 @@ inline launched_kernel* new_launched_kernel(const void* handle, const known_kern
     for (typed_parameter p; made.find_parameter(made.parameters.size(), p.offset, p.real_bytes);)
       made.parameters.insert(made.parameters.end(), typed_parameter(p));
   }
-  return new launched_kernel(std::move(made));
+  auto* kept = new launched_kernel{handle, nullptr, &kernel, is_function, made.is_typed};
+  kept->parameters.swap(made.parameters);
+  return kept;
 }
 
 /// A stub's handle lasts as long as its binary, and so as this table.
@@ -11955,7 +11979,10 @@ class kernel_arguments {
  private:
   static std::uint64_t bits_at(const char* value, std::size_t bytes, bool is_signed) {
     std::uint64_t bits = 0;
-    std::memcpy(&bits, value, bytes);
+    // A size that the compiler knows saves a call.
+    bytes == 8   ? std::memcpy(&bits, value, 8)
+    : bytes == 4 ? std::memcpy(&bits, value, 4)
+                 : std::memcpy(&bits, value, bytes);
     const std::uint64_t sign = is_signed ? std::uint64_t{1} << (8 * bytes - 1) : 0;
     return (bits ^ sign) - sign;
   }
@@ -16027,15 +16054,25 @@ inline observed_stream& stream_in(observed_history& seen, std::uint64_t id) {
   return seen.streams.back();
 }
 
+/// A launch whose end mark comes late is alone between its marks only if the watch has seen all work. Until
+/// that mark is enqueued, nothing else can fault, but the launch may have ended.
+inline marking marks_to_judge(const slot& s, mark_state mark, bool is_fault) {
+  const marking marks = s.marks.load();
+  if (!s.ends_late.load()) return marks;
+  if (!is_fault && s.issued.load() == still_open) return marking::none;
+  return marks == marking::both && mark == mark_state::begun ? marking::end_only : marks;
+}
+
 /// Of the finished launches, only the newest of each stream matter.
-inline void observe_lane(observed_history& seen, std::string& records, lane& l) {
+inline void observe_lane(observed_history& seen, std::string& records, lane& l, bool is_fault) {
   std::uint64_t has_done = 0;
   std::uint64_t has_ended = 0;
   each_record(l, 0, [&](const slot& s) {
     seen.orders.push_back(s.head.order);
     const std::uint64_t id = s.head.stream_id;
-    const marking marks = s.marks.load();
-    const mark_state mark = read_mark(l, s);
+    const mark_state written = read_mark(l, s);
+    const marking marks = marks_to_judge(s, written, is_fault);
+    const mark_state mark = marks != marking::none ? written : mark_state::unwritten;
     const bool settled = is_settled(l, s);
     const bool ended = mark == mark_state::ended;
     // A stream that is gone, with nothing left to run, is of no interest.
@@ -16082,13 +16119,13 @@ enum class observed_parts : std::uint8_t { streams, streams_and_graphs };
 
 /// `records` gets the bytes that `observed_launch::record` points into.
 inline void observe_history(history& h, std::uint64_t devices, observed_history& seen, std::string& records,
-                            observed_parts parts = observed_parts::streams_and_graphs) {
+                            bool is_fault, observed_parts parts = observed_parts::streams_and_graphs) {
   const locked held(h.lock);
   seen.lost = h.unrecorded;
   for (int i = 0; i < h.context_count; ++i) {
     context_entry& context = h.contexts[i];
     if ((devices & device_bit(context.device)) == 0) continue;
-    for (lane* l = context.lanes; l != nullptr; l = l->next) observe_lane(seen, records, *l);
+    for (lane* l = context.lanes; l != nullptr; l = l->next) observe_lane(seen, records, *l, is_fault);
     if (context.lost.until >= context.synchronized) seen.lost += context.lost.count;
   }
   for (observed_stream& stream : seen.streams) sort_by_order(stream.launches);
@@ -19633,7 +19670,7 @@ class live_witness final : public witness {
     }
     if (q.consults_history()) {
       // What is left of a history that couldn't be copied would give a wrong verdict.
-      q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_); });
+      q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_, q.asked.is_fault); });
       if (!q.whole) q.seen = {};
       q.whole &= attempt([&] { observe_contrary_evidence(q); });
       if (q.sticky) observe_dump(q);
@@ -19925,7 +19962,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x458db60e;
+constexpr unsigned long long layout_digest = 0x96199c1b;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -20344,7 +20381,7 @@ struct watchdog_thread {
     std::vector<sighting> running;
     observed_history seen;
     std::string records;
-    observe_history(h, all_devices, seen, records, observed_parts::streams);
+    observe_history(h, all_devices, seen, records, false, observed_parts::streams);
     read_states(seen);
     for (const observed_stream& stream : seen.streams) {
       for (const observed_launch& launch : stream.launches) {

@@ -33,7 +33,9 @@ bool take_native(const site* where, const known_kernel* kernel, kept_stack& into
   // Python's frames aren't read, so its loops can't be told apart.
   if (where != nullptr && holds_gil == nullptr)
     attempt([&] {
-      into.parts[1] = count_launch({nullptr, nullptr, path, kernel, where}, digest, into.occurrence);
+      launch_count* count = count_of({nullptr, nullptr, path, kernel, where}, digest);
+      if (count != nullptr) into.occurrence = count_launch(*count);
+      into.parts[1] = count;
     });
   return true;
 }

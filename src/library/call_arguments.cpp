@@ -1,5 +1,8 @@
 #include "call_arguments.hpp"
 
+#include <pthread.h>
+
+#include <algorithm>
 #include <cuctx/detail/base/platform.hpp>
 
 namespace {
@@ -11,7 +14,30 @@ constexpr std::size_t in_registers = 6;
 #endif
 constexpr std::uintptr_t smallest_page = 4096;
 
+struct address_range {
+  std::uintptr_t begin, end;
+};
+
+/// With no limit on its size, the main thread's is said to reach down to the next mapping, so only the top
+/// counts.
+address_range stack_of_this_thread() {
+  constexpr std::size_t most_bytes = std::size_t{8} << 20U;
+  const cuctx::detail::platform::uncancelled whole;
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  std::size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  const std::uintptr_t end = reinterpret_cast<std::uintptr_t>(lowest) + bytes;
+  return {end - std::min(bytes, most_bytes), end};
+}
+
+/// Asking the system takes longer than a launch.
 bool is_readable(const void* address) {
+  static thread_local const address_range stack = stack_of_this_thread();
+  const auto place = reinterpret_cast<std::uintptr_t>(address);
+  if (place > stack.begin && place < stack.end) return true;
   char byte = 0;
   return cuctx::detail::platform::copy_readable(&byte, static_cast<const char*>(address), 1) == 1;
 }

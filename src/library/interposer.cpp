@@ -10,6 +10,7 @@
 #include "fatal_error.hpp"
 #include "front_table.hpp"
 #include "job/rank.hpp"
+#include "late_marks.hpp"
 #include "missing_code.hpp"
 #include "python/exceptions.hpp"
 #include "stacks/keeper.hpp"
@@ -224,6 +225,8 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
   pending_call pending;
   pending.call = {&meaning_of(*entry), arguments};
   pending.symbol = nullptr;
+  pending.is_open = false;
+  pending.marked = nullptr;
   thread_state* thread = nullptr;
   if (pending.call.role() == call_role::ignored && is_followed(*pending.call.function)) {
     if (const int status = forward(); is_sticky(status))
@@ -248,8 +251,12 @@ extern "C" [[gnu::visibility("default")]] argument cuctx_driver_call(CUCTX_EACH_
   }
   if (is_own) return forward(), result;
   if (is_work(pending.call.role())) follow_work();
-  attempt([&] { watcher::only().enter(*thread, pending); });
+  attempt([&] {
+    library::mark_before(pending.call);
+    watcher::only().enter(*thread, pending);
+  });
   int status = forward();
+  if (status == 0 && library::leave_unmarked(pending)) return result;
   if (pending.marked != nullptr) status = pending.marked->retry(status, forward);
   attempt([&] {
     watcher::only().leave(*thread, pending, status);

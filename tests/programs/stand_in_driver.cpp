@@ -2,6 +2,7 @@
 // a fault it takes work and runs none, until a wait returns the error. With OLD_DRIVER it names no handle.
 // A grid of 14 fails an assertion, whose line is the variable ASSERTION, one of 15 never ends, and one of 16
 // traps. It runs cuctx's scan on the host. If it is told to dump a fault, stand_in_debugger.cpp does that.
+// It has the marker kernel only with the variable MARKER.
 #include <dlfcn.h>
 
 #include <cstdint>
@@ -30,6 +31,8 @@ bool is_fault_known = false;
 int context = 0;
 void* busy_stream = &context;
 function scanner{"cuctx_mark_bad_value", {}};
+function marker{"cuctx_mark", {}};
+bool prints_work = false;
 /// The device's only allocation lies in the middle.
 alignas(4096) char pages[3][4096];
 char* const device_memory = pages[1];
@@ -89,6 +92,16 @@ int launch(unsigned x, unsigned y) {
   if (fault == 0) fault = x == faulting_grid ? illegal_address : x == asserting_grid ? assertion : 0;
   return 0;
 }
+
+void note_work(const char* what, const void* stream) {
+  if (prints_work)
+    std::printf("work: %s in %zu\n", what, stream != nullptr ? reinterpret_cast<std::size_t>(stream) : 1);
+}
+
+struct launch_config {
+  unsigned sizes[7];
+  void* stream;
+};
 
 template <class T, class Value>
 int answer(T* to, Value value) {
@@ -156,22 +169,26 @@ int cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
   return answer(free, 1024) + answer(total, 1U << 30U);
 }
 int cuFuncGetAttribute(int* value, int, const function* f) {
-  return f == &scanner ? answer(value, 0) : not_found;
+  return f == &scanner ? answer(value, 0) : f == &marker ? answer(value, 90) : not_found;
 }
 int cuStreamGetPriority(void*, int* priority) { return answer(priority, 0) + learn_of_fault(); }
 int cuStreamWriteValue32_v2(void* stream, std::uint32_t* word, std::uint32_t value, unsigned) {
+  note_work("value", stream);
   return fault != 0 || stream == busy_stream ? 0 : answer(word, value);
 }
 int cuStreamQuery(void*) { return learn_of_fault(); }
 int cuCtxSynchronize() { return learn_of_fault(); }
 
 int cuModuleLoadData(const char** module, const char* image) {
-  return std::strstr(image, "cuctx_mark(") != nullptr ? not_found : answer(module, image);
+  return std::strstr(image, "cuctx_mark(") != nullptr && std::getenv("MARKER") == nullptr
+             ? not_found
+             : answer(module, image);
 }
 /// Like the real one after an unload, it gives the same handle again.
 int cuModuleGetFunction(function** handle, const char* module, const char* name) {
   static function handles[2];
   if (scanner.name == name) return answer(handle, &scanner);
+  if (marker.name == name) return answer(handle, &marker);
   function& made = handles[std::strstr(name, "other") != nullptr ? 1 : 0] = {name, {}};
   std::istringstream sizes(module);
   for (std::size_t size = 0; sizes >> size;) made.sizes.push_back(size);
@@ -192,9 +209,21 @@ int cuFuncGetParamInfo(const function* f, std::size_t place, std::size_t* offset
 
 int cuLaunchKernel(const function* f, unsigned x, unsigned y, unsigned, unsigned, unsigned, unsigned,
                    unsigned, void* stream, void** arguments) {
-  if (f != &scanner && x == endless_grid) busy_stream = stream;
+  note_work("kernel", stream);
+  if (f != &scanner && x == endless_grid)
+    busy_stream = stream != nullptr ? stream : reinterpret_cast<void*>(1);
   return f == &scanner ? scan(*static_cast<const scan_job*>(arguments[0])) : launch(x, y);
 }
+int cuLaunchKernelEx(const launch_config* config, const function* f, void** arguments) {
+  if (f != &marker) return cuLaunchKernel(f, config->sizes[0], 1, 1, 1, 1, 1, 0, config->stream, arguments);
+  note_work("marker", config->stream);
+  if (fault == 0 && config->stream != busy_stream)
+    **static_cast<std::uint32_t**>(arguments[0]) = *static_cast<std::uint32_t*>(arguments[1]);
+  return 0;
+}
+int cuEventRecord(void*, void* stream) { return note_work("event", stream), 0; }
+/// Its name makes it a query, of which cuctx hears nothing.
+int cuGetWorkPrinted() { return answer(&prints_work, true); }
 int cuLaunchKernel_ptsz(void*, unsigned x, unsigned y) { return launch(x, y); }
 int cuMemcpyWithAttributesAsync(void*, void*, std::size_t bytes) {
   return launch(static_cast<unsigned>(bytes), 1);

@@ -31,6 +31,49 @@ def test_the_line_and_its_occurrence(watched, version):
     assert "launch(store, FAULT if bad else 1)" in w.output
 
 
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("depth", [0, 140])
+def test_new_code_at_an_old_address_has_its_own_place(watched, version, depth):
+    w = watched.script(
+        f"""
+        def deep(depth, *source):
+            return deep(depth - 1, *source) if depth else exec(compile(*source, "exec"))
+        store = kernel()
+        for n in range(10, 60):
+            grids = 1, 1, FAULT if n == 59 else 1
+            deep({depth}, "\\n" * n + "for grid in grids: launch(store, grid)", f"made{{n}}")
+        wait()
+        """,
+        toolchain(f"python-{version}") / "bin" / "python",
+    )
+    assert [w.launch["stack"][1]["file"], w.launch["stack"][1]["line"], w.launch["occurrence"]] == [
+        "made59",
+        60,
+        3,
+    ]
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.14"])
+def test_a_restarted_python_has_its_own_lines(watched, tmp_path, version):
+    """The host calls the probe twice before a script and twice after it."""
+    (tmp_path / "probe.c").write_text("""
+        int cuModuleGetFunction(), cuLaunchKernel();
+        const char* probe_binary(void) { return "any"; }
+        const char* probe_problem(void) { return ""; }
+        int probe_line(void) {
+          static int calls;
+          void* kernel;
+          if (++calls <= 2 || cuModuleGetFunction(&kernel, "", "store") != 0) return 0;
+          return cuLaunchKernel(kernel, calls == 15 ? 13 : 1, 1, 1, 1, 1, 1, 0, 0L, 0L, 0L);
+        }""")
+    run("gcc", "-std=c11", "-shared", "-fPIC", "probe.c", watched.driver, "-o", "probe.so", cwd=tmp_path)
+    run("g++", ROOT / "tests" / "programs" / "python_host.cpp", "-o", tmp_path / "host", "-ldl")
+    home = toolchain(f"python-{version}")
+    scripts = ["x = 0" + "\n" * gap + "for _ in range(3): probe()" for gap in (4, 5, 6)]
+    watched.run("./host", "./probe.so", home / "lib" / f"libpython{version}.so", *scripts, PYTHONHOME=home)
+    assert watched.launch["stack"][0]["line"] == 7
+
+
 def test_an_unknown_interpreter_gets_one_note(watched):
     w = watched.script(LOOP, toolchain("python-3.9") / "bin" / "python")
     assert w.blame["verdict"] == "exact"

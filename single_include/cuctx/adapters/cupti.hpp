@@ -529,10 +529,11 @@ class launched_kernels {
   const launched_kernel* find(const void* handle, const char* symbol) {
     if (handle == nullptr) return nullptr;
     const launched_kernel* known = newest(handle);
+    if (known != nullptr) __builtin_prefetch(known->symbol), __builtin_prefetch(known->parameters.data());
     bool is_function = known != nullptr ? known->is_function : last_was_function_.load();
     if (!ask_name(handle, is_function, symbol)) ask_name(handle, is_function = !is_function, symbol);
     if (symbol == nullptr) return known;
-    while (known != nullptr && (known->handle != handle || known->kernel->symbol != symbol))
+    while (known != nullptr && (known->handle != handle || std::strcmp(known->symbol, symbol) != 0))
       known = known->next;
     return known != nullptr ? known : named(handle, symbol, is_function);
   }
@@ -643,14 +644,13 @@ class watcher {
     pending.ticket = {};
     pending.marked = nullptr;
     // Before a context's first launch, loading waits for nothing.
-    if (sees_first_launches && (is_work(role) || instantiates(role))) {
-      context_entry* context = current_context(thread).entry;
-      if (context != nullptr && context->tried_ptx_in != context->id) {
-        load_ptx_marker(*context);
-        prepare_scans(*context);
-      }
+    const found_context found =
+        is_work(role) || instantiates(role) ? current_context(thread) : found_context{};
+    if (sees_first_launches && found.entry != nullptr && found.entry->tried_ptx_in != found.entry->id) {
+      load_ptx_marker(*found.entry);
+      prepare_scans(*found.entry);
     }
-    if (is_work(role)) return open(thread, pending);
+    if (is_work(role)) return open(thread, pending, found);
     // Any other call may make a stream wait, so the next launch needs a first mark.
     this_history().tick();
     if (role == call_role::stream_wait) {
@@ -741,7 +741,9 @@ class watcher {
 
  private:
   struct way : way_in {
+    found_context found;
     const known_kernel* known;
+    found_context context(thread_state&) const { return found; }
     const known_kernel* kernel(context_entry&) const { return known; }
   };
 
@@ -771,7 +773,7 @@ class watcher {
            (outer.kind != launch_kind::replay || outer.knows_exec);
   }
 
-  void open(thread_state& thread, pending_call& pending) {
+  void open(thread_state& thread, pending_call& pending, found_context found) {
     const made_call& call = pending.call;
     const bool wrapped = is_wrapped(thread);
     if (wrapped && thread.enclosing.lacking_arguments == nullptr) return;
@@ -788,7 +790,7 @@ class watcher {
       return;
     }
     if (request.kind == launch_kind::copy) written = memory.write(call.memory());
-    admit(way{{}, kernel != nullptr ? kernel->kernel : nullptr},
+    admit(way{{}, found, kernel != nullptr ? kernel->kernel : nullptr},
           {request, call.function->where, 0, mode::trace, true}, pending.opened, thread);
     pending.is_open = pending.opened.thread != nullptr;
     const look_ahead* s = ahead.load(std::memory_order_relaxed);

@@ -21,16 +21,25 @@ CUCTX_BEGIN
 template <>
 struct tensor_traits<at::Tensor> {
   static tensor describe(std::string_view name, const at::Tensor& t) {
-    if (!t.defined()) return detail::no_tensor(name);
-    const dtype type = detail::torch_dtype(t.scalar_type());
-    // Sparse, nested and meta tensors have no plain memory, so a launch refuses them as null.
-    if (t.is_nested()) return tensor(name, nullptr, type, {t.numel()}).owned_by_framework(tensor::host);
-    if (t.layout() != at::kStrided || t.is_meta() || !t.has_storage()) {
-      return tensor(name, nullptr, type, t.sizes()).owned_by_framework(tensor::host);
-    }
-    tensor described(name, t.data_ptr(), type, t.sizes(), t.strides());
+    const bool is_plain =
+        t.defined() && !t.is_nested() && t.layout() == at::kStrided && !t.is_meta() && t.has_storage();
+    return is_plain ? with_memory(name, t) : without_memory(name, t);
+  }
+
+ private:
+  // A function of its own, so that its result isn't copied.
+  static tensor with_memory(std::string_view name, const at::Tensor& t) {
+    tensor described(name, t.data_ptr(), detail::torch_dtype(t.scalar_type()), t.sizes(), t.strides());
     described.owned_by_framework(t.is_cuda() ? t.get_device() : tensor::host);
     return described;
+  }
+
+  /// Sparse, nested and meta tensors have no plain memory, so a launch refuses them as null.
+  static tensor without_memory(std::string_view name, const at::Tensor& t) {
+    if (!t.defined()) return detail::no_tensor(name);
+    const dtype type = detail::torch_dtype(t.scalar_type());
+    if (t.is_nested()) return tensor(name, nullptr, type, {t.numel()}).owned_by_framework(tensor::host);
+    return tensor(name, nullptr, type, t.sizes()).owned_by_framework(tensor::host);
   }
 };
 

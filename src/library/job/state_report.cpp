@@ -19,7 +19,7 @@ class history_witness final : public witness {
     q.asked.is_fault = false;
     q.status = name_status("cuda", 0);
     q.noticed.is_macro = false;
-    observe_history(this_history(), all_devices, q.seen, records_);
+    observe_history(this_history(), all_devices, q.seen, records_, q.asked.is_fault);
     q.seen.is_bypassed = this_process().is_bypassed;
     return {};
   }

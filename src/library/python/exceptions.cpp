@@ -5,6 +5,7 @@
 #include <cuctx/detail/render/json_writer.hpp>
 
 #include "../stacks/python_memory.hpp"
+#include "../stacks/python_stack.hpp"
 #include "agent.hpp"
 #include "offers.hpp"
 
@@ -123,6 +124,7 @@ void attach_for_package(void* error) {
 }
 
 py_object* at_exit(py_object*, py_object*) {
+  end_python_outlines();
   report_unseen_fault("the end of the program");
   py_object* last = py().PySys_GetObject("last_value");
   if (last != nullptr && py().PyErr_GivenExceptionMatches(last, *py().exception) != 0)
@@ -137,8 +139,9 @@ int register_at_exit(void*) {
   const py_reference module(py().PyImport_ImportModule("atexit"));
   if (module.get() == nullptr && py().PyErr_ExceptionMatches(*py().import_error) == 0) return -1;
   if (module.get() != nullptr) {
-    py().Py_DecRef(py().PyObject_CallMethod(module.get(), "register", "N",
-                                            py().PyCFunction_NewEx(&callback, nullptr, nullptr)));
+    const py_reference registered(py().PyObject_CallMethod(
+        module.get(), "register", "N", py().PyCFunction_NewEx(&callback, nullptr, nullptr)));
+    if (registered.get() != nullptr) begin_python_outlines();
   }
   py().PyErr_Clear();
   return 0;

@@ -184,6 +184,7 @@ const std::vector<scan_recipe>* recipes_for(const launched_kernel& kernel) {
         added = {&kernel, scan_recipe::all_for(kernel)};
         return added.recipes.size() * 1024;
       });
+  if (found != nullptr && found->recipes.empty()) kernel.needs_no_scan = true;
   return found != nullptr && !found->recipes.empty() ? &found->recipes : nullptr;
 }
 
@@ -199,7 +200,7 @@ bool is_harmless(const pending_call& launch) {
 
 void scan(const pending_call& launch) {
   const context_entry& context = *launch.opened.context;
-  if (scanners[context.index].ready_in != context.id) return;
+  if (launch.kernel->needs_no_scan || scanners[context.index].ready_in != context.id) return;
   const std::vector<scan_recipe>* recipes = recipes_for(*launch.kernel);
   void** arguments = launch.call.kernel_arguments();
   if (recipes == nullptr || arguments == nullptr || !is_wanted() || !is_harmless(launch)) return;

@@ -28,9 +28,8 @@ std::string own_lines(const launch_count& count) {
 
 }  // namespace
 
-const launch_count* library::count_launch(const launch_count::key& key, std::uint64_t digest,
-                                          std::uint64_t& occurrence) {
-  launch_count* count = launch_counts.find_or_add(
+launch_count* library::count_of(const launch_count::key& key, std::uint64_t digest) {
+  return launch_counts.find_or_add(
       mixed(digest, pointer_index::key_of(key.native)),
       [&](const launch_count& known) { return std::memcmp(&known.of, &key, sizeof key) == 0; },
       [&](launch_count& added) {
@@ -38,12 +37,14 @@ const launch_count* library::count_launch(const launch_count::key& key, std::uin
         added.first = this_history().clock;
         return std::size_t{0};
       });
-  if (count == nullptr) return nullptr;
-  occurrence = ++count->launches;
-  while (occurrence == 1 && !bucket_of(key.kernel).compare_exchange_weak(count->next_of_kernel, count)) {
+}
+
+std::uint64_t library::count_launch(launch_count& count) {
+  const std::uint64_t occurrence = ++count.launches;
+  while (occurrence == 1 && !bucket_of(count.of.kernel).compare_exchange_weak(count.next_of_kernel, &count)) {
   }
-  count->last.store(this_history().clock, std::memory_order_relaxed);
-  return count;
+  count.last.store(this_history().clock, std::memory_order_relaxed);
+  return occurrence;
 }
 
 std::vector<const launch_count*> library::counts_beside(const launch_count& own) {

@@ -29,9 +29,11 @@ struct CUCTX_DETAIL_LOCAL launch_count {
   std::atomic<detail::moment> last{0};
 };
 
-/// Counts one more launch, whose number goes to `occurrence`. Null past the memory cap.
-const launch_count* count_launch(const launch_count::key& key, std::uint64_t digest,
-                                 std::uint64_t& occurrence);
+/// Null past the memory cap.
+launch_count* count_of(const launch_count::key& key, std::uint64_t digest);
+
+/// Counts one more launch, and returns its number.
+std::uint64_t count_launch(launch_count& count);
 
 /// The counts of the same kernel from other stacks.
 std::vector<const launch_count*> counts_beside(const launch_count& own);

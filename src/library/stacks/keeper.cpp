@@ -13,6 +13,7 @@
 #include "../pytorch/explain.hpp"
 #include "../pytorch/modules.hpp"
 #include "../pytorch/scan.hpp"
+#include "guesses.hpp"
 #include "interned.hpp"
 #include "kept.hpp"
 #include "shown_frames.hpp"
@@ -27,6 +28,7 @@ static_assert(sizeof(stack_parts) == sizeof kept_stack::parts);
 
 interned<python_path> python_paths;
 std::atomic<bool> has_refused{false};
+std::atomic<bool> has_met_pytest{false};  // Until then a launch needn't read its path.
 
 std::uint64_t with(std::uint64_t digest, const void* part) {
   return mixed(digest, pointer_index::key_of(part));
@@ -49,10 +51,42 @@ const python_path* path_of(const python_stack& stack) {
         added = {{begin, end}, stack.cut != 0, std::any_of(begin, end, [](const python_place* place) {
                    return contains(place->file, "/_pytest/");
                  })};
+        if (added.is_in_pytest) has_met_pytest = true;
         return stack.count * sizeof(void*);
       });
   if (path == nullptr) has_refused = true;
   return path;
+}
+
+struct outlined_path {
+  const python_path* path;
+  python_outline::choice running_modules;
+};
+guesses<outlined_path> outlined_paths;
+
+/// False if there are frames, but no room for them. `outline` may be null.
+[[gnu::noinline]] bool read_python_part(stack_parts& parts, const python_outline* outline) {
+  python_stack stack;
+  read_python_stack(stack);
+  parts.python = path_of(stack);
+  if (parts.python == nullptr) return stack.count == 0 && !stack.is_full;
+  parts.modules = stack.modules;
+  if (outline == nullptr || outline->count != stack.count) return true;
+  outlined_path known{parts.python, {}};
+  for (std::size_t i = 0; i < stack.count; ++i) known.running_modules[i] = stack.places[i]->may_run_module;
+  outlined_paths.keep(outline->digest, known);
+  return true;
+}
+
+bool take_python_part(stack_parts& parts) {
+  python_outline outline;
+  if (!read_python_outline(outline)) return read_python_part(parts, nullptr);
+  if (outline.count == 0) return true;
+  outlined_path known{};
+  if (!outlined_paths.find(outline.digest, known)) return read_python_part(parts, &outline);
+  parts.python = known.path;
+  parts.modules = modules_in(outline, known.running_modules);
+  return true;
 }
 
 /// On a thread of PyTorch's autograd, the stack of the `backward()` that it works for.
@@ -100,32 +134,41 @@ bool is_shown_under_python(const native_path* path) {
   return found == nullptr || found->is_shown;
 }
 
+/// `digest` is of all but the native path.
+launch_count* count_for(const site* where, const known_kernel* kernel, const stack_parts& parts,
+                        std::uint64_t digest) {
+  static guesses<launch_count*> counts;
+  launch_count* count = nullptr;
+  if (counts.find(with(digest, parts.native), count)) return count;
+  const native_path* native =
+      parts.python == nullptr || is_shown_under_python(parts.native) ? parts.native : nullptr;
+  count = count_of({parts.python, parts.backward_caller, native, kernel, where}, digest);
+  if (count != nullptr) counts.keep(with(digest, parts.native), count);
+  return count;
+}
+
 void take_parts(const site* where, const known_kernel* kernel, stack_parts& parts,
                 std::uint64_t& occurrence) {
-  python_stack stack;
-  read_python_stack(stack);
-  parts.python = path_of(stack);
   // The rest alone would pass for the whole.
-  if (parts.python == nullptr && (stack.count != 0 || stack.is_full)) return;
-  parts.modules = stack.modules;
+  if (!take_python_part(parts)) return;
   parts.backward_caller = backward_caller();
   const std::uint64_t digest = with(with(with(with(0, kernel), where), parts.python), parts.backward_caller);
   // A Python callback of dl_iterate_phdr, as in threadpoolctl, waits for the GIL with the loader's lock.
   parts.native = this_native_path(python_code(), digest, !may_hold_gil());
   if (parts.native == nullptr) has_refused = true;
   for (const python_path* path : {parts.python, parts.backward_caller}) {
-    if (path != nullptr && path->is_in_pytest) parts.test = current_test();
+    if (has_met_pytest.load(std::memory_order_relaxed) && path != nullptr && path->is_in_pytest)
+      parts.test = current_test();
   }
   // An interpreter that can't be read may be anywhere in its program.
   const bool is_told =
       parts.python != nullptr ||
       (parts.native != nullptr && (parts.backward_caller != nullptr || python_code() == nullptr));
   if (where == nullptr || !is_told) return;
-  const native_path* native =
-      parts.python == nullptr || is_shown_under_python(parts.native) ? parts.native : nullptr;
-  parts.count =
-      count_launch({parts.python, parts.backward_caller, native, kernel, where}, digest, occurrence);
-  if (parts.count == nullptr) has_refused = true;
+  launch_count* count = count_for(where, kernel, parts, digest);
+  if (count != nullptr) occurrence = count_launch(*count);
+  if (count == nullptr) has_refused = true;
+  parts.count = count;
 }
 
 bool take(const site* where, const known_kernel* kernel, kept_stack& into) noexcept {

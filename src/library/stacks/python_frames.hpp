@@ -7,6 +7,7 @@
 #include "python_interpreter.hpp"
 #include "python_places.hpp"
 #include "python_stack.hpp"
+#include "python_store.hpp"
 
 namespace library {
 
@@ -65,6 +66,31 @@ class python_frames {
     if (memory_.has_failed()) return;
     into.count = count;
     into.cut = cut;
+  }
+
+  /// False if a code object has no version, or if there are too many frames.
+  bool read_outline(python_outline& into) {
+    const auto& fields = python_.layout.code;
+    std::uint64_t digest = 0;
+    std::size_t count = 0;
+    while (uses_versions_ && advance()) {
+      const std::uint64_t version = read<std::uint32_t>(code_ + fields.version);
+      if (version == 0 || count == python_outline::most) return false;
+      // An import may give a code object another file's name.
+      digest = mixed(mixed(digest, code_), pointer(code_ + fields.file));
+      digest = mixed(digest, version << 32U | static_cast<std::uint32_t>(instruction_));
+      into.frames[count++] = frame_;
+    }
+    into.digest = digest;
+    into.count = count;
+    return uses_versions_;
+  }
+
+  /// Call it for the frames of an outline, innermost first.
+  void add_module_of(std::uintptr_t frame, python_modules& into) {
+    frame_ = frame;
+    code_ = pointer(frame + python_.layout.frame.code) & ~tag_bits;
+    add_first_argument(into);
   }
 
  private:

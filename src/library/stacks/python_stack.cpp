@@ -1,6 +1,7 @@
 #include "python_stack.hpp"
 
 #include <atomic>
+#include <optional>
 
 #include "python_frames.hpp"
 #include "python_memory.hpp"
@@ -15,23 +16,55 @@ bool is_still_running(const python_interpreter& python) {
   return python.is_initialized() != 0;
 }
 
-}  // namespace
-
-void read_python_stack(python_stack& into) noexcept {
-  clear(into);
+/// Empty if the calling thread has no frames that can be read.
+std::optional<python_frames<still_memory>> own_frames() {
   const python_interpreter* const python = find_python();
-  if (python == nullptr || !python->is_known || !is_still_running(*python)) return;
-  const kept_errno kept;
+  if (python == nullptr || !python->is_known || !is_still_running(*python)) return {};
   const auto thread = reinterpret_cast<std::uintptr_t>(python->this_thread());
-  if (thread == 0) return;
+  if (thread == 0) return {};
   const auto& fields = python->layout.thread;
   const bool is_main =
       still_memory::read<void*>(thread + python_layout::thread_interpreter) == python->main_interpreter();
   const auto holder =
       fields.c_frame == 0 ? thread : still_memory::read<std::uintptr_t>(thread + fields.c_frame);
-  if (holder == 0 || !is_still_running(*python)) return;
+  if (holder == 0 || !is_still_running(*python)) return {};
   const auto innermost = still_memory::read<std::uintptr_t>(holder + fields.frame);
-  if (is_still_running(*python)) python_frames<still_memory>(*python, innermost, is_main).read_stack(into);
+  if (!is_still_running(*python)) return {};
+  return python_frames<still_memory>(*python, innermost, is_main);
+}
+
+enum class outlines : std::uint8_t { not_yet, given, no_longer };
+std::atomic<outlines> of_process{outlines::not_yet};
+
+}  // namespace
+
+void read_python_stack(python_stack& into) noexcept {
+  clear(into);
+  const kept_errno kept;
+  if (auto frames = own_frames()) frames->read_stack(into);
+}
+
+void begin_python_outlines() noexcept {
+  outlines expected = outlines::not_yet;
+  of_process.compare_exchange_strong(expected, outlines::given);
+}
+
+void end_python_outlines() noexcept { of_process = outlines::no_longer; }
+
+bool read_python_outline(python_outline& into) noexcept {
+  if (of_process.load(std::memory_order_relaxed) != outlines::given) return false;
+  into.count = 0;
+  auto frames = own_frames();
+  return !frames || frames->read_outline(into);
+}
+
+python_modules modules_in(const python_outline& outline, const python_outline::choice& running) noexcept {
+  python_modules modules{};
+  python_frames<still_memory> frames(*find_python(), 0, true);
+  for (std::size_t i = 0; i < outline.count; ++i) {
+    if (running[i]) frames.add_module_of(outline.frames[i], modules);
+  }
+  return modules;
 }
 
 const void* python_code() noexcept {

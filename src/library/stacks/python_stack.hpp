@@ -1,6 +1,7 @@
 // The Python frames behind a call, read from CPython's memory: with no GIL, no hook and no link to libpython.
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
@@ -42,6 +43,27 @@ struct python_stack {
 
 /// The calling thread's frames. `count` is 0 if there is no Python, or the thread has no frames.
 void read_python_stack(python_stack& into) noexcept;
+
+/// The calling thread's frames, with none of their names read.
+struct python_outline {
+  static constexpr std::size_t most = 128;
+  using choice = std::bitset<most>;
+
+  std::uint64_t digest;  ///< Equal only for stacks with equal places.
+  std::size_t count;
+  std::uintptr_t frames[most];
+};
+
+/// Code objects have versions from Python 3.12, which begin anew when a program restarts Python. So outlines
+/// are given only between these two calls, and never again.
+void begin_python_outlines() noexcept;
+void end_python_outlines() noexcept;
+
+/// False if only `read_python_stack` can tell this stack.
+bool read_python_outline(python_outline& into) noexcept;
+
+/// `running` has the frames whose places `may_run_module`.
+python_modules modules_in(const python_outline& outline, const python_outline::choice& running) noexcept;
 
 /// The frames of the one other thread that waits in PyTorch's `backward()`. False with none, or several.
 bool read_backward_caller(python_stack& into) noexcept;

@@ -1,6 +1,7 @@
 """Calls to the stand-in driver, for the scripts of test_interposer.py."""
 
 import ctypes
+import struct
 
 driver = ctypes.CDLL("libcuda.so.1")
 driver.cuInit(0)
@@ -39,3 +40,18 @@ def check(status):
     """As a framework does."""
     if status != 0:
         raise RuntimeError("CUDA error: " + ("invalid argument" if status == 1 else f"status {status}"))
+
+
+def launch_with(handle, x=1, stream=None, dependent=0):
+    """By cuLaunchKernelEx, with one attribute: whether it is a programmatic dependent."""
+    attribute = (ctypes.c_uint * 18)(6, 0, dependent)
+    config = struct.pack("7IPPI", x, 1, 1, 1, 1, 1, 0, stream or 0, ctypes.addressof(attribute), 1)
+    return driver.cuLaunchKernelEx(config, handle, None, None)
+
+
+def on_thread(function, *arguments):
+    import threading
+
+    thread = threading.Thread(target=function, args=arguments)
+    thread.start()
+    thread.join()

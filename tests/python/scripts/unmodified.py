@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import time
 
 import torch
 
@@ -92,6 +93,16 @@ def profiled():
         "events:", sum(e.device_type.name == "CUDA" and "cuctx_mark" not in e.name for e in profile.events())
     )
     table(ids + 100).cpu()
+
+
+def markers():
+    values = torch.ones(8, device="cuda")
+    with torch.profiler.profile() as profile:
+        for _ in range(500):
+            values.neg_()
+            time.sleep(0.001)
+        torch.cuda.synchronize()
+    print("markers:", sum(event.name == "cuctx_mark" for event in profile.events()))
 
 
 def notebook():

@@ -44,21 +44,6 @@ enum class launch_kind : std::uint8_t { kernel, expression, replay, copy };
 
 namespace detail {
 
-struct dtype_entry {
-  const char* name;
-  std::size_t bytes;
-};
-
-constexpr dtype_entry dtype_entry_of(dtype type) {
-  constexpr dtype_entry table[] = {{"opaque", 0},    {"bool", 1},      {"int8", 1},        {"int16", 2},
-                                   {"int32", 4},     {"int64", 8},     {"uint8", 1},       {"uint16", 2},
-                                   {"uint32", 4},    {"uint64", 8},    {"float8_e4m3", 1}, {"float8_e5m2", 1},
-                                   {"float16", 2},   {"bfloat16", 2},  {"float32", 4},     {"float64", 8},
-                                   {"complex32", 4}, {"complex64", 8}, {"complex128", 16}};
-  const auto index = static_cast<std::size_t>(type);
-  return table[index < sizeof table / sizeof *table ? index : 0];
-}
-
 /// Structs and vectors may hold anything, and `float2` and `double2` count as complex types.
 constexpr bool may_be_read_as(dtype given, dtype read) {
   return given == read || given == dtype::opaque || read == dtype::opaque ||
@@ -80,9 +65,28 @@ constexpr int mode_named(const char* name) {
 
 }  // namespace detail
 
-constexpr const char* name_of(dtype type) { return detail::dtype_entry_of(type).name; }
+constexpr const char* name_of(dtype type) {
+  constexpr const char* names[] = {"opaque",      "bool",        "int8",      "int16",     "int32",
+                                   "int64",       "uint8",       "uint16",    "uint32",    "uint64",
+                                   "float8_e4m3", "float8_e5m2", "float16",   "bfloat16",  "float32",
+                                   "float64",     "complex32",   "complex64", "complex128"};
+  return names[type <= dtype::complex128 ? static_cast<std::size_t>(type) : 0];
+}
 
 /// Bytes per element; 0 for `opaque`.
-constexpr std::size_t size_of(dtype type) { return detail::dtype_entry_of(type).bytes; }
+constexpr std::size_t size_of(dtype type) {
+  // An array here would be copied at each call.
+  // clang-format off
+  switch (type) {
+    case dtype::boolean: case dtype::int8: case dtype::uint8: case dtype::float8_e4m3: case dtype::float8_e5m2: return 1;
+    case dtype::int16: case dtype::uint16: case dtype::float16: case dtype::bfloat16: return 2;
+    case dtype::int32: case dtype::uint32: case dtype::float32: case dtype::complex32: return 4;
+    case dtype::int64: case dtype::uint64: case dtype::float64: case dtype::complex64: return 8;
+    case dtype::complex128: return 16;
+    case dtype::opaque: break;
+  }
+  // clang-format on
+  return 0;
+}
 
 CUCTX_END

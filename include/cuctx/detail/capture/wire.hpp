@@ -83,6 +83,14 @@ struct parameter_head {
   std::uint8_t given_bytes;  // The size of the caller's own number, or 0.
 };
 
+/// Where g++ knows only a bound of the size, it copies with `rep movs`, which takes far longer than a call.
+CUCTX_DETAIL_INLINE void copy_bytes(void* to, const void* from, std::size_t count) {
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(__clang__)
+  if (!__builtin_constant_p(count)) __asm__("" : "+r"(count));
+#endif
+  std::memcpy(to, from, count);
+}
+
 /// Fills at most `room` bytes with the start of `text`, an ellipsis, and its last `tail` bytes. It cuts
 /// between characters.
 CUCTX_DETAIL_RARE inline std::size_t copy_ends(char* to, std::size_t room, std::string_view text,
@@ -99,7 +107,7 @@ CUCTX_DETAIL_RARE inline std::size_t copy_ends(char* to, std::size_t room, std::
 /// Copies at most `room` bytes. A value loses its end, and a name its middle: a path's end says the most.
 CUCTX_DETAIL_INLINE std::size_t copy_or_cut(char* to, std::size_t room, std::string_view text, bool is_name) {
   if (CUCTX_DETAIL_UNLIKELY(text.size() > room)) return copy_ends(to, room, text, is_name ? room / 2 : 0);
-  if (!text.empty()) std::memcpy(to, text.data(), text.size());
+  if (!text.empty()) copy_bytes(to, text.data(), text.size());
   return text.size();
 }
 

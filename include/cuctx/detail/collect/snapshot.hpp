@@ -14,15 +14,25 @@ inline observed_stream& stream_in(observed_history& seen, std::uint64_t id) {
   return seen.streams.back();
 }
 
+/// A launch whose end mark comes late is alone between its marks only if the watch has seen all work. Until
+/// that mark is enqueued, nothing else can fault, but the launch may have ended.
+inline marking marks_to_judge(const slot& s, mark_state mark, bool is_fault) {
+  const marking marks = s.marks.load();
+  if (!s.ends_late.load()) return marks;
+  if (!is_fault && s.issued.load() == still_open) return marking::none;
+  return marks == marking::both && mark == mark_state::begun ? marking::end_only : marks;
+}
+
 /// Of the finished launches, only the newest of each stream matter.
-inline void observe_lane(observed_history& seen, std::string& records, lane& l) {
+inline void observe_lane(observed_history& seen, std::string& records, lane& l, bool is_fault) {
   std::uint64_t has_done = 0;
   std::uint64_t has_ended = 0;
   each_record(l, 0, [&](const slot& s) {
     seen.orders.push_back(s.head.order);
     const std::uint64_t id = s.head.stream_id;
-    const marking marks = s.marks.load();
-    const mark_state mark = read_mark(l, s);
+    const mark_state written = read_mark(l, s);
+    const marking marks = marks_to_judge(s, written, is_fault);
+    const mark_state mark = marks != marking::none ? written : mark_state::unwritten;
     const bool settled = is_settled(l, s);
     const bool ended = mark == mark_state::ended;
     // A stream that is gone, with nothing left to run, is of no interest.
@@ -69,13 +79,13 @@ enum class observed_parts : std::uint8_t { streams, streams_and_graphs };
 
 /// `records` gets the bytes that `observed_launch::record` points into.
 inline void observe_history(history& h, std::uint64_t devices, observed_history& seen, std::string& records,
-                            observed_parts parts = observed_parts::streams_and_graphs) {
+                            bool is_fault, observed_parts parts = observed_parts::streams_and_graphs) {
   const locked held(h.lock);
   seen.lost = h.unrecorded;
   for (int i = 0; i < h.context_count; ++i) {
     context_entry& context = h.contexts[i];
     if ((devices & device_bit(context.device)) == 0) continue;
-    for (lane* l = context.lanes; l != nullptr; l = l->next) observe_lane(seen, records, *l);
+    for (lane* l = context.lanes; l != nullptr; l = l->next) observe_lane(seen, records, *l, is_fault);
     if (context.lost.until >= context.synchronized) seen.lost += context.lost.count;
   }
   for (observed_stream& stream : seen.streams) sort_by_order(stream.launches);

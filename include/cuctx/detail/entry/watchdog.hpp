@@ -48,7 +48,7 @@ struct watchdog_thread {
     std::vector<sighting> running;
     observed_history seen;
     std::string records;
-    observe_history(h, all_devices, seen, records, observed_parts::streams);
+    observe_history(h, all_devices, seen, records, false, observed_parts::streams);
     read_states(seen);
     for (const observed_stream& stream : seen.streams) {
       for (const observed_launch& launch : stream.launches) {

@@ -80,6 +80,7 @@ inline void store_record(lane& l, slot& s, const launch_plan& plan, thread_state
   }
   s.marks.store(marks, std::memory_order_relaxed);
   s.settled.store(false, std::memory_order_relaxed);
+  s.ends_late.store(false, std::memory_order_relaxed);
   s.issued.store(still_open, std::memory_order_relaxed);
   s.taken.store(false, std::memory_order_release);
 }
@@ -166,6 +167,18 @@ inline void rename_launch(const open_launch& opened, launch_kind kind, const kno
   rename(opened.in_slot->head);
 }
 
+inline void drop_end_mark(slot& s) { s.marks = without_end(s.marks); }
+
+/// The next record is likely to be about as long as that of `s`, which is still open.
+inline void prefetch_next_slot(const lane& l, const slot& s) {
+  const std::size_t next = l.index_of(s) + 1 < l.capacity ? l.index_of(s) + 1 : 0;
+  for (std::size_t line = 0; line < sizeof(slot); line += 64) {
+    __builtin_prefetch(reinterpret_cast<char*>(&l.slots[next]) + line, 1);
+  }
+  for (std::size_t line = 0; line < s.head.payload_bytes; line += 64)
+    __builtin_prefetch(l.payload_at(next, line), 1);
+}
+
 enum class ending : std::uint8_t {
   enqueued,
   refused,    ///< Nothing was enqueued.
@@ -206,18 +219,11 @@ inline cudaError_t close_bracket(const open_launch& opened, ending how) {
         enqueue_mark(opened, chained ? mark_place::inside_chain : mark_place::after)) {
       l.ended_by.store(s.head.order, std::memory_order_relaxed);
     } else {
-      s.marks = marks == marking::both ? marking::begin_only : marking::none;
+      drop_end_mark(s);
     }
   }
-  // The next record is likely to be about as long.
-  const std::size_t bytes =
-      s.head.payload_bytes < lane::chunk_bytes ? s.head.payload_bytes : lane::chunk_bytes;
+  prefetch_next_slot(l, s);
   s.issued.store(this_history().clock.load(), std::memory_order_release);
-  const std::size_t next = l.index_of(s) + 1 < l.capacity ? l.index_of(s) + 1 : 0;
-  for (std::size_t line = 0; line < sizeof(slot); line += 64) {
-    __builtin_prefetch(reinterpret_cast<char*>(&l.slots[next]) + line, 1);
-  }
-  for (std::size_t line = 0; line < bytes; line += 64) __builtin_prefetch(l.payload_at(next, line), 1);
   return status;
 }
 

@@ -90,6 +90,7 @@ struct alignas(64) slot {
   std::atomic<bool> taken;
   std::atomic<bool> settled;
   std::atomic<marking> marks;
+  std::atomic<bool> ends_late;  // Its end mark is left for the next call that a watch sees.
   std::atomic<std::uint32_t> uses;
   std::atomic<moment> issued;  // 0 if the slot was never used.
   std::uint32_t mark_at_claim;
@@ -147,7 +148,7 @@ struct lane {
     for (std::size_t part = 0; count != 0; offset += part, bytes += part, count -= part) {
       const std::size_t room = chunk_bytes - offset % chunk_bytes;
       part = count < room ? count : room;
-      std::memcpy(payload_at(index_of(s), offset), bytes, part);
+      copy_bytes(payload_at(index_of(s), offset), bytes, part);
     }
   }
   bool serves(const record_head& record) const {

@@ -56,7 +56,10 @@ class kernel_arguments {
  private:
   static std::uint64_t bits_at(const char* value, std::size_t bytes, bool is_signed) {
     std::uint64_t bits = 0;
-    std::memcpy(&bits, value, bytes);
+    // A size that the compiler knows saves a call.
+    bytes == 8   ? std::memcpy(&bits, value, 8)
+    : bytes == 4 ? std::memcpy(&bits, value, 4)
+                 : std::memcpy(&bits, value, bytes);
     const std::uint64_t sign = is_signed ? std::uint64_t{1} << (8 * bytes - 1) : 0;
     return (bits ^ sign) - sign;
   }

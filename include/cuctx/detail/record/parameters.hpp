@@ -15,6 +15,8 @@ struct launched_kernel {
   bool is_typed = false;
   bool is_lasting = false;      ///< It never stands for another kernel, though `handle` may have gone.
   bool has_own_structs = true;  ///< They are worth searching for addresses.
+  mutable std::atomic<bool> needs_no_scan{false};
+  const char* symbol = kernel->symbol.c_str();  ///< So that a launch needn't read `kernel`.
   std::vector<typed_parameter> parameters{};
 
   /// False past the last one, and before CUDA 12.4.
@@ -61,7 +63,9 @@ inline launched_kernel* new_launched_kernel(const void* handle, const known_kern
     for (typed_parameter p; made.find_parameter(made.parameters.size(), p.offset, p.real_bytes);)
       made.parameters.insert(made.parameters.end(), typed_parameter(p));
   }
-  return new launched_kernel(std::move(made));
+  auto* kept = new launched_kernel{handle, nullptr, &kernel, is_function, made.is_typed};
+  kept->parameters.swap(made.parameters);
+  return kept;
 }
 
 /// A stub's handle lasts as long as its binary, and so as this table.

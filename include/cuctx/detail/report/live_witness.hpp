@@ -33,7 +33,7 @@ class live_witness final : public witness {
     }
     if (q.consults_history()) {
       // What is left of a history that couldn't be copied would give a wrong verdict.
-      q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_); });
+      q.whole = attempt([&] { observe_history(history_, devices_, q.seen, records_, q.asked.is_fault); });
       if (!q.whole) q.seen = {};
       q.whole &= attempt([&] { observe_contrary_evidence(q); });
       if (q.sticky) observe_dump(q);

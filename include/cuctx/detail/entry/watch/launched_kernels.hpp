@@ -12,10 +12,11 @@ class launched_kernels {
   const launched_kernel* find(const void* handle, const char* symbol) {
     if (handle == nullptr) return nullptr;
     const launched_kernel* known = newest(handle);
+    if (known != nullptr) __builtin_prefetch(known->symbol), __builtin_prefetch(known->parameters.data());
     bool is_function = known != nullptr ? known->is_function : last_was_function_.load();
     if (!ask_name(handle, is_function, symbol)) ask_name(handle, is_function = !is_function, symbol);
     if (symbol == nullptr) return known;
-    while (known != nullptr && (known->handle != handle || known->kernel->symbol != symbol))
+    while (known != nullptr && (known->handle != handle || std::strcmp(known->symbol, symbol) != 0))
       known = known->next;
     return known != nullptr ? known : named(handle, symbol, is_function);
   }

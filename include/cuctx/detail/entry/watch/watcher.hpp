@@ -69,14 +69,13 @@ class watcher {
     pending.ticket = {};
     pending.marked = nullptr;
     // Before a context's first launch, loading waits for nothing.
-    if (sees_first_launches && (is_work(role) || instantiates(role))) {
-      context_entry* context = current_context(thread).entry;
-      if (context != nullptr && context->tried_ptx_in != context->id) {
-        load_ptx_marker(*context);
-        prepare_scans(*context);
-      }
+    const found_context found =
+        is_work(role) || instantiates(role) ? current_context(thread) : found_context{};
+    if (sees_first_launches && found.entry != nullptr && found.entry->tried_ptx_in != found.entry->id) {
+      load_ptx_marker(*found.entry);
+      prepare_scans(*found.entry);
     }
-    if (is_work(role)) return open(thread, pending);
+    if (is_work(role)) return open(thread, pending, found);
     // Any other call may make a stream wait, so the next launch needs a first mark.
     this_history().tick();
     if (role == call_role::stream_wait) {
@@ -167,7 +166,9 @@ class watcher {
 
  private:
   struct way : way_in {
+    found_context found;
     const known_kernel* known;
+    found_context context(thread_state&) const { return found; }
     const known_kernel* kernel(context_entry&) const { return known; }
   };
 
@@ -197,7 +198,7 @@ class watcher {
            (outer.kind != launch_kind::replay || outer.knows_exec);
   }
 
-  void open(thread_state& thread, pending_call& pending) {
+  void open(thread_state& thread, pending_call& pending, found_context found) {
     const made_call& call = pending.call;
     const bool wrapped = is_wrapped(thread);
     if (wrapped && thread.enclosing.lacking_arguments == nullptr) return;
@@ -214,7 +215,7 @@ class watcher {
       return;
     }
     if (request.kind == launch_kind::copy) written = memory.write(call.memory());
-    admit(way{{}, kernel != nullptr ? kernel->kernel : nullptr},
+    admit(way{{}, found, kernel != nullptr ? kernel->kernel : nullptr},
           {request, call.function->where, 0, mode::trace, true}, pending.opened, thread);
     pending.is_open = pending.opened.thread != nullptr;
     const look_ahead* s = ahead.load(std::memory_order_relaxed);

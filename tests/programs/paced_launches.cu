@@ -1,0 +1,90 @@
+// Launches slowly enough for the GPU to keep up, so that `cuctx run` leaves end marks for the next call. Then
+// it does what its argument names. It doesn't include cuctx.
+#include <chrono>
+#include <cstdio>
+#include <string>
+#include <thread>
+
+__device__ int flag;
+__device__ int has_seen_flag;
+
+__global__ void store(int* place) { *place = 1; }
+
+__global__ void await_flag() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+  for (const long long start = clock64(); has_seen_flag == 0 && clock64() - start < 1'000'000'000;)
+    has_seen_flag = atomicAdd(&flag, 0);
+}
+
+__global__ void set_flag() { atomicExch(&flag, 1); }
+
+namespace {
+
+void pause_briefly() { std::this_thread::sleep_for(std::chrono::microseconds(200)); }
+
+void pace(int* good, int bad_step = -1) {
+  for (int step = 0; step < 200; ++step) {
+    store<<<1, 1>>>(step != bad_step ? good : nullptr);  // in the loop
+    pause_briefly();
+  }
+}
+
+int* prepare() {
+  int* good = nullptr;
+  cudaMalloc(&good, sizeof *good);
+  cudaFuncAttributes code{};
+  cudaFuncGetAttributes(&code, await_flag);
+  cudaFuncGetAttributes(&code, set_flag);
+  pace(good);
+  return good;
+}
+
+void show_overlap() {
+  int seen = 0;
+  cudaDeviceSynchronize();
+  cudaMemcpyFromSymbol(&seen, has_seen_flag, sizeof seen);
+  std::puts(seen != 0 ? "overlaps" : "waits");
+}
+
+void set_flag_as_dependent() {
+  cudaLaunchAttribute dependent{};
+  dependent.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  dependent.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{1, 1, 0, nullptr, &dependent, 1};
+  cudaLaunchKernelEx(&config, set_flag);
+}
+
+void capture_and_count(cudaStream_t stream, int* good) {
+  cudaGraph_t graph = nullptr;
+  std::size_t nodes = 0;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  store<<<1, 1, 0, stream>>>(good);
+  cudaStreamEndCapture(stream, &graph);
+  cudaGraphGetNodes(graph, nullptr, &nodes);
+  std::printf("%zu node\n", nodes);
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const std::string what = count > 1 ? words[1] : "";
+  cudaStream_t beside = nullptr, blocking = nullptr;
+  cudaStreamCreateWithFlags(&beside, cudaStreamNonBlocking);
+  cudaStreamCreate(&blocking);
+  int* good = prepare();
+  const auto fault_beside = [&] { store<<<1, 1, 0, beside>>>(nullptr); };  // beside
+  if (what == "middle") pace(good, 150);
+  if (what == "last") pace(good, 199);
+  if (what == "after_copy") cudaMemsetAsync(good, 0, sizeof *good), pace(good, 0);
+  if (what == "other_stream") fault_beside();
+  if (what == "other_thread") std::thread(fault_beside).join();
+  if (what == "dependent") await_flag<<<1, 1>>>(), set_flag_as_dependent(), show_overlap();
+  if (what == "beside") await_flag<<<1, 1>>>(), set_flag<<<1, 1, 0, beside>>>(), show_overlap();
+  if (what == "capture") std::thread(capture_and_count, blocking, good).join();
+  if (what == "reset") cudaDeviceReset(), prepare();
+  // A fault has ended the context before the next call.
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  std::puts(cudaGetErrorName(cudaDeviceSynchronize()));
+}

@@ -1,0 +1,125 @@
+"""Under `cuctx run`, the end mark of a kernel may wait for the program's next call."""
+
+import re
+import sys
+
+import pytest
+from watched import SCRIPTS, Watched
+
+from tools import ROOT, made_once, run
+
+PACED = ROOT / "tests" / "programs" / "paced_launches.cu"
+WARM = """
+store = kernel()
+for _ in range(100): launch(store)
+"""
+
+
+def work_after(watched, text, **variables):
+    """What the stand-in driver gets, from one more kernel on."""
+    program = f"{WARM}driver.cuGetWorkPrinted()\nlaunch(store)\n{text}\n"
+    return re.findall(r"^work: (.*)", watched.script(program, MARKER="1", **variables).output, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("call", "work"),
+    [
+        ("launch(store)", ["value in 1", "kernel in 1"]),
+        ("launch_with(store)", ["value in 1", "kernel in 1"]),
+        ("launch_with(store, dependent=1)", ["marker in 1", "kernel in 1"]),
+        ("launch_with(store, stream=8)", ["marker in 1", "value in 8", "kernel in 8", "marker in 8"]),
+        ("driver.cuMemcpyWithAttributesAsync(None, None, 1, None, None)", ["marker in 1"]),
+        ("driver.cuEventRecord(None, None)", ["marker in 1", "event in 1"]),
+        ("on_thread(driver.cuEventRecord, None, None)", ["marker in 1", "event in 1"]),
+        ("on_thread(launch, store)", ["value in 1", "kernel in 1"]),
+        ("wait()", ["marker in 1"]),
+    ],
+)
+def test_only_an_ordinary_kernel_of_its_stream_gets_the_cheap_mark_before_it(watched, call, work):
+    assert work_after(watched, call) == ["value in 1", "kernel in 1", *work]
+
+
+@pytest.mark.parametrize("variables", [{"CUCTX_WATCHDOG": "30"}, {"CUCTX_MARKS": "kernels"}])
+def test_settings_that_need_each_mark_at_once(watched, variables):
+    assert work_after(watched, "", **variables) == ["kernel in 1", "marker in 1"]
+
+
+@pytest.mark.parametrize(
+    "busy", ["launch_with(store, 15, stream=8)", "for _ in range(1100): launch(store, 15)"]
+)
+def test_marks_come_at_once_beside_other_work_and_behind_a_long_queue(watched, busy):
+    assert work_after(watched, f"{busy}\nlaunch(store)")[-2:] == ["kernel in 1", "marker in 1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("launch(store, FAULT)", 4),
+        ("launch(store, FAULT)\nfor _ in range(30): launch(store)", 4),
+        ("launch(store, FAULT)\nlaunch_with(store, dependent=1)", 4),
+        ("driver.cuEventRecord(None, None)\nlaunch(store, FAULT)", 5),
+        ("launch(store)\nlaunch_with(store, FAULT, stream=8)", 5),
+        ("launch(store)\non_thread(lambda: launch_with(store, FAULT, stream=8))", 5),
+    ],
+)
+@pytest.mark.parametrize("notice", ["wait()", "driver.cuStreamGetPriority(None, byref(c_int()))"])
+def test_the_verdict_is_exact(watched, text, line, notice):
+    w = watched.script(f"{WARM}{text}\n{notice}", MARKER="1")
+    assert (w.blame["verdict"], w.own_lines()[0]) == ("exact", line)
+
+
+def test_work_past_the_front_is_not_put_on_the_last_launch(watched):
+    past = f"launch(store, FAULT, by=CDLL({str(watched.driver)!r}).cuLaunchKernel)"
+    w = watched.script(f"{WARM}driver.cuEventRecord(None, None)\nlaunch(store)\n{past}\nwait()", MARKER="1")
+    assert w.blame["verdict"] == "candidates"
+
+
+def test_a_launch_that_lacks_its_end_mark_is_not_called_running(watched):
+    show = (
+        "import cuctx; print('running:', [s['running'] for s in cuctx.current_state()['blame']['streams']])"
+    )
+    assert "running: [0]" in watched.script(f"{WARM}{show}", MARKER="1").output
+
+
+@pytest.fixture(scope="session")
+def paced(gpu, shared):
+    def build(folder):
+        run("nvcc", "-g", "-arch=native", PACED, "-o", folder / "paced")
+
+    return made_once(shared / "paced", build) / "paced"
+
+
+@pytest.fixture
+def on_gpu(gpu, site, tmp_path):
+    made = Watched(site, tmp_path, tmp_path)
+    del made.variables["LD_LIBRARY_PATH"]
+    return made
+
+
+@pytest.mark.parametrize(
+    ("case", "mark", "occurrence"),
+    [
+        ("middle", "in the loop", 151),
+        ("last", "in the loop", 200),
+        ("after_copy", "in the loop", 1),
+        ("other_stream", "beside", 1),
+        ("other_thread", "beside", 1),
+    ],
+)
+def test_the_verdict_on_a_gpu(on_gpu, paced, case, mark, occurrence):
+    w = on_gpu.run(paced, case)
+    assert (w.blame["verdict"], w.launch["occurrence"]) == ("exact", occurrence)
+    assert PACED.read_text().splitlines()[w.launch["line"] - 1].endswith(f"// {mark}")
+
+
+@pytest.mark.parametrize("case", ["dependent", "beside", "capture", "reset"])
+@pytest.mark.parametrize("queues", ["1", "8"])
+def test_a_correct_program_behaves_the_same_on_a_gpu(on_gpu, paced, case, queues):
+    plain = run(paced, case, CUDA_DEVICE_MAX_CONNECTIONS=queues)
+    assert plain.endswith("cudaSuccess\n")
+    assert on_gpu.run(paced, case, CUDA_DEVICE_MAX_CONNECTIONS=queues).output == plain
+
+
+def test_a_loop_that_the_host_bounds_needs_few_markers_on_a_gpu(on_gpu):
+    output = on_gpu.run(sys.executable, SCRIPTS / "unmodified.py", "markers").output
+    assert 0 < int(re.search(r"markers: (\d+)", output)[1]) < 250
