@@ -71,7 +71,7 @@ def test_a_restarted_python_has_its_own_lines(watched, tmp_path, version):
     home = toolchain(f"python-{version}")
     scripts = ["x = 0" + "\n" * gap + "for _ in range(3): probe()" for gap in (4, 5, 6)]
     watched.run("./host", "./probe.so", home / "lib" / f"libpython{version}.so", *scripts, PYTHONHOME=home)
-    assert watched.launch["stack"][0]["line"] == 7
+    assert [frame["line"] for frame in watched.launch["stack"] if frame["language"] == "python"] == [7]
 
 
 def test_an_unknown_interpreter_gets_one_note(watched):
