@@ -55,10 +55,10 @@ def test_new_code_at_an_old_address_has_its_own_place(watched, version, depth):
 
 @pytest.mark.parametrize("version", ["3.12", "3.14"])
 def test_a_restarted_python_has_its_own_lines(watched, tmp_path, version):
-    """The host calls the probe twice before a script and twice after it."""
+    """Two calls precede the first script, and two follow each. cuctx seeks Python every 0.1 s."""
     (tmp_path / "probe.c").write_text("""
-        int cuModuleGetFunction(), cuLaunchKernel();
-        const char* probe_binary(void) { return "any"; }
+        int cuModuleGetFunction(), cuLaunchKernel(), usleep();
+        const char* probe_binary(void) { return usleep(150000), "any"; }
         const char* probe_problem(void) { return ""; }
         int probe_line(void) {
           static int calls;
