@@ -19,7 +19,7 @@ struct {
 [[maybe_unused]] const int forgotten_in_child =
     pthread_atfork(nullptr, nullptr, [] { last.state = debt::none; });
 
-/// A write-value is the dearer mark for the GPU, so it pays only where the GPU waits for the host. If it has
+/// A write-value is the more expensive mark for the GPU, so it pays only where the GPU waits for the host. If it has
 /// done so for long, a queue that follows is likely to be one part of a step, and to be caught up again.
 bool is_host_the_bottleneck(const lane& l, const slot& newest) {
   constexpr unsigned launches_between_looks = 8, looks_that_are_long = 8, looks_of_credit = 128;

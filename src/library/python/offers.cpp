@@ -114,7 +114,7 @@ std::string library::brief_of(const cuctx::report& r) {
   for (const cuctx::hint& h : r.hints) {
     if (h.fix.empty() || h.confidence == cuctx::confidence::possible) continue;
     out.label(h.confidence == cuctx::confidence::proven ? "because" : "likely").prose(h.evidence);
-    out.label("to mend").prose(h.fix);
+    out.label("to fix").prose(h.fix);
     break;
   }
   return out.take();

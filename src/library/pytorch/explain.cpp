@@ -43,7 +43,7 @@ bool add_printed_assertion(report& r) {
   erase_where(r.hints, [](const hint& h) { return h.id == "device-assert"; });
   r.hints.insert(r.hints.begin(),
                  {"device-assert", confidence::proven, words("`{}` is false.", r.assertion->condition),
-                  "Mend the input that breaks it. `CUCTX_DEVICE_ASSERT(condition, values...)` puts the "
+                  "Fix the input that breaks it. `CUCTX_DEVICE_ASSERT(condition, values...)` puts the "
                   "values in this report."});
   drop_steps_with(r, "compute-sanitizer");
   return true;

@@ -244,7 +244,7 @@ inline finding earlier_fault(const evidence& e) {
           : "and that was first reported at " + place(e.first_noticed->file, e.first_noticed->line);
   return likely(
       "earlier-fault", words("The GPU had faulted with {} {}. Every call fails from then on.", fault, when),
-      "Mend that fault, not this call. Work that fails after it may be sound, and pass in a new process.");
+      "Fix that fault, not this call. Work that fails after it may be sound, and pass in a new process.");
 }
 
 /// Whether the noticed expression is one call that cuctx made or watched, and not a check's text.

@@ -17,7 +17,7 @@ inline finding device_assert(const evidence& e) {
     return proven(
         "device-assert",
         words("`{}` is false{}{}.", a.condition, a.values.empty() ? "" : " for ", values_phrase(a.values)),
-        "Mend the input, or the earlier work that wrote it: the kernel that asserts may only have noticed.");
+        "Fix the input, or the earlier work that wrote it: the kernel that asserts may only have noticed.");
   }
   // With no launch recorded, the kernel is probably a library's.
   const char* better =
@@ -28,12 +28,12 @@ inline finding device_assert(const evidence& e) {
   if (code == cuda_error::assertion) {
     return proven("device-assert",
                   "An assertion on the device failed. CUDA prints its kernel, line and condition to stderr.",
-                  std::string("Mend the input that breaks it.") + better);
+                  std::string("Fix the input that breaks it.") + better);
   }
   if (code != cuda_error::launch_failure || (e.site && e.site->exception != "trap")) return {};
   if (e.site) {
     return likely("device-assert", "The kernel stopped itself with a trap.",
-                  std::string("Mend the input that leads to it.") + better);
+                  std::string("Fix the input that leads to it.") + better);
   }
   return possible(
       "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",

@@ -141,7 +141,7 @@ inline finding index_out_of_range(const suspect_launch& s, const operand& o) {
         s.weigh(confidence::proven, &o), "index-out-of-range",
         words("{}, and {} is declared to hold indices from {} to below {}{}.", bad_element_phrase(o),
               o.name(), low, bound, others),
-        words("Mend whatever made that index: the table may be too small for it, or a padding value "
+        words("Fix whatever made that index: the table may be too small for it, or a padding value "
               "may need masking. Valid ones are in [{}, {}).{}",
               low, bound, bad < 0 ? words(" If the kernel skips it, declare `.ignoring({})`.", bad) : ""));
   }

@@ -207,7 +207,7 @@ class site_rules {
   }
 
   static constexpr const char* index_advice =
-      "Check the index at this line against that size. If the kernel loads the index, mend the input or the "
+      "Check the index at this line against that size. If the kernel loads the index, fix the input or the "
       "earlier work that wrote it.";
 
   finding overrun() const {
