@@ -9735,6 +9735,8 @@ struct process {
   std::atomic<bool> has_watchdog{false};
   /// Under `cuctx run`, puts a report on a Python exception. It takes the object, with the GIL.
   std::atomic<void (*)(void*)> attach{nullptr};
+  /// Under `cuctx run`, the last kernel's end mark may be waiting for the program's next call.
+  std::atomic<void (*)() noexcept> enqueue_late_mark{nullptr};
   int id = platform::process_id();
 
   platform::mutex loans_lock;
@@ -9765,6 +9767,11 @@ inline process& this_process() {
 }
 
 inline history& this_history() { return this_process().recorded; }
+
+inline void enqueue_late_mark() {
+  const auto enqueue = this_process().enqueue_late_mark.load(std::memory_order_relaxed);
+  if (CUCTX_DETAIL_UNLIKELY(enqueue != nullptr)) enqueue();
+}
 
 inline bool is_dumping_faults() {
   const dump_keeper* keeper = this_process().dump.load(std::memory_order_relaxed);
@@ -11541,6 +11548,7 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
                                       thread_state& thread = this_thread()) {
   opened.thread = nullptr;
   opened.function = nullptr;
+  if (!plan.watched) enqueue_late_mark();
   const found_context found = way.context(thread);
   if (CUCTX_DETAIL_UNLIKELY(found.entry == nullptr)) {
     if (found.status == CUDA_SUCCESS) ++this_history().unrecorded;
@@ -16595,7 +16603,7 @@ inline finding earlier_fault(const evidence& e) {
           : "and that was first reported at " + place(e.first_noticed->file, e.first_noticed->line);
   return likely(
       "earlier-fault", words("The GPU had faulted with {} {}. Every call fails from then on.", fault, when),
-      "Mend that fault, not this call. Work that fails after it may be sound, and pass in a new process.");
+      "Fix that fault, not this call. Work that fails after it may be sound, and pass in a new process.");
 }
 
 /// Whether the noticed expression is one call that cuctx made or watched, and not a check's text.
@@ -16686,7 +16694,7 @@ inline finding device_assert(const evidence& e) {
     return proven(
         "device-assert",
         words("`{}` is false{}{}.", a.condition, a.values.empty() ? "" : " for ", values_phrase(a.values)),
-        "Mend the input, or the earlier work that wrote it: the kernel that asserts may only have noticed.");
+        "Fix the input, or the earlier work that wrote it: the kernel that asserts may only have noticed.");
   }
   // With no launch recorded, the kernel is probably a library's.
   const char* better =
@@ -16697,12 +16705,12 @@ inline finding device_assert(const evidence& e) {
   if (code == cuda_error::assertion) {
     return proven("device-assert",
                   "An assertion on the device failed. CUDA prints its kernel, line and condition to stderr.",
-                  std::string("Mend the input that breaks it.") + better);
+                  std::string("Fix the input that breaks it.") + better);
   }
   if (code != cuda_error::launch_failure || (e.site && e.site->exception != "trap")) return {};
   if (e.site) {
     return likely("device-assert", "The kernel stopped itself with a trap.",
-                  std::string("Mend the input that leads to it.") + better);
+                  std::string("Fix the input that leads to it.") + better);
   }
   return possible(
       "device-assert", "`__trap()` gives this error, but so can a failed `assert` or a bad pointer.",
@@ -18658,7 +18666,7 @@ inline finding index_out_of_range(const suspect_launch& s, const operand& o) {
         s.weigh(confidence::proven, &o), "index-out-of-range",
         words("{}, and {} is declared to hold indices from {} to below {}{}.", bad_element_phrase(o),
               o.name(), low, bound, others),
-        words("Mend whatever made that index: the table may be too small for it, or a padding value "
+        words("Fix whatever made that index: the table may be too small for it, or a padding value "
               "may need masking. Valid ones are in [{}, {}).{}",
               low, bound, bad < 0 ? words(" If the kernel skips it, declare `.ignoring({})`.", bad) : ""));
   }
@@ -19962,7 +19970,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x96199c1b;
+constexpr unsigned long long layout_digest = 0x54869078;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {
@@ -20478,6 +20486,7 @@ inline void end_watchdogs() {
 CUCTX_DETAIL_DEFINE void* start_watchdog(double seconds) {
   if (!(seconds > 0)) reject("watchdog", "the limit must be longer than zero");
   this_process().has_watchdog = true;
+  enqueue_late_mark();
   auto* dog = new watchdog_thread;
   dog->limit = seconds;
   if (watchdogs.owner.exchange(dog->owner) != dog->owner) {
@@ -22698,7 +22707,7 @@ class site_rules {
   }
 
   static constexpr const char* index_advice =
-      "Check the index at this line against that size. If the kernel loads the index, mend the input or the "
+      "Check the index at this line against that size. If the kernel loads the index, fix the input or the "
       "earlier work that wrote it.";
 
   finding overrun() const {

@@ -13,11 +13,9 @@ add_dependencies(cuctx_command cuctx_library)
 # `cuctx show` spends its time in these, and five times as much if they aren't optimized.
 set_source_files_properties(show/parse.cpp show/document.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
-# Most of a file's time goes to the headers that they all share. A build for development still compiles each alone.
-if(SKBUILD)
-  set_target_properties(cuctx_command PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(group IN ITEMS doctor show)
-    file(GLOB_RECURSE members ${group}/*.cpp)
-    set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-endif()
+# Most of a file's time goes to the headers that they all share. clang-tidy still reads each alone.
+set_target_properties(cuctx_command PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(group IN ITEMS doctor show)
+  file(GLOB_RECURSE members ${group}/*.cpp)
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${group})
+endforeach()

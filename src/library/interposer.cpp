@@ -52,9 +52,13 @@ const driver_call& meaning_of(const front_entry& entry) {
 }
 
 /// Any of these queries may be the first call to return a fault, whose exception must have the report.
-driver_call with_queries(driver_call call, std::string_view symbol) {
-  if (call.role == call_role::ignored &&
-      is_listed(symbol, "Func* Kernel* Occupancy* Pointer* StreamGet* StreamIsCapturing TensorMap*"))
+/// And a late mark must come before the end of its context.
+driver_call as_followed(driver_call call, std::string_view symbol) {
+  const bool ends_context = is_listed(symbol, "DevicePrimaryCtxReset DevicePrimaryCtxRelease");
+  if (ends_context) call.role = call_role::other;
+  if (ends_context ||
+      (call.role == call_role::ignored &&
+       is_listed(symbol, "Func* Kernel* Occupancy* Pointer* StreamGet* StreamIsCapturing TensorMap*")))
     call.where = site_with_text(words("\x1f{}", plain_name(symbol)));
   return call;
 }
@@ -69,7 +73,7 @@ void start(front_table& table, void* real) {
   const own_work mine;
   for (std::uint32_t place = 1; place < table.named; ++place) {
     front_entry& entry = table.entry(place);
-    const driver_call call = with_queries(describe_export(table.at(entry.name)), table.at(entry.name));
+    const driver_call call = as_followed(describe_export(table.at(entry.name)), table.at(entry.name));
     if (is_followed(call)) entry.meaning = new driver_call(call);
     // Calls of this one show who uses the driver.
     if (!is_followed(call) && entry.real != nullptr && !gives_tables(table, entry)) entry.target = entry.real;
@@ -85,6 +89,7 @@ void start(front_table& table, void* real) {
   ++w.reporters;
   library::keep_stacks();
   library::postpone_reports();
+  library::allow_late_marks();
   watcher::begin();
   this_process().interposed = true;
 }
@@ -144,7 +149,7 @@ void answer_with_stub(front_table& table, const made_call& lookup, void* real_lo
   const auto* address = static_cast<const char*>(answer);
   if (answer == nullptr || (address >= table.stub(0) && address < table.stub(table.size()))) return;
   const bool per_thread = (lookup.arguments[3] & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
-  const driver_call call = with_queries(
+  const driver_call call = as_followed(
       describe_call(lookup.at<const char*>(0), row_of(lookup, real_lookup, per_thread), per_thread),
       lookup.at<const char*>(0));
   if (!is_followed(call)) return;

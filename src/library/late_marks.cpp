@@ -2,6 +2,9 @@
 
 #include <pthread.h>
 
+#include "pace.hpp"
+#include "stacks/guesses.hpp"
+
 using namespace cuctx::detail;
 using cuctx::launch_kind;
 
@@ -9,63 +12,68 @@ namespace {
 
 enum class debt : std::uint8_t { none, owed, in_hand };
 
-/// Whoever has made it `in_hand` may touch the launch.
+/// Whoever has made `state` `in_hand` may touch the next three.
 struct {
   std::atomic<debt> state{debt::none};
   open_launch launch{};
   std::uint64_t context_id = 0;
+  library::pace pace;
+
+  std::atomic<moment> replayed{0};       // One call may fill CUDA's queue.
+  std::atomic<moment> used_memory{0};    // By a stream's memory operation, which can fault and has no record.
+  std::atomic<bool> has_blocked{false};  // An enqueueing has taken so long that no more marks come late.
 } last;
 
 [[maybe_unused]] const int forgotten_in_child =
     pthread_atfork(nullptr, nullptr, [] { last.state = debt::none; });
 
-/// A write-value is the more expensive mark for the GPU, so it pays only where the GPU waits for the host. If it has
-/// done so for long, a queue that follows is likely to be one part of a step, and to be caught up again.
-bool is_host_the_bottleneck(const lane& l, const slot& newest) {
-  constexpr unsigned launches_between_looks = 8, looks_that_are_long = 8, looks_of_credit = 128;
-  // A race only spoils the guess.
-  static std::atomic<unsigned> launches{0}, kept_up{0}, credit{0};
-  static std::atomic<const slot*> sample{nullptr};
-  const unsigned count = launches.load(std::memory_order_relaxed);
-  launches.store(count + 1, std::memory_order_relaxed);
-  if (count % launches_between_looks == 0) {
-    // A reset may give the stream another lane.
-    const slot* earlier = sample.exchange(&newest);
-    const bool has_ended =
-        earlier >= l.slots && earlier < l.slots + l.capacity && read_mark(l, *earlier) == mark_state::ended;
-    const unsigned in_a_row = kept_up = has_ended ? kept_up + 1 : 0;
-    const unsigned left = credit;
-    credit = in_a_row >= looks_that_are_long ? looks_of_credit : left != 0 ? left - 1 : 0;
-  }
-  return kept_up != 0 || credit != 0;
+/// A launch that CUDA refuses would leave a write-value before it on its own.
+library::guesses<std::uint64_t> accepted;
+
+bool was_accepted(std::uint64_t digest) {
+  std::uint64_t nothing = 0;
+  return accepted.find(digest, nothing);
 }
 
-/// The legacy stream can't be destroyed or captured meanwhile. While no other has work, the launch is the
-/// only one that can fault, so its end mark isn't missed. A watchdog would take its absence for a hang.
+std::uint64_t digest_of(const launch_request& request) {
+  const launch_shape& shape = request.shape;
+  std::uint64_t digest = mixed(mixed(0, pointer_index::key_of(request.function)), shape.flags);
+  for (const auto* sizes : {&shape.grid, &shape.block, &shape.cluster}) {
+    for (const std::int64_t size : sizes->size) digest = mixed(digest, static_cast<std::uint64_t>(size));
+  }
+  return mixed(digest, static_cast<std::uint64_t>(shape.shared_bytes));
+}
+
+/// The legacy stream of a primary context can't be destroyed or captured meanwhile, and any thread can reach
+/// it. While no other has kernels, a fault is this launch's or an earlier one's, so its end mark isn't
+/// missed. A watchdog needs that mark.
 bool may_wait_for_mark(const open_launch& opened) {
   const process& p = this_process();
+  const context_entry& context = *opened.context;
   return opened.stream == CU_STREAM_LEGACY && opened.in_slot != nullptr && opened.outer.order == 0 &&
-         gpu_marks_end(opened.in_slot->marks) && p.chosen.marks == mark_style::automatic &&
-         p.recorded.context_count == 1 && !p.has_watchdog && !p.is_bypassed && !is_dumping_faults() &&
-         marker_in(*opened.context, &loaded_marker::dependent) != nullptr &&
-         is_host_the_bottleneck(*opened.in_lane, *opened.in_slot) && is_alone(*opened.in_lane) &&
+         gpu_marks_end(opened.in_slot->marks) && p.chosen.marks == mark_style::automatic && context.primary &&
+         p.recorded.context_count == 1 && !p.has_watchdog && !p.is_bypassed && !last.has_blocked &&
+         last.used_memory < context.synchronized && !is_dumping_faults() &&
+         marker_in(context, &loaded_marker::dependent) != nullptr && is_alone(*opened.in_lane) &&
          p.recorded.clock == opened.in_slot->head.order;
 }
 
 bool is_ordinary_kernel_in_legacy_stream(const made_call& call) {
-  if (call.role() == call_role::launch) return call.stream() == CU_STREAM_LEGACY;
-  if (call.role() != call_role::configured_launch) return false;
+  if (call.role() != call_role::launch && call.role() != call_role::configured_launch) return false;
   const launch_request request = call.request();
-  return request.stream == CU_STREAM_LEGACY && (request.shape.flags & launch_shape::dependent) == 0;
+  return request.stream == CU_STREAM_LEGACY && (request.shape.flags & launch_shape::dependent) == 0 &&
+         was_accepted(digest_of(request));
 }
 
-/// As `enqueue_mark`. The launch's context is current, unless it is gone.
+/// As `enqueue_mark`. The launch's context is current.
 bool enqueue_end(const open_launch& opened, bool by_store) {
+  const lane& l = *opened.in_lane;
+  slot& s = *opened.in_slot;
   unsigned long long id = 0;
   const CUresult status = driver().cuCtxGetId(nullptr, &id);
-  if (status != CUDA_SUCCESS || id != last.context_id) return is_sticky(static_cast<int>(status));
-  const lane& l = *opened.in_lane;
-  const slot& s = *opened.in_slot;
+  if (status != CUDA_SUCCESS) return is_sticky(static_cast<int>(status));
+  // A reset has ended the launch, and unmapped its mark.
+  if (id != last.context_id) return s.settled = true, false;
   if (by_store) {
     const CUresult stored =
         mark_by_store(*opened.context, opened.stream, {l.marks.device_word(l.index_of(s)), s.end_value(), 0});
@@ -76,24 +84,55 @@ bool enqueue_end(const open_launch& opened, bool by_store) {
   return enqueue_mark(opened, mark_place::after);
 }
 
-[[gnu::cold]] bool enqueue_end_from_elsewhere(const open_launch& opened) {
-  if (!opened.context->primary) return false;
-  const context_visit visit(opened.context->handle);
-  return enqueue_end(opened, false);
-}
-
-/// No call may overtake the mark that another thread is enqueueing. That takes microseconds.
+/// No call may overtake the mark that another thread is enqueueing. The queue is short, so that shouldn't
+/// block.
 [[gnu::cold]] bool take_after_wait() {
-  for (const double limit = platform::monotonic_seconds() + 1; platform::monotonic_seconds() < limit;) {
-    debt found = debt::owed;
-    if (last.state.compare_exchange_strong(found, debt::in_hand)) return true;
-    if (found == debt::none) break;
+  const double limit = platform::monotonic_seconds() + 1;
+  for (debt found = debt::owed; !last.state.compare_exchange_strong(found, debt::in_hand);
+       found = debt::owed) {
+    if (platform::monotonic_seconds() > limit) last.has_blocked = true;
+    if (found == debt::none || last.has_blocked) return false;
     platform::yield_thread();
   }
-  return false;
+  return true;
+}
+
+/// `next` is null unless it is a call to the driver.
+void pay_debt(const made_call* next) {
+  debt found = last.state.load(std::memory_order_acquire);
+  if (found == debt::none) return;
+  const platform::uncancelled whole;
+  const bool is_taken = found == debt::owed && last.state.compare_exchange_strong(found, debt::in_hand);
+  if (!is_taken && !take_after_wait()) return;
+  const open_launch& opened = last.launch;
+  slot& s = *opened.in_slot;
+  CUcontext owner = opened.context->handle;
+  const bool is_current = current_handle() == owner;
+  const context_visit visit(is_current ? nullptr : owner);
+  const bool is_marked =
+      enqueue_end(opened, is_current && next != nullptr && is_ordinary_kernel_in_legacy_stream(*next));
+  const moment now = this_history().clock;
+  if (!is_marked) drop_end_mark(s);
+  if (is_marked && now == s.head.order) opened.in_lane->ended_by.store(now, std::memory_order_relaxed);
+  s.issued.store(now, std::memory_order_release);
+  last.state.store(debt::none, std::memory_order_release);
+}
+
+bool is_memory_operation(std::string_view name) {
+  return starts_with(name, "cuStreamBatchMemOp") || starts_with(name, "cuStreamWaitValue") ||
+         starts_with(name, "cuStreamWriteValue");
 }
 
 }  // namespace
+
+void library::allow_late_marks() {
+  this_process().enqueue_late_mark = []() noexcept {
+    attempt([] {
+      const own_work mine;
+      pay_debt(nullptr);
+    });
+  };
+}
 
 bool library::leave_unmarked(const pending_call& launch) {
   const open_launch& opened = launch.opened;
@@ -101,30 +140,26 @@ bool library::leave_unmarked(const pending_call& launch) {
   if (!launch.is_open || launch.request.kind != launch_kind::kernel || !may_wait_for_mark(opened) ||
       !last.state.compare_exchange_strong(found, debt::in_hand))
     return false;
+  if (const std::uint64_t digest = digest_of(launch.request); !was_accepted(digest)) accepted.keep(digest, 0);
+  last.pace.follow(*opened.in_lane, *opened.in_slot);
+  if (!last.pace.is_the_hosts() || !last.pace.has_short_queue(opened.in_slot->head.order, last.replayed)) {
+    last.state.store(debt::none, std::memory_order_release);
+    return false;
+  }
   // The record stays open, so nothing that another thread launches meanwhile is taken to wait behind its
   // mark.
   opened.thread->enclosing = opened.outer;
   opened.in_slot->ends_late.store(true, std::memory_order_relaxed);
   last.launch = opened;
   last.context_id = opened.context->id;
-  last.state.store(debt::owed, std::memory_order_release);
   prefetch_next_slot(*opened.in_lane, *opened.in_slot);
+  last.state.store(debt::owed, std::memory_order_release);
   return true;
 }
 
 void library::mark_before(const made_call& next) {
-  debt found = last.state.load(std::memory_order_acquire);
-  if (found == debt::none) return;
-  const bool is_taken = found == debt::owed && last.state.compare_exchange_strong(found, debt::in_hand);
-  if (!is_taken && !take_after_wait()) return;
-  const open_launch& opened = last.launch;
-  slot& s = *opened.in_slot;
-  const bool is_marked = current_handle() == opened.context->handle
-                             ? enqueue_end(opened, is_ordinary_kernel_in_legacy_stream(next))
-                             : enqueue_end_from_elsewhere(opened);
-  const moment now = this_history().clock;
-  if (!is_marked) drop_end_mark(s);
-  if (is_marked && now == s.head.order) opened.in_lane->ended_by.store(now, std::memory_order_relaxed);
-  s.issued.store(now, std::memory_order_release);
-  last.state.store(debt::none, std::memory_order_release);
+  pay_debt(&next);
+  if (next.role() == call_role::replay) last.replayed = this_history().clock.load();
+  if (next.role() == call_role::other && is_memory_operation(next.function->name()))
+    last.used_memory = this_history().clock + 1;
 }

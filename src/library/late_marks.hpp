@@ -10,7 +10,11 @@
 
 namespace library {
 
-/// After a call that has succeeded. If this is true, the watcher must not hear of its end.
+/// Lets work that enters the history by another way enqueue the mark first.
+void allow_late_marks();
+
+/// After a call that has succeeded. A write-value is the more expensive mark for the GPU, so this is done
+/// only where the GPU waits for the host. If this is true, the watcher must not hear of its end.
 bool leave_unmarked(const cuctx::detail::pending_call& launch);
 
 /// Before each call that the watcher hears of.

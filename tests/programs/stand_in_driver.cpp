@@ -133,6 +133,11 @@ int cuGetErrorString(int status, const char** text) {
 }
 int cuCtxGetId(void*, std::uint64_t* id) { return answer(id, 1); }
 int cuCtxGetCurrent(void** handle) { return answer(handle, &context); }
+int cuDevicePrimaryCtxGetState(int, unsigned*, int* active) {
+  return answer(active, std::getenv("MARKER") != nullptr);
+}
+int cuDevicePrimaryCtxRetain(void** handle, int) { return answer(handle, &context); }
+int cuDevicePrimaryCtxReset_v2(int) { return 0; }
 int cuCtxGetDevice(int* device) { return answer(device, 0); }
 int cuDeviceGetCount(int* count) { return has_started ? answer(count, 1) : not_initialized; }
 int cuGetExportTable(void** table, const void*) { return answer(table, &context); }

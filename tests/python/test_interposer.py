@@ -69,7 +69,10 @@ def test_a_restarted_python_has_its_own_lines(watched, tmp_path, version):
     run("gcc", "-std=c11", "-shared", "-fPIC", "probe.c", watched.driver, "-o", "probe.so", cwd=tmp_path)
     run("g++", ROOT / "tests" / "programs" / "python_host.cpp", "-o", tmp_path / "host", "-ldl")
     home = toolchain(f"python-{version}")
-    scripts = ["x = 0" + "\n" * gap + "for _ in range(3): probe()" for gap in (4, 5, 6)]
+    scripts = [
+        "import atexit; probe(); atexit._clear()" + "\n" * gap + "for _ in range(2): probe()"
+        for gap in (4, 5, 6)
+    ]
     watched.run("./host", "./probe.so", home / "lib" / f"libpython{version}.so", *scripts, PYTHONHOME=home)
     assert [frame["line"] for frame in watched.launch["stack"] if frame["language"] == "python"] == [7]
 

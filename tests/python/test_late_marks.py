@@ -6,7 +6,7 @@ import sys
 import pytest
 from watched import SCRIPTS, Watched
 
-from tools import ROOT, made_once, run
+from tools import HOST, ROOT, RUNTIME, made_once, run
 
 PACED = ROOT / "tests" / "programs" / "paced_launches.cu"
 WARM = """
@@ -33,6 +33,8 @@ def work_after(watched, text, **variables):
         ("on_thread(driver.cuEventRecord, None, None)", ["marker in 1", "event in 1"]),
         ("on_thread(launch, store)", ["value in 1", "kernel in 1"]),
         ("wait()", ["marker in 1"]),
+        ("driver.cuDevicePrimaryCtxReset_v2(0)", ["marker in 1"]),
+        ("launch(store, 1, y=65536)", ["marker in 1", "kernel in 1"]),
     ],
 )
 def test_only_an_ordinary_kernel_of_its_stream_gets_the_cheap_mark_before_it(watched, call, work):
@@ -45,7 +47,13 @@ def test_settings_that_need_each_mark_at_once(watched, variables):
 
 
 @pytest.mark.parametrize(
-    "busy", ["launch_with(store, 15, stream=8)", "for _ in range(1100): launch(store, 15)"]
+    "busy",
+    [
+        "launch_with(store, 15, stream=8)",
+        "for _ in range(200): launch(store, 15)",
+        "launch(store, 15)\nfor _ in range(200): driver.cuEventRecord(None, None)",
+        "driver.cuStreamWriteValue32_v2(c_void_p(8), byref(c_int()), 0, 0)",
+    ],
 )
 def test_marks_come_at_once_beside_other_work_and_behind_a_long_queue(watched, busy):
     assert work_after(watched, f"{busy}\nlaunch(store)")[-2:] == ["kernel in 1", "marker in 1"]
@@ -79,6 +87,23 @@ def test_a_launch_that_lacks_its_end_mark_is_not_called_running(watched):
         "import cuctx; print('running:', [s['running'] for s in cuctx.current_state()['blame']['streams']])"
     )
     assert "running: [0]" in watched.script(f"{WARM}{show}", MARKER="1").output
+
+
+def test_a_wrapped_launch_is_known_to_wait_behind_the_mark(watched, compiled_once, tmp_path):
+    (tmp_path / "mixed.cpp").write_text("""
+        #include <cuctx/cuctx.hpp>
+        int main() {
+          CUfunction kernel;
+          cuModuleGetFunction(&kernel, (CUmodule)"", "store");
+          for (int i = 1; i <= 100; ++i) cuLaunchKernel(kernel, i < 100 ? 1 : 13, 1, 1, 1, 1, 1, 0, 0, 0, 0);
+          const cuctx::mode_guard unmarked{cuctx::mode::record};
+          CUCTX_CHECK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0));
+          cuCtxSynchronize();
+        }""")
+    linked = ["-xnone", compiled_once, watched.driver, *RUNTIME]
+    run("g++", "-std=c++17", "-DCUCTX_SEPARATE", *HOST, "mixed.cpp", *linked, cwd=tmp_path)
+    w = watched.run("./a.out", MARKER="1")
+    assert (w.blame["verdict"], w.launch["occurrence"]) == ("exact", 100)
 
 
 @pytest.fixture(scope="session")
@@ -116,7 +141,7 @@ def test_the_verdict_on_a_gpu(on_gpu, paced, case, mark, occurrence):
 @pytest.mark.parametrize("queues", ["1", "8"])
 def test_a_correct_program_behaves_the_same_on_a_gpu(on_gpu, paced, case, queues):
     plain = run(paced, case, CUDA_DEVICE_MAX_CONNECTIONS=queues)
-    assert plain.endswith("cudaSuccess\n")
+    assert plain == {"capture": "1 node\n", "reset": ""}.get(case, "overlaps\n") + "cudaSuccess\n"
     assert on_gpu.run(paced, case, CUDA_DEVICE_MAX_CONNECTIONS=queues).output == plain
 
 

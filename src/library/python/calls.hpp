@@ -23,7 +23,7 @@ using py_tracer = int (*)(py_object* self, void* frame, int event, py_object* ar
 #define CUCTX_PYTHON_FUNCTIONS(as) \
   as(Py_AddPendingCall, int, int (*)(void*), void*) as(Py_BuildValue, py_object*, const char*, ...) \
   as(Py_CompileString, py_object*, const char*, const char*, int) as(Py_DecRef, void, py_object*) \
-  as(Py_IncRef, void, py_object*) as(PyArg_ParseTuple, int, py_object*, const char*, ...) \
+  as(Py_AtExit, int, void (*)()) as(Py_IncRef, void, py_object*) as(PyArg_ParseTuple, int, py_object*, const char*, ...) \
   as(PyCFunction_NewEx, py_object*, py_method*, py_object*, py_object*) \
   as(PyDict_GetItemString, py_object*, py_object*, const char*) as(PyErr_Clear, void) \
   as(PyErr_ExceptionMatches, int, py_object*) as(PyErr_Fetch, void, py_object**, py_object**, py_object**) \

@@ -124,7 +124,6 @@ void attach_for_package(void* error) {
 }
 
 py_object* at_exit(py_object*, py_object*) {
-  end_python_outlines();
   report_unseen_fault("the end of the program");
   py_object* last = py().PySys_GetObject("last_value");
   if (last != nullptr && py().PyErr_GivenExceptionMatches(last, *py().exception) != 0)
@@ -139,10 +138,12 @@ int register_at_exit(void*) {
   const py_reference module(py().PyImport_ImportModule("atexit"));
   if (module.get() == nullptr && py().PyErr_ExceptionMatches(*py().import_error) == 0) return -1;
   if (module.get() != nullptr) {
-    const py_reference registered(py().PyObject_CallMethod(
-        module.get(), "register", "N", py().PyCFunction_NewEx(&callback, nullptr, nullptr)));
-    if (registered.get() != nullptr) begin_python_outlines();
+    py().Py_DecRef(py().PyObject_CallMethod(module.get(), "register", "N",
+                                            py().PyCFunction_NewEx(&callback, nullptr, nullptr)));
   }
+  // Unlike the module's functions, this one runs at any end of Python.
+  if (py().interpreter->layout.minor >= 12 && py().Py_AtExit(end_python_outlines) == 0)
+    begin_python_outlines();
   py().PyErr_Clear();
   return 0;
 }

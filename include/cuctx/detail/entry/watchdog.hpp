@@ -145,6 +145,7 @@ inline void end_watchdogs() {
 CUCTX_DETAIL_DEFINE void* start_watchdog(double seconds) {
   if (!(seconds > 0)) reject("watchdog", "the limit must be longer than zero");
   this_process().has_watchdog = true;
+  enqueue_late_mark();
   auto* dog = new watchdog_thread;
   dog->limit = seconds;
   if (watchdogs.owner.exchange(dog->owner) != dog->owner) {

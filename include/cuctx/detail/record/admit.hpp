@@ -48,6 +48,7 @@ CUCTX_DETAIL_INLINE cudaError_t admit(Way&& way, launch_plan plan, open_launch& 
                                       thread_state& thread = this_thread()) {
   opened.thread = nullptr;
   opened.function = nullptr;
+  if (!plan.watched) enqueue_late_mark();
   const found_context found = way.context(thread);
   if (CUCTX_DETAIL_UNLIKELY(found.entry == nullptr)) {
     if (found.status == CUDA_SUCCESS) ++this_history().unrecorded;

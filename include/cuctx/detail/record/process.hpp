@@ -109,6 +109,8 @@ struct process {
   std::atomic<bool> has_watchdog{false};
   /// Under `cuctx run`, puts a report on a Python exception. It takes the object, with the GIL.
   std::atomic<void (*)(void*)> attach{nullptr};
+  /// Under `cuctx run`, the last kernel's end mark may be waiting for the program's next call.
+  std::atomic<void (*)() noexcept> enqueue_late_mark{nullptr};
   int id = platform::process_id();
 
   platform::mutex loans_lock;
@@ -139,6 +141,11 @@ inline process& this_process() {
 }
 
 inline history& this_history() { return this_process().recorded; }
+
+inline void enqueue_late_mark() {
+  const auto enqueue = this_process().enqueue_late_mark.load(std::memory_order_relaxed);
+  if (CUCTX_DETAIL_UNLIKELY(enqueue != nullptr)) enqueue();
+}
 
 inline bool is_dumping_faults() {
   const dump_keeper* keeper = this_process().dump.load(std::memory_order_relaxed);
