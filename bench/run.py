@@ -110,7 +110,7 @@ def start() -> None:
         return seconds
 
     variants = {"`cuctx run`": (*RUN, "--"), "`cuctx run --dump`": (*RUN, "--dump", "--"), "nothing": ()}
-    plain, *others = take_turns([starting(*prefix) for prefix in [(), *variants.values()]], 7)
+    plain, *others = take_turns([starting(*prefix) for prefix in [(), *variants.values()]], 5)
     for name, times in zip(variants, others, strict=True):
         added = statistics.median(own - other for own, other in zip(times, plain, strict=True))
         against = f"`import torch` and a first launch ({statistics.median(plain):.1f} s)"

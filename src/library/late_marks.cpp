@@ -160,6 +160,8 @@ bool library::leave_unmarked(const pending_call& launch) {
 void library::mark_before(const made_call& next) {
   pay_debt(&next);
   if (next.role() == call_role::replay) last.replayed = this_history().clock.load();
-  if (next.role() == call_role::other && is_memory_operation(next.function->name()))
-    last.used_memory = this_history().clock + 1;
+  if (next.role() != call_role::other || !is_memory_operation(next.function->name())) return;
+  // A context counts as synchronized when the history first meets it.
+  current_context(this_thread());
+  last.used_memory = this_history().clock + 1;
 }

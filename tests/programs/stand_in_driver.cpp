@@ -227,7 +227,8 @@ int cuLaunchKernelEx(const launch_config* config, const function* f, void** argu
   return 0;
 }
 int cuEventRecord(void*, void* stream) { return note_work("event", stream), 0; }
-/// Its name makes it a query, of which cuctx hears nothing.
+// Their names make them queries, of which cuctx hears nothing.
+int cuGetFaulted() { return answer(&fault, illegal_address); }
 int cuGetWorkPrinted() { return answer(&prints_work, true); }
 int cuLaunchKernel_ptsz(void*, unsigned x, unsigned y) { return launch(x, y); }
 int cuMemcpyWithAttributesAsync(void*, void*, std::size_t bytes) {

@@ -52,7 +52,6 @@ def test_settings_that_need_each_mark_at_once(watched, variables):
         "launch_with(store, 15, stream=8)",
         "for _ in range(200): launch(store, 15)",
         "launch(store, 15)\nfor _ in range(200): driver.cuEventRecord(None, None)",
-        "driver.cuStreamWriteValue32_v2(c_void_p(8), byref(c_int()), 0, 0)",
     ],
 )
 def test_marks_come_at_once_beside_other_work_and_behind_a_long_queue(watched, busy):
@@ -80,6 +79,12 @@ def test_work_past_the_front_is_not_put_on_the_last_launch(watched):
     past = f"launch(store, FAULT, by=CDLL({str(watched.driver)!r}).cuLaunchKernel)"
     w = watched.script(f"{WARM}driver.cuEventRecord(None, None)\nlaunch(store)\n{past}\nwait()", MARKER="1")
     assert w.blame["verdict"] == "candidates"
+
+
+def test_the_fault_of_an_earlier_memory_operation_is_not_put_on_the_last_launch(watched):
+    operation = "driver.cuStreamWriteValue32_v2(c_void_p(8), byref(c_int()), 0, 0)"
+    fault = "driver.cuGetFaulted()"
+    assert watched.script(f"{operation}{WARM}{fault}\nwait()", MARKER="1").blame["verdict"] == "outside"
 
 
 def test_a_launch_that_lacks_its_end_mark_is_not_called_running(watched):
