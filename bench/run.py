@@ -53,21 +53,19 @@ def models() -> None:
             # The largest one fills the GPU's memory.
             if work != next(iter(MODELS)):
                 prepare(list(jobs.values()))
-            compare("a plain run", jobs.pop(f"{what}: a plain run"), dict(jobs), rounds)
+            compare("a plain run", jobs.pop(f"{what}: a plain run"), jobs, rounds)
 
 
 def short_call() -> None:
     with Worker(*PYTORCH) as worker:
         what = "an extension's call with 7 tensors and 33 fields"
-        variants: dict[str, Timed] = {
-            f"`{mode}`, {what}": Job(worker, f"short_call {mode}") for mode in ("record", "trace")
-        }
+        variants = {f"`{mode}`, {what}": Job(worker, f"short_call {mode}") for mode in ("record", "trace")}
         compare("the bare call", Job(worker, "short_call bare"), variants, 201)
 
 
 def training() -> None:
     with Worker(*PYTORCH) as plain, Worker(*BLOCKING, *PYTORCH) as blocking:
-        variants: dict[str, Timed] = {
+        variants = {
             "`trace`, the example extension's training step": Job(plain, "example_training traced"),
             "the same inside a Python `cuctx.scope`": Job(plain, "example_training scoped"),
             "`CUDA_LAUNCH_BLOCKING=1` instead": Job(blocking, "example_training disabled"),
@@ -91,7 +89,7 @@ def dump() -> None:
     program = BUILD / "bin" / "bench_dump_worker"
     with Worker(program) as armed, Worker("env", "CUCTX_DUMP=off", program) as plain:
         for place in "stream", "graph":
-            variants: dict[str, Timed] = {
+            variants = {
                 f"`-DCUCTX_DUMP` in {name}, 20 µs kernels in a {place}": Job(armed, f"{place} {way}")
                 for name, way in [("`record` mode", "record"), ("the default mode", "default")]
             }

@@ -4,9 +4,9 @@ import random
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 BENCH = Path(__file__).resolve().parent
 RUN = (sys.executable, "-m", "cuctx", "run")
@@ -26,7 +26,8 @@ class Worker(subprocess.Popen[str]):
         super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
-class Job(NamedTuple):
+@dataclass
+class Job:
     worker: Worker
     work: str
 
@@ -64,7 +65,7 @@ def with_time(what: str, seconds: float) -> str:
     return f"{what} ({seconds * 1e3:.2f} ms)" if seconds >= 1e-4 else f"{what} ({seconds * 1e6:.1f} µs)"
 
 
-def compare(against: str, base: Timed, variants: dict[str, Timed], rounds: int = 41) -> None:
+def compare(against: str, base: Timed, variants: Mapping[str, Timed], rounds: int = 41) -> None:
     """Neighbouring runs share the machine's state, so the median is taken of each round's ratio."""
     take_turns([base, *variants.values()], 1)
     plain, *others = take_turns([base, *variants.values()], rounds)
