@@ -26,8 +26,8 @@ MODELS = {
 
 @functools.cache
 def build(target: str) -> None:
-    configure = [BENCH.parent / "tools" / "configure", BUILD, "-DCMAKE_BUILD_TYPE=Release"]
-    subprocess.run(configure, check=True, stdout=sys.stderr)
+    configure = BENCH.parent / "tools" / "configure"
+    subprocess.run([configure, BUILD, "-DCMAKE_BUILD_TYPE=Release"], check=True, stdout=sys.stderr)
     subprocess.run(["cmake", "--build", BUILD, "--target", target, "-j"], check=True, stdout=sys.stderr)
 
 
