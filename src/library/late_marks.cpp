@@ -44,18 +44,30 @@ std::uint64_t digest_of(const launch_request& request) {
   return mixed(digest, static_cast<std::uint64_t>(shape.shared_bytes));
 }
 
+/// Unlike `is_alone`, it counts copies too.
+bool have_other_streams_ended(const lane& own) {
+  for (const lane* l = own.context->lanes; l != nullptr; l = l->next) {
+    if (l == &own || l->last_used < l->synchronized || l->last_used < own.context->synchronized) continue;
+    if (read_mark(*l, l->slots[(l->head - 1) % l->capacity]) != mark_state::ended) return false;
+  }
+  return true;
+}
+
 /// The legacy stream of a primary context can't be destroyed or captured meanwhile, and any thread can reach
-/// it. While no other has kernels, a fault is this launch's or an earlier one's, so its end mark isn't
-/// missed. A watchdog needs that mark.
+/// it. A watchdog needs every end mark.
 bool may_wait_for_mark(const open_launch& opened) {
   const process& p = this_process();
   const context_entry& context = *opened.context;
   return opened.stream == CU_STREAM_LEGACY && opened.in_slot != nullptr && opened.outer.order == 0 &&
          gpu_marks_end(opened.in_slot->marks) && p.chosen.marks == mark_style::automatic && context.primary &&
          p.recorded.context_count == 1 && !p.has_watchdog && !p.is_bypassed && !last.has_blocked &&
-         last.used_memory < context.synchronized && !is_dumping_faults() &&
-         marker_in(context, &loaded_marker::dependent) != nullptr && is_alone(*opened.in_lane) &&
-         p.recorded.clock == opened.in_slot->head.order;
+         !is_dumping_faults() && marker_in(context, &loaded_marker::dependent) != nullptr;
+}
+
+/// Then a fault is this launch's or an earlier one's in its stream, and its end mark isn't missed.
+bool is_all_that_can_fault(const open_launch& opened) {
+  return last.used_memory < opened.context->synchronized && have_other_streams_ended(*opened.in_lane) &&
+         this_history().clock == opened.in_slot->head.order;
 }
 
 bool is_ordinary_kernel_in_legacy_stream(const made_call& call) {
@@ -99,7 +111,7 @@ bool enqueue_end(const open_launch& opened, bool by_store) {
 
 /// `next` is null unless it is a call to the driver.
 void pay_debt(const made_call* next) {
-  debt found = last.state.load(std::memory_order_acquire);
+  debt found = last.state;
   if (found == debt::none) return;
   const platform::uncancelled whole;
   const bool is_taken = found == debt::owed && last.state.compare_exchange_strong(found, debt::in_hand);
@@ -142,7 +154,8 @@ bool library::leave_unmarked(const pending_call& launch) {
     return false;
   if (const std::uint64_t digest = digest_of(launch.request); !was_accepted(digest)) accepted.keep(digest, 0);
   last.pace.follow(*opened.in_lane, *opened.in_slot);
-  if (!last.pace.is_the_hosts() || !last.pace.has_short_queue(opened.in_slot->head.order, last.replayed)) {
+  if (!last.pace.is_the_hosts() || !last.pace.has_short_queue(opened.in_slot->head.order, last.replayed) ||
+      !is_all_that_can_fault(opened)) {
     last.state.store(debt::none, std::memory_order_release);
     return false;
   }
@@ -158,10 +171,12 @@ bool library::leave_unmarked(const pending_call& launch) {
 }
 
 void library::mark_before(const made_call& next) {
+  if (next.role() == call_role::find_function) return;
+  if (next.role() == call_role::other && is_memory_operation(next.function->name())) {
+    // A context counts as synchronized when the history first meets it.
+    current_context(this_thread());
+    last.used_memory = this_history().clock + 1;
+  }
   pay_debt(&next);
   if (next.role() == call_role::replay) last.replayed = this_history().clock.load();
-  if (next.role() != call_role::other || !is_memory_operation(next.function->name())) return;
-  // A context counts as synchronized when the history first meets it.
-  current_context(this_thread());
-  last.used_memory = this_history().clock + 1;
 }

@@ -10,6 +10,13 @@ __device__ int has_seen_flag;
 
 __global__ void store(int* place) { *place = 1; }
 
+/// By then a mark that was enqueued just before it has run, also on a GPU that other processes use.
+__global__ void store_later(int* place) {
+  for (const long long start = clock64(); clock64() - start < 100'000'000;) {
+  }
+  *place = 1;
+}
+
 __global__ void await_flag() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -37,6 +44,7 @@ int* prepare() {
   cudaFuncAttributes code{};
   cudaFuncGetAttributes(&code, await_flag);
   cudaFuncGetAttributes(&code, set_flag);
+  cudaFuncGetAttributes(&code, store_later);
   pace(good);
   return good;
 }
@@ -74,7 +82,7 @@ int main(int count, char** words) {
   cudaStreamCreateWithFlags(&beside, cudaStreamNonBlocking);
   cudaStreamCreate(&blocking);
   int* good = prepare();
-  const auto fault_beside = [&] { store<<<1, 1, 0, beside>>>(nullptr); };  // beside
+  const auto fault_beside = [&] { store_later<<<1, 1, 0, beside>>>(nullptr); };  // beside
   if (what == "middle") pace(good, 150);
   if (what == "last") pace(good, 199);
   if (what == "after_copy") cudaMemsetAsync(good, 0, sizeof *good), pace(good, 0);

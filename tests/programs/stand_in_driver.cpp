@@ -199,6 +199,7 @@ int cuModuleGetFunction(function** handle, const char* module, const char* name)
   for (std::size_t size = 0; sizes >> size;) made.sizes.push_back(size);
   return answer(handle, &made);
 }
+int cuKernelGetFunction(void** handle, void* kernel) { return answer(handle, kernel); }
 #if !defined(OLD_DRIVER)
 int cuFuncGetName(const char** name, const function* f) { return answer(name, f->name.c_str()); }
 int cuFuncGetParamInfo(const function* f, std::size_t place, std::size_t* offset, std::size_t* size) {

@@ -33,6 +33,10 @@ def work_after(watched, text, **variables):
         ("on_thread(driver.cuEventRecord, None, None)", ["marker in 1", "event in 1"]),
         ("on_thread(launch, store)", ["value in 1", "kernel in 1"]),
         ("wait()", ["marker in 1"]),
+        (
+            "driver.cuKernelGetFunction(byref(c_void_p()), store); launch(store)",
+            ["value in 1", "kernel in 1"],
+        ),
         ("driver.cuDevicePrimaryCtxReset_v2(0)", ["marker in 1"]),
         ("launch(store, 1, y=65536)", ["marker in 1", "kernel in 1"]),
     ],
@@ -50,6 +54,7 @@ def test_settings_that_need_each_mark_at_once(watched, variables):
     "busy",
     [
         "launch_with(store, 15, stream=8)",
+        "for x, y in (15, 1), (1, 65536): driver.cuLaunchKernel(store, x, y, 1, 1, 1, 1, 0, 8, None, None)",
         "for _ in range(200): launch(store, 15)",
         "launch(store, 15)\nfor _ in range(200): driver.cuEventRecord(None, None)",
     ],
@@ -81,8 +86,15 @@ def test_work_past_the_front_is_not_put_on_the_last_launch(watched):
     assert w.blame["verdict"] == "candidates"
 
 
-def test_the_fault_of_an_earlier_memory_operation_is_not_put_on_the_last_launch(watched):
-    operation = "driver.cuStreamWriteValue32_v2(c_void_p(8), byref(c_int()), 0, 0)"
+@pytest.mark.parametrize(
+    "operation",
+    [
+        "driver.cuStreamWriteValue32_v2(c_void_p(8), byref(c_int()), 0, 0)",
+        "p = c_void_p(); driver.cuMemAlloc_v2(byref(p), 8)\n"
+        "driver.cuMemcpyWithAttributesAsync(p, p, 1, None, 8)",
+    ],
+)
+def test_the_fault_of_earlier_work_on_another_stream_is_not_put_on_the_last_launch(watched, operation):
     fault = "driver.cuGetFaulted()"
     assert watched.script(f"{operation}{WARM}{fault}\nwait()", MARKER="1").blame["verdict"] == "outside"
 
@@ -146,8 +158,8 @@ def test_the_verdict_on_a_gpu(on_gpu, paced, case, mark, occurrence):
 @pytest.mark.parametrize("queues", ["1", "8"])
 def test_a_correct_program_behaves_the_same_on_a_gpu(on_gpu, paced, case, queues):
     plain = run(paced, case, CUDA_DEVICE_MAX_CONNECTIONS=queues)
-    assert plain == {"capture": "1 node\n", "reset": ""}.get(case, "overlaps\n") + "cudaSuccess\n"
     assert on_gpu.run(paced, case, CUDA_DEVICE_MAX_CONNECTIONS=queues).output == plain
+    assert plain == {"capture": "1 node\n", "reset": ""}.get(case, "overlaps\n") + "cudaSuccess\n"
 
 
 def test_a_loop_that_the_host_bounds_needs_few_markers_on_a_gpu(on_gpu):

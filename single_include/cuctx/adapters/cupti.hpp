@@ -651,8 +651,9 @@ class watcher {
       prepare_scans(*found.entry);
     }
     if (is_work(role)) return open(thread, pending, found);
-    // Any other call may make a stream wait, so the next launch needs a first mark.
-    this_history().tick();
+    // Any other call may make a stream wait, so the next launch needs a first mark. Libraries look up a
+    // function before each launch.
+    if (role != call_role::find_function) this_history().tick();
     if (role == call_role::stream_wait) {
       pending.ticket = ticket_for(call.stream());
     } else if (call.waits_for_device()) {
