@@ -15,7 +15,7 @@ constexpr std::size_t in_registers = 6;
 constexpr std::uintptr_t smallest_page = 4096;
 
 struct address_range {
-  std::uintptr_t begin, end;
+  std::uintptr_t last, bytes;
 };
 
 /// With no limit on its size, the main thread's is said to reach down to the next mapping, so only the top
@@ -29,15 +29,17 @@ address_range stack_of_this_thread() {
   std::size_t bytes = 0;
   pthread_attr_getstack(&attributes, &lowest, &bytes);
   pthread_attr_destroy(&attributes);
-  const std::uintptr_t end = reinterpret_cast<std::uintptr_t>(lowest) + bytes;
-  return {end - std::min(bytes, most_bytes), end};
+  // Its lowest page may be the first above another stack, and not yet mapped.
+  return {reinterpret_cast<std::uintptr_t>(lowest) + bytes - 1, std::min(bytes, most_bytes) - 1};
 }
 
-/// Asking the system takes longer than a launch.
-bool is_readable(const void* address) {
+/// Asking the system about a page takes longer than a launch.
+bool is_in_stack_of_thread(std::uintptr_t place) {
   static thread_local const address_range stack = stack_of_this_thread();
-  const auto place = reinterpret_cast<std::uintptr_t>(address);
-  if (place > stack.begin && place < stack.end) return true;
+  return stack.last - place < stack.bytes;
+}
+
+bool is_readable(const void* address) {
   char byte = 0;
   return cuctx::detail::platform::copy_readable(&byte, static_cast<const char*>(address), 1) == 1;
 }
@@ -48,7 +50,8 @@ bool is_readable(const void* address) {
     const void* stack, std::uintptr_t (&arguments)[most_arguments]) noexcept {
   for (std::size_t place = declared_arguments; place < most_arguments; ++place) {
     const auto* word = static_cast<const std::uintptr_t*>(stack) + (place - in_registers);
-    if (reinterpret_cast<std::uintptr_t>(word) % smallest_page == 0 && !is_readable(word)) return;
+    const auto address = reinterpret_cast<std::uintptr_t>(word);
+    if (address % smallest_page == 0 && !is_in_stack_of_thread(address) && !is_readable(word)) return;
     arguments[place] = *word;
   }
 }
