@@ -28,7 +28,9 @@ target_link_options(cuctx_library PRIVATE LINKER:--version-script=${CMAKE_CURREN
 target_sources(cuctx_library PRIVATE library/status_text.cpp)
 target_link_options(cuctx_library PRIVATE LINKER:--wrap=cudaGetErrorString)
 # A launch finds this code cold. Both flags shorten its many small copies and calls.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+include(CheckCompilerFlag)
+check_compiler_flag(CXX -mstringop-strategy=libcall CUCTX_HAS_STRINGOP_STRATEGY)
+if(CUCTX_HAS_STRINGOP_STRATEGY)
   target_compile_options(cuctx_library PRIVATE -mstringop-strategy=libcall -fno-plt)
 endif()
 # It is loaded along with the driver, so it must not depend on which C++ library the program has.
