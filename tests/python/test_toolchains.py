@@ -243,7 +243,7 @@ def test_the_single_header_takes_pytorchs_fmt_in_either_order(order, tmp_path):
 @pytest.mark.parametrize(
     ("file", "flags"),
     [
-        ("examples/extension/lookup.cu", ["-DCUCTX_SEPARATE"]),
+        ("examples/extension/lookup.cu", []),
         ("tests/compile/stable.cu", ["-DTORCH_TARGET_VERSION=0x020a000000000000"]),
     ],
 )
