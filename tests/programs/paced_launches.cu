@@ -5,8 +5,7 @@
 #include <string>
 #include <thread>
 
-__device__ int flag;
-__device__ int has_seen_flag;
+#include "overlap.cuh"
 
 __global__ void store(int* place) { *place = 1; }
 
@@ -16,16 +15,6 @@ __global__ void store_later(int* place) {
   }
   *place = 1;
 }
-
-__global__ void await_flag() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-  for (const long long start = clock64(); has_seen_flag == 0 && clock64() - start < 1'000'000'000;)
-    has_seen_flag = atomicAdd(&flag, 0);
-}
-
-__global__ void set_flag() { atomicExch(&flag, 1); }
 
 namespace {
 
@@ -47,21 +36,6 @@ int* prepare() {
   cudaFuncGetAttributes(&code, store_later);
   pace(good);
   return good;
-}
-
-void show_overlap() {
-  int seen = 0;
-  cudaDeviceSynchronize();
-  cudaMemcpyFromSymbol(&seen, has_seen_flag, sizeof seen);
-  std::puts(seen != 0 ? "overlaps" : "waits");
-}
-
-void set_flag_as_dependent() {
-  cudaLaunchAttribute dependent{};
-  dependent.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  dependent.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{1, 1, 0, nullptr, &dependent, 1};
-  cudaLaunchKernelEx(&config, set_flag);
 }
 
 void capture_and_count(cudaStream_t stream, int* good) {
@@ -88,8 +62,9 @@ int main(int count, char** words) {
   if (what == "after_copy") cudaMemsetAsync(good, 0, sizeof *good), pace(good, 0);
   if (what == "other_stream") fault_beside();
   if (what == "other_thread") std::thread(fault_beside).join();
-  if (what == "dependent") await_flag<<<1, 1>>>(), set_flag_as_dependent(), show_overlap();
-  if (what == "beside") await_flag<<<1, 1>>>(), set_flag<<<1, 1, 0, beside>>>(), show_overlap();
+  if (what == "dependent") await_flag<<<1, 1>>>(), set_flag_as_dependent(nullptr);
+  if (what == "beside") await_flag<<<1, 1>>>(), set_flag<<<1, 1, 0, beside>>>();
+  if (what == "dependent" || what == "beside") cudaDeviceSynchronize(), show_overlap();
   if (what == "capture") std::thread(capture_and_count, blocking, good).join();
   if (what == "reset") cudaDeviceReset(), prepare();
   // A fault has ended the context before the next call.
