@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from turns import row
+
 SAVED = Path(__file__).resolve().parent.parent / "tests" / "fixtures" / "saved" / "label"
 RANKS = 10_000
 
@@ -38,7 +40,7 @@ def main() -> None:
             )
             peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
             what = f"`{' '.join(['cuctx show', *options])}` of {RANKS:,} reports ({size / 1e6:.0f} MB)"
-            print(f"| {what} | | {seconds:.1f} s, {peak / 1e6:.0f} MB |", flush=True)
+            row(what, "", f"{seconds:.1f} s, {peak / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

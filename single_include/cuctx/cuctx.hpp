@@ -6291,7 +6291,6 @@ enum class graph_gap : std::uint8_t { none, unseen, record_mode, setting, no_mar
 
 constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
 constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }
-constexpr marking without_end(marking m) { return m == marking::both ? marking::begin_only : marking::none; }
 
 constexpr std::uint64_t all_devices = ~std::uint64_t{0};
 constexpr std::uint64_t device_bit(int device) {
@@ -10728,7 +10727,8 @@ enum class mark_place : std::uint8_t {
   before_kernel,  ///< A marker there also shows whether the GPU has room.
   before_any,
   after,
-  inside_chain,  ///< After a kernel whose overlap with the next must stay.
+  inside_chain,              ///< After a kernel whose overlap with the next must stay.
+  between_ordinary_kernels,  ///< The second holds up the hardware queue as a write-value does.
 };
 
 /// False if the stream lives on without the mark. In a dead context no mark is missed.
@@ -10738,17 +10738,20 @@ inline bool enqueue_mark(const open_launch& opened, mark_place place) {
   context_entry& context = *l.context;
   const mark_style style = this_process().chosen.marks;
   const bool ends = place >= mark_place::after;
+  const bool is_store_harmless =
+      place == mark_place::before_any || place == mark_place::between_ordinary_kernels;
   const bool inherits = inherits_work(l);
   if (inherits && ends && style == mark_style::automatic) return false;
   const bool wants_kernel = !inherits && (style == mark_style::automatic || style == mark_style::kernels) &&
-                            place != mark_place::before_any && opened.context == &context;
+                            !is_store_harmless && opened.context == &context;
   // While the dump is armed, a dependent launch runs past a bad store.
   CUfunction marker =
       wants_kernel && !is_dumping_faults() ? marker_in(context, &loaded_marker::dependent) : nullptr;
   const bool dependent = marker != nullptr;
   if (!dependent) {
     if (place == mark_place::inside_chain) return false;
-    if (ends && style == mark_style::automatic && !has_queues_to_spare(context)) return false;
+    if (place == mark_place::after && style == mark_style::automatic && !has_queues_to_spare(context))
+      return false;
     if (wants_kernel && style == mark_style::kernels) marker = marker_in(context, &loaded_marker::plain);
   }
   const mark_store store{l.marks.device_word(l.index_of(s)), ends ? s.end_value() : s.begin_value(),
@@ -11300,7 +11303,9 @@ inline void rename_launch(const open_launch& opened, launch_kind kind, const kno
   rename(opened.in_slot->head);
 }
 
-inline void drop_end_mark(slot& s) { s.marks = without_end(s.marks); }
+inline void drop_end_mark(slot& s) {
+  s.marks = s.marks == marking::both ? marking::begin_only : marking::none;
+}
 
 /// The next record is likely to be about as long as that of `s`, which is still open.
 inline void prefetch_next_slot(const lane& l, const slot& s) {

@@ -79,18 +79,12 @@ bool is_ordinary_kernel_in_legacy_stream(const made_call& call) {
 
 /// As `enqueue_mark`. The launch's context is current.
 bool enqueue_end(const open_launch& opened, bool by_store) {
-  const lane& l = *opened.in_lane;
-  slot& s = *opened.in_slot;
   unsigned long long id = 0;
   const CUresult status = driver().cuCtxGetId(nullptr, &id);
   if (status != CUDA_SUCCESS) return is_sticky(static_cast<int>(status));
   // A reset has ended the launch, and unmapped its mark.
-  if (id != last.context_id) return s.settled = true, false;
-  if (by_store) {
-    const CUresult stored =
-        mark_by_store(*opened.context, opened.stream, {l.marks.device_word(l.index_of(s)), s.end_value(), 0});
-    return stored == CUDA_SUCCESS || is_sticky(static_cast<int>(stored));
-  }
+  if (id != last.context_id) return opened.in_slot->settled = true, false;
+  if (by_store) return enqueue_mark(opened, mark_place::between_ordinary_kernels);
   // A capture that began during the launch would be broken by any work in the legacy stream.
   if (use_of(opened.stream) != stream_use::running) return is_context_dead(this_thread());
   return enqueue_mark(opened, mark_place::after);

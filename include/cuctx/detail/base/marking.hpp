@@ -32,7 +32,6 @@ enum class graph_gap : std::uint8_t { none, unseen, record_mode, setting, no_mar
 
 constexpr bool gpu_marks_begin(marking m) { return m == marking::both || m == marking::begin_only; }
 constexpr bool gpu_marks_end(marking m) { return m == marking::both || m == marking::end_only; }
-constexpr marking without_end(marking m) { return m == marking::both ? marking::begin_only : marking::none; }
 
 constexpr std::uint64_t all_devices = ~std::uint64_t{0};
 constexpr std::uint64_t device_bit(int device) {

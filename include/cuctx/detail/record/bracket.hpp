@@ -167,7 +167,9 @@ inline void rename_launch(const open_launch& opened, launch_kind kind, const kno
   rename(opened.in_slot->head);
 }
 
-inline void drop_end_mark(slot& s) { s.marks = without_end(s.marks); }
+inline void drop_end_mark(slot& s) {
+  s.marks = s.marks == marking::both ? marking::begin_only : marking::none;
+}
 
 /// The next record is likely to be about as long as that of `s`, which is still open.
 inline void prefetch_next_slot(const lane& l, const slot& s) {
