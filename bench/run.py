@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import os
 import statistics
 import subprocess
 import sys
@@ -54,6 +55,16 @@ def models() -> None:
             if work != next(iter(MODELS)):
                 prepare(list(jobs.values()))
             compare("a plain run", jobs.pop(f"{what}: a plain run"), jobs, rounds)
+
+
+def sanitizer() -> None:
+    with (
+        Worker(*PYTORCH) as plain,
+        Worker("compute-sanitizer", "--log-file", os.devnull, *PYTORCH) as checked,
+    ):
+        for batch in 1, 32:
+            what, work = f"12-layer encoder, batch {batch}: compute-sanitizer", f"encoder {batch}"
+            compare("a plain run", Job(plain, work), {what: Job(checked, work)}, 3)
 
 
 def short_call() -> None:
@@ -125,7 +136,10 @@ def show() -> None:
 
 
 PARTS: dict[str, Callable[[], None]] = {
-    **{part.__name__: part for part in (models, start, lookups, stacks, short_call, training, dump)},
+    **{
+        part.__name__: part
+        for part in (models, sanitizer, start, lookups, stacks, short_call, training, dump)
+    },
     **{part: functools.partial(native, part) for part in ("host", "launches", "kernels", "report", "memory")},
     "compile": compile_time.measure,
     "show": show,
