@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.24)
+if(CMAKE_CUDA_COMPILER_LOADED AND NOT CMAKE_CXX_COMPILER_LOADED)
+  # CMake's own error would come later, and name neither cuctx nor the fix.
+  message(WARNING "cuctx: a target that links cuctx needs C++ enabled too: write project(NAME LANGUAGES CXX CUDA)")
+endif()
 project(cuctx VERSION 0.1.0 DESCRIPTION "CUDA errors that explain themselves" LANGUAGES CXX)
 
 option(CUCTX_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)

@@ -58,6 +58,12 @@ def test_add_subdirectory(source, tmp_path):
     with_cmake(tmp_path, "subdirectory", f"-DSOURCE={source}")
 
 
+def test_add_subdirectory_in_a_project_with_only_cuda_names_the_fix(source, tmp_path):
+    settings = ["-DWAY=subdirectory", "-DLANGUAGE=CUDA", "-DTARGET=cuctx", f"-DSOURCE={source}"]
+    output = run("cmake", "-S", CONSUMER, "-B", tmp_path, "-DCMAKE_CUDA_ARCHITECTURES=80", *settings, code=1)
+    assert "project(NAME LANGUAGES CXX CUDA)" in " ".join(output.split())
+
+
 def test_fetch_content(source, tmp_path):
     with_cmake(tmp_path, "fetch", f"-DSOURCE={source}", target="compiled")
 
