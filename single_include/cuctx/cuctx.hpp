@@ -6332,8 +6332,9 @@ struct observed_launch {
   moment issued = 0;
   marking marks = marking::none;
   mark_state mark = mark_state::unwritten;
-  bool settled = false;   ///< A synchronization covered it, or it was never enqueued.
-  bool released = false;  ///< Its end mark has let dependent launches start.
+  bool settled = false;    ///< A synchronization covered it, or it was never enqueued.
+  bool released = false;   ///< Its end mark has let dependent launches start.
+  bool ends_late = false;  ///< Its end mark waited for the next call, until `issued`.
   bool dependent = false;
   bool needs_room = false;   ///< Several of its blocks must start together.
   std::uint64_t blocks = 0;  ///< 0 if its shape isn't known.
@@ -16068,7 +16069,7 @@ inline observed_stream& stream_in(observed_history& seen, std::uint64_t id) {
 }
 
 /// A launch whose end mark comes late is alone between its marks only if the watch has seen all work. Until
-/// that mark is enqueued, nothing else can fault, but the launch may have ended.
+/// that mark is enqueued, the launch may have ended.
 inline marking marks_to_judge(const slot& s, mark_state mark, bool is_fault) {
   const marking marks = s.marks.load();
   if (!s.ends_late.load()) return marks;
@@ -16107,6 +16108,7 @@ inline void observe_lane(observed_history& seen, std::string& records, lane& l, 
     launch.marks = marks;
     launch.mark = mark;
     launch.settled = settled;
+    launch.ends_late = s.ends_late.load();
     launch.released = gpu_marks_end(marks) && l.marks.word(l.release_index(s)).load() == s.end_value();
   });
   // Read last, so that it counts what was overwritten during the walk.
@@ -19169,7 +19171,7 @@ class lineup {
 
   std::vector<suspect> suspects;
   suspect replay{nullptr, nullptr};  ///< The one that runs the suspects' graph, if there is just one.
-  bool dropped_copy = false;         ///< For its memory.
+  moment dropped_copy = still_open;  ///< The order of the oldest that was dropped for its memory.
   bool dropped_shape = false;        ///< For the assertion's grid and block.
   bool dropped_running = false;
   bool dropped_node = false;
@@ -19193,8 +19195,9 @@ class lineup {
           q_.assertion || (is_program_fault(code_) && code_ != cuda_error::illegal_address &&
                            code_ != cuda_error::launch_failure);
       if (!q_.asked.is_fault || needs_kernel) return false;
-      dropped_copy = dropped_copy || (launch.intact && is_program_fault(code_));
-      return !launch.intact || !is_program_fault(code_);
+      if (!launch.intact || !is_program_fault(code_)) return true;
+      if (launch.order < dropped_copy) dropped_copy = launch.order;
+      return false;
     }
     if (!q_.asked.is_fault) return true;
     dropped_shape = dropped_shape || contradicts_assertion(launch);
@@ -19465,6 +19468,9 @@ class judge {
     if (launch.edited == still_open) return false;
     if (seen_.is_bypassed && launch.watched && launch.marks == marking::end_only) return false;
     if (!q_.asked.is_fault) return true;
+    // It may have ended long before a copy faulted.
+    if (launch.ends_late && found_.dropped_copy != still_open && found_.dropped_copy <= launch.issued)
+      return false;
     // Unwrapped work may overlap a dependent launch, or follow one that has let its dependents start.
     const bool overlapped = !launch.watched && (launch.dependent || launch.released);
     const int code = cuda_code(q_);
@@ -19514,7 +19520,7 @@ class judge {
            "the fault is this process's, though under MPS another's ends it too");
     assume(found_.dropped_replay, "a replay ran only the exec that cuctx knows by its handle");
     assume(found_.dropped_node, "cuctx saw every edit and replay of the graph");
-    assume(found_.dropped_copy, "no copy faulted whose memory is still mapped");
+    assume(found_.dropped_copy != still_open, "no copy faulted whose memory is still mapped");
     assume(found_.dropped_shape, "no wrapped kernel launched the one that asserts");
   }
 
@@ -19975,7 +19981,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x54869078;
+constexpr unsigned long long layout_digest = 0xaa9d9c8e;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

@@ -20,7 +20,7 @@ struct {
   library::pace pace;
 
   std::atomic<moment> replayed{0};       // One call may fill CUDA's queue.
-  std::atomic<moment> used_memory{0};    // By a stream's memory operation, which can fault and has no record.
+  std::atomic<bool> uses_memory{false};  // A stream's memory operation can fault, and has no record.
   std::atomic<bool> has_blocked{false};  // An enqueueing has taken so long that no more marks come late.
 } last;
 
@@ -47,26 +47,30 @@ std::uint64_t digest_of(const launch_request& request) {
 /// Unlike `is_alone`, it counts copies too.
 bool have_other_streams_ended(const lane& own) {
   for (const lane* l = own.context->lanes; l != nullptr; l = l->next) {
-    if (l == &own || l->last_used < l->synchronized || l->last_used < own.context->synchronized) continue;
-    if (read_mark(*l, l->slots[(l->head - 1) % l->capacity]) != mark_state::ended) return false;
+    if (l == &own) continue;
+    const slot& newest = l->slots[(l->head - 1) % l->capacity];
+    // That it is settled says nothing of earlier work, if CUDA refused it.
+    if (newest.issued < l->synchronized || newest.issued < own.context->synchronized) continue;
+    if (read_mark(*l, newest) != mark_state::ended) return false;
   }
   return true;
 }
 
 /// The legacy stream of a primary context can't be destroyed or captured meanwhile, and any thread can reach
-/// it. A watchdog needs every end mark.
+/// it.
 bool may_wait_for_mark(const open_launch& opened) {
   const process& p = this_process();
   const context_entry& context = *opened.context;
   return opened.stream == CU_STREAM_LEGACY && opened.in_slot != nullptr && opened.outer.order == 0 &&
          gpu_marks_end(opened.in_slot->marks) && p.chosen.marks == mark_style::automatic && context.primary &&
-         p.recorded.context_count == 1 && !p.has_watchdog && !p.is_bypassed && !last.has_blocked &&
-         !is_dumping_faults() && marker_in(context, &loaded_marker::dependent) != nullptr;
+         p.recorded.context_count == 1 && !p.is_bypassed && !last.has_blocked && !is_dumping_faults() &&
+         marker_in(context, &loaded_marker::dependent) != nullptr;
 }
 
-/// Then a fault is this launch's or an earlier one's in its stream, and its end mark isn't missed.
+/// Then a fault is likely to be this launch's or an earlier one's in its stream, and its end mark isn't
+/// missed. The verdict allows for the launches and copies that threads can slip past this.
 bool is_all_that_can_fault(const open_launch& opened) {
-  return last.used_memory < opened.context->synchronized && have_other_streams_ended(*opened.in_lane) &&
+  return !last.uses_memory && have_other_streams_ended(*opened.in_lane) &&
          this_history().clock == opened.in_slot->head.order;
 }
 
@@ -77,16 +81,35 @@ bool is_ordinary_kernel_in_legacy_stream(const made_call& call) {
          was_accepted(digest_of(request));
 }
 
-/// As `enqueue_mark`. The launch's context is current.
-bool enqueue_end(const open_launch& opened, bool by_store) {
+bool is_memory_operation(const made_call& call) {
+  if (call.role() != call_role::other) return false;
+  const std::string_view name = call.function->name();
+  return starts_with(name, "cuStreamBatchMemOp") || starts_with(name, "cuStreamWaitValue") ||
+         starts_with(name, "cuStreamWriteValue");
+}
+
+/// A marker just before this call would make an idle stream look busy to it, or lose a race with its fault.
+bool may_meet_marker(const made_call& call) {
+  if (is_work(call.role())) return call.request().stream != CU_STREAM_LEGACY;
+  return call.role() == call_role::unknown || is_memory_operation(call) ||
+         (call.role() == call_role::other && call.function->name() == "cuStreamQuery");
+}
+
+/// As `enqueue_mark`. The launch's context is current; so is that of `next`, unless `is_visit`.
+bool enqueue_end(const open_launch& opened, const made_call* next, bool is_visit) {
   unsigned long long id = 0;
   const CUresult status = driver().cuCtxGetId(nullptr, &id);
   if (status != CUDA_SUCCESS) return is_sticky(static_cast<int>(status));
   // A reset has ended the launch, and unmapped its mark.
   if (id != last.context_id) return opened.in_slot->settled = true, false;
-  if (by_store) return enqueue_mark(opened, mark_place::between_ordinary_kernels);
+  if (next != nullptr && !is_visit && is_ordinary_kernel_in_legacy_stream(*next))
+    return enqueue_mark(opened, mark_place::between_ordinary_kernels);
   // A capture that began during the launch would be broken by any work in the legacy stream.
   if (use_of(opened.stream) != stream_use::running) return is_context_dead(this_thread());
+  if (next == nullptr || may_meet_marker(*next)) {
+    const relaxed_capture relaxed;
+    if (driver().cuStreamQuery(opened.stream) == CUDA_SUCCESS) return opened.in_slot->settled = true, false;
+  }
   return enqueue_mark(opened, mark_place::after);
 }
 
@@ -115,18 +138,12 @@ void pay_debt(const made_call* next) {
   CUcontext owner = opened.context->handle;
   const bool is_current = current_handle() == owner;
   const context_visit visit(is_current ? nullptr : owner);
-  const bool is_marked =
-      enqueue_end(opened, is_current && next != nullptr && is_ordinary_kernel_in_legacy_stream(*next));
+  const bool is_marked = enqueue_end(opened, next, !is_current);
   const moment now = this_history().clock;
   if (!is_marked) drop_end_mark(s);
   if (is_marked && now == s.head.order) opened.in_lane->ended_by.store(now, std::memory_order_relaxed);
   s.issued.store(now, std::memory_order_release);
   last.state.store(debt::none, std::memory_order_release);
-}
-
-bool is_memory_operation(std::string_view name) {
-  return starts_with(name, "cuStreamBatchMemOp") || starts_with(name, "cuStreamWaitValue") ||
-         starts_with(name, "cuStreamWriteValue");
 }
 
 }  // namespace
@@ -148,7 +165,9 @@ bool library::leave_unmarked(const pending_call& launch) {
     return false;
   if (const std::uint64_t digest = digest_of(launch.request); !was_accepted(digest)) accepted.keep(digest, 0);
   last.pace.follow(*opened.in_lane, *opened.in_slot);
-  if (!last.pace.is_the_hosts() || !last.pace.has_short_queue(opened.in_slot->head.order, last.replayed) ||
+  // A watchdog needs every end mark. One that starts from here on finds the debt.
+  if (this_process().has_watchdog || !last.pace.is_the_hosts() ||
+      !last.pace.has_short_queue(opened.in_slot->head.order, last.replayed) ||
       !is_all_that_can_fault(opened)) {
     last.state.store(debt::none, std::memory_order_release);
     return false;
@@ -166,11 +185,7 @@ bool library::leave_unmarked(const pending_call& launch) {
 
 void library::mark_before(const made_call& next) {
   if (next.role() == call_role::find_function) return;
-  if (next.role() == call_role::other && is_memory_operation(next.function->name())) {
-    // A context counts as synchronized when the history first meets it.
-    current_context(this_thread());
-    last.used_memory = this_history().clock + 1;
-  }
+  if (is_memory_operation(next)) last.uses_memory = true;
   pay_debt(&next);
   if (next.role() == call_role::replay) last.replayed = this_history().clock.load();
 }

@@ -16,7 +16,7 @@
 
 namespace {
 
-constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, not_found = 500,
+constexpr int invalid_value = 1, out_of_memory = 2, not_initialized = 3, not_found = 500, not_ready = 600,
               illegal_address = 700, assertion = 710, launch_failure = 719;
 constexpr unsigned faulting_grid = 13, asserting_grid = 14, endless_grid = 15, trapping_grid = 16;
 
@@ -33,6 +33,7 @@ void* busy_stream = &context;
 function scanner{"cuctx_mark_bad_value", {}};
 function marker{"cuctx_mark", {}};
 bool prints_work = false;
+bool markers_lag = false, has_late_marker = false;
 /// The device's only allocation lies in the middle.
 alignas(4096) char pages[3][4096];
 char* const device_memory = pages[1];
@@ -181,7 +182,12 @@ int cuStreamWriteValue32_v2(void* stream, std::uint32_t* word, std::uint32_t val
   note_work("value", stream);
   return fault != 0 || stream == busy_stream ? 0 : answer(word, value);
 }
-int cuStreamQuery(void*) { return learn_of_fault(); }
+int cuStreamQuery(void* stream) {
+  const bool is_busy =
+      has_late_marker || (stream != nullptr ? stream : reinterpret_cast<void*>(1)) == busy_stream;
+  return fault == 0 && is_busy ? not_ready : learn_of_fault();
+}
+int cuStreamDestroy_v2(void*) { return 0; }
 int cuCtxSynchronize() { return learn_of_fault(); }
 
 int cuModuleLoadData(const char** module, const char* image) {
@@ -223,16 +229,19 @@ int cuLaunchKernel(const function* f, unsigned x, unsigned y, unsigned, unsigned
 int cuLaunchKernelEx(const launch_config* config, const function* f, void** arguments) {
   if (f != &marker) return cuLaunchKernel(f, config->sizes[0], 1, 1, 1, 1, 1, 0, config->stream, arguments);
   note_work("marker", config->stream);
-  if (fault == 0 && config->stream != busy_stream)
+  has_late_marker = markers_lag;
+  if (fault == 0 && !markers_lag && config->stream != busy_stream)
     **static_cast<std::uint32_t**>(arguments[0]) = *static_cast<std::uint32_t*>(arguments[1]);
   return 0;
 }
 int cuEventRecord(void*, void* stream) { return note_work("event", stream), 0; }
 // Their names make them queries, of which cuctx hears nothing.
 int cuGetFaulted() { return answer(&fault, illegal_address); }
+int cuGetLaggingMarkers() { return answer(&markers_lag, true); }
 int cuGetWorkPrinted() { return answer(&prints_work, true); }
 int cuLaunchKernel_ptsz(void*, unsigned x, unsigned y) { return launch(x, y); }
-int cuMemcpyWithAttributesAsync(void*, void*, std::size_t bytes) {
+int cuMemcpyWithAttributesAsync(void*, void*, std::size_t bytes, void*, void* stream) {
+  if (bytes == endless_grid) busy_stream = stream;
   return launch(static_cast<unsigned>(bytes), 1);
 }
 

@@ -27,7 +27,7 @@ def work_after(watched, text, **variables):
         ("launch(store)", ["value in 1", "kernel in 1"]),
         ("launch_with(store)", ["value in 1", "kernel in 1"]),
         ("launch_with(store, dependent=1)", ["marker in 1", "kernel in 1"]),
-        ("launch_with(store, stream=8)", ["marker in 1", "value in 8", "kernel in 8", "marker in 8"]),
+        ("launch_with(store, stream=8)", ["value in 8", "kernel in 8", "marker in 8"]),
         ("driver.cuMemcpyWithAttributesAsync(None, None, 1, None, None)", ["marker in 1"]),
         ("driver.cuEventRecord(None, None)", ["marker in 1", "event in 1"]),
         ("on_thread(driver.cuEventRecord, None, None)", ["marker in 1", "event in 1"]),
@@ -43,6 +43,31 @@ def work_after(watched, text, **variables):
 )
 def test_only_an_ordinary_kernel_of_its_stream_gets_the_cheap_mark_before_it(watched, call, work):
     assert work_after(watched, call) == ["value in 1", "kernel in 1", *work]
+
+
+def test_a_kernel_that_still_runs_gets_its_mark_before_other_work(watched):
+    work = work_after(watched, "launch(store, 15)\nlaunch_with(store, stream=8)")
+    assert work[-5:] == ["kernel in 1", "marker in 1", "value in 8", "kernel in 8", "marker in 8"]
+
+
+def test_an_idle_stream_is_not_made_busy_for_a_query(watched):
+    ask = "driver.cuGetLaggingMarkers()\nfor _ in range(2): print('status', driver.cuStreamQuery(None))"
+    assert "status 0\nstatus 0" in watched.script(WARM + ask, MARKER="1").output
+
+
+@pytest.mark.parametrize(
+    ("work", "verdict"),
+    [
+        ("launch_with(store, FAULT, stream=8)", "exact"),
+        (
+            "driver.cuStreamWriteValue32_v2(c_void_p(8), byref(c_int()), 0, 0); driver.cuGetFaulted()",
+            "outside",
+        ),
+    ],
+)
+def test_a_kernel_that_ended_long_ago_is_not_blamed_for_the_next_call(watched, work, verdict):
+    w = watched.script(f"{WARM}driver.cuGetLaggingMarkers()\n{work}\nwait()", MARKER="1")
+    assert w.blame["verdict"] == verdict
 
 
 @pytest.mark.parametrize("variables", [{"CUCTX_WATCHDOG": "30"}, {"CUCTX_MARKS": "kernels"}])
@@ -99,6 +124,25 @@ def test_the_fault_of_earlier_work_on_another_stream_is_not_put_on_the_last_laun
     assert watched.script(f"{operation}{WARM}{fault}\nwait()", MARKER="1").blame["verdict"] == "outside"
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (
+            "copy(8, 15); driver.cuStreamDestroy_v2(c_void_p(8)); launch_with(kernel(), stream=16)",
+            "",
+            "candidates",
+        ),
+        ("", "copy(None); launch(store, FAULT)", "exact"),
+        ("", "launch(store, FAULT); launch(store); copy(8)", "exact"),
+    ],
+)
+def test_a_copy_leaves_doubt_only_if_it_could_run_before_the_mark(watched, before, after, verdict):
+    copy = "p = c_void_p(); driver.cuMemAlloc_v2(byref(p), 8)\n"
+    copy += "def copy(on, size=1): driver.cuMemcpyWithAttributesAsync(p, p, size, None, c_void_p(on))\n"
+    w = watched.script(f"{copy}{before}{WARM}{after}\ndriver.cuGetFaulted()\nwait()", MARKER="1")
+    assert w.blame["verdict"] == verdict
+
+
 def test_a_launch_that_lacks_its_end_mark_is_not_called_running(watched):
     show = (
         "import cuctx; print('running:', [s['running'] for s in cuctx.current_state()['blame']['streams']])"
@@ -146,6 +190,7 @@ def on_gpu(gpu, site, tmp_path):
         ("after_copy", "in the loop", 1),
         ("other_stream", "beside", 1),
         ("other_thread", "beside", 1),
+        ("other_stream_at_once", "at once", 1),
     ],
 )
 def test_the_verdict_on_a_gpu(on_gpu, paced, case, mark, occurrence):
@@ -154,12 +199,13 @@ def test_the_verdict_on_a_gpu(on_gpu, paced, case, mark, occurrence):
     assert PACED.read_text().splitlines()[w.launch["line"] - 1].endswith(f"// {mark}")
 
 
-@pytest.mark.parametrize("case", ["dependent", "beside", "capture", "reset"])
+@pytest.mark.parametrize("case", ["dependent", "beside", "capture", "capture_beside", "query", "reset"])
 @pytest.mark.parametrize("queues", ["1", "8"])
 def test_a_correct_program_behaves_the_same_on_a_gpu(on_gpu, paced, case, queues):
     plain = run(paced, case, CUDA_DEVICE_MAX_CONNECTIONS=queues)
     assert on_gpu.run(paced, case, CUDA_DEVICE_MAX_CONNECTIONS=queues).output == plain
-    assert plain == {"capture": "1 node\n", "reset": ""}.get(case, "overlaps\n") + "cudaSuccess\n"
+    says = {"capture": "1 node\n", "capture_beside": "1 node\n", "query": "idle 10 times\n", "reset": ""}
+    assert plain == says.get(case, "overlaps\n") + "cudaSuccess\n"
 
 
 def test_a_loop_that_the_host_bounds_needs_few_markers_on_a_gpu(on_gpu):

@@ -108,8 +108,8 @@ CUCTX_END
 
 CUCTX_DETAIL_BEGIN
 MEMBERS(observed_launch, order, parent, stream, device, kind, watched, is_library, is_past, issued, marks,
-        mark, settled, released, dependent, needs_room, blocks, shape, intact, cannot_assert, replays,
-        covered, step, edited, is_twin)
+        mark, settled, released, ends_late, dependent, needs_room, blocks, shape, intact, cannot_assert,
+        replays, covered, step, edited, is_twin)
 MEMBERS(observed_stream, id, launches, done_and_omitted, lost, lost_until, graph, cursor, gap, is_capture,
         found)
 MEMBERS(observed_history, streams, orders, lost, has_unknown_replays, lost_captured, shares_gpu, is_bypassed,

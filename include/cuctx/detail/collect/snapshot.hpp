@@ -15,7 +15,7 @@ inline observed_stream& stream_in(observed_history& seen, std::uint64_t id) {
 }
 
 /// A launch whose end mark comes late is alone between its marks only if the watch has seen all work. Until
-/// that mark is enqueued, nothing else can fault, but the launch may have ended.
+/// that mark is enqueued, the launch may have ended.
 inline marking marks_to_judge(const slot& s, mark_state mark, bool is_fault) {
   const marking marks = s.marks.load();
   if (!s.ends_late.load()) return marks;
@@ -54,6 +54,7 @@ inline void observe_lane(observed_history& seen, std::string& records, lane& l, 
     launch.marks = marks;
     launch.mark = mark;
     launch.settled = settled;
+    launch.ends_late = s.ends_late.load();
     launch.released = gpu_marks_end(marks) && l.marks.word(l.release_index(s)).load() == s.end_value();
   });
   // Read last, so that it counts what was overwritten during the walk.

@@ -31,7 +31,7 @@ class lineup {
 
   std::vector<suspect> suspects;
   suspect replay{nullptr, nullptr};  ///< The one that runs the suspects' graph, if there is just one.
-  bool dropped_copy = false;         ///< For its memory.
+  moment dropped_copy = still_open;  ///< The order of the oldest that was dropped for its memory.
   bool dropped_shape = false;        ///< For the assertion's grid and block.
   bool dropped_running = false;
   bool dropped_node = false;
@@ -55,8 +55,9 @@ class lineup {
           q_.assertion || (is_program_fault(code_) && code_ != cuda_error::illegal_address &&
                            code_ != cuda_error::launch_failure);
       if (!q_.asked.is_fault || needs_kernel) return false;
-      dropped_copy = dropped_copy || (launch.intact && is_program_fault(code_));
-      return !launch.intact || !is_program_fault(code_);
+      if (!launch.intact || !is_program_fault(code_)) return true;
+      if (launch.order < dropped_copy) dropped_copy = launch.order;
+      return false;
     }
     if (!q_.asked.is_fault) return true;
     dropped_shape = dropped_shape || contradicts_assertion(launch);

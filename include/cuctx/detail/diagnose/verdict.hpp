@@ -90,6 +90,9 @@ class judge {
     if (launch.edited == still_open) return false;
     if (seen_.is_bypassed && launch.watched && launch.marks == marking::end_only) return false;
     if (!q_.asked.is_fault) return true;
+    // It may have ended long before a copy faulted.
+    if (launch.ends_late && found_.dropped_copy != still_open && found_.dropped_copy <= launch.issued)
+      return false;
     // Unwrapped work may overlap a dependent launch, or follow one that has let its dependents start.
     const bool overlapped = !launch.watched && (launch.dependent || launch.released);
     const int code = cuda_code(q_);
@@ -139,7 +142,7 @@ class judge {
            "the fault is this process's, though under MPS another's ends it too");
     assume(found_.dropped_replay, "a replay ran only the exec that cuctx knows by its handle");
     assume(found_.dropped_node, "cuctx saw every edit and replay of the graph");
-    assume(found_.dropped_copy, "no copy faulted whose memory is still mapped");
+    assume(found_.dropped_copy != still_open, "no copy faulted whose memory is still mapped");
     assume(found_.dropped_shape, "no wrapped kernel launched the one that asserts");
   }
 

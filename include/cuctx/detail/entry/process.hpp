@@ -11,7 +11,7 @@ struct whole_process : process {
 };
 
 /// A digest of the types that libraries share. A test fails until it is up to date.
-constexpr unsigned long long layout_digest = 0x54869078;
+constexpr unsigned long long layout_digest = 0xaa9d9c8e;
 
 template <class... Types>
 constexpr unsigned long long with_sizes_of(unsigned long long digest) {

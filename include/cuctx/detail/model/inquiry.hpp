@@ -37,8 +37,9 @@ struct observed_launch {
   moment issued = 0;
   marking marks = marking::none;
   mark_state mark = mark_state::unwritten;
-  bool settled = false;   ///< A synchronization covered it, or it was never enqueued.
-  bool released = false;  ///< Its end mark has let dependent launches start.
+  bool settled = false;    ///< A synchronization covered it, or it was never enqueued.
+  bool released = false;   ///< Its end mark has let dependent launches start.
+  bool ends_late = false;  ///< Its end mark waited for the next call, until `issued`.
   bool dependent = false;
   bool needs_room = false;   ///< Several of its blocks must start together.
   std::uint64_t blocks = 0;  ///< 0 if its shape isn't known.
