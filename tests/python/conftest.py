@@ -1,4 +1,5 @@
 import collections
+import fcntl
 import os
 import shutil
 import subprocess
@@ -113,6 +114,15 @@ def gpu():
         or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode != 0
     ):
         (pytest.fail if os.environ.get("CUCTX_TEST_REQUIRE_GPU") == "1" else pytest.skip)("no GPU")
+
+
+@pytest.fixture(autouse=True)
+def one_at_a_time_on_the_gpu(request, shared):
+    """Faults of several processes at once can hang the GPU's firmware."""
+    with open(shared / "gpu.lock", "w") as lock:
+        if "gpu" in request.fixturenames:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -11,4 +11,8 @@ foreach(name IN LISTS names)
   add_test("${label}: ${name}" "${program}" "--test-case=${filter}" --no-intro --no-colors)
   set_tests_properties("${label}: ${name}" PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77 TIMEOUT 120
                        FAIL_REGULAR_EXPRESSION "(test cases|assertions): +0 \\|")
+  if(label STREQUAL "gpu")
+    # Faults of several processes at once can hang the GPU's firmware.
+    set_tests_properties("${label}: ${name}" PROPERTIES RESOURCE_LOCK gpu)
+  endif()
 endforeach()
