@@ -94,9 +94,10 @@ int launch(unsigned x, unsigned y) {
   return 0;
 }
 
-void note_work(const char* what, const void* stream) {
-  if (prints_work)
-    std::printf("work: %s in %zu\n", what, stream != nullptr ? reinterpret_cast<std::size_t>(stream) : 1);
+void* or_legacy(void* stream) { return stream != nullptr ? stream : reinterpret_cast<void*>(1); }
+
+void note_work(const char* what, void* stream) {
+  if (prints_work) std::printf("work: %s in %zu\n", what, reinterpret_cast<std::size_t>(or_legacy(stream)));
 }
 
 struct launch_config {
@@ -183,8 +184,7 @@ int cuStreamWriteValue32_v2(void* stream, std::uint32_t* word, std::uint32_t val
   return fault != 0 || stream == busy_stream ? 0 : answer(word, value);
 }
 int cuStreamQuery(void* stream) {
-  const bool is_busy =
-      has_late_marker || (stream != nullptr ? stream : reinterpret_cast<void*>(1)) == busy_stream;
+  const bool is_busy = has_late_marker || or_legacy(stream) == busy_stream;
   return fault == 0 && is_busy ? not_ready : learn_of_fault();
 }
 int cuStreamDestroy_v2(void*) { return 0; }
@@ -222,8 +222,7 @@ int cuFuncGetParamInfo(const function* f, std::size_t place, std::size_t* offset
 int cuLaunchKernel(const function* f, unsigned x, unsigned y, unsigned, unsigned, unsigned, unsigned,
                    unsigned, void* stream, void** arguments) {
   note_work("kernel", stream);
-  if (f != &scanner && x == endless_grid)
-    busy_stream = stream != nullptr ? stream : reinterpret_cast<void*>(1);
+  if (f != &scanner && x == endless_grid) busy_stream = or_legacy(stream);
   return f == &scanner ? scan(*static_cast<const scan_job*>(arguments[0])) : launch(x, y);
 }
 int cuLaunchKernelEx(const launch_config* config, const function* f, void** arguments) {
